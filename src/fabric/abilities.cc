@@ -64,7 +64,7 @@ Abilities try_nic(const Nic& nic) {
       (!nic.quirks->write_data_unproven || write_data_works(domain, endpoint, page, context));
   can.prefers_tagged =
       nic.quirks->prefers_tagged ||
-      (nic.provider == "efa" && option(endpoint, compat::opt_efa_emulated_write, true));
+      (nic.quirks->may_emulate_writes && option(endpoint, compat::opt_efa_emulated_write, true));
   if (!can.write && !can.tagged) {
     throw Error(Status::system_error, "{} has neither tagged messages nor writes with data",
                 nic.name);

@@ -11,6 +11,7 @@
 #include "fabric/compat.h"
 #include "fabric/owned.h"
 #include "host/environment.h"
+#include "host/files.h"
 
 namespace weft {
 namespace {
@@ -59,6 +60,12 @@ NicPlace place_of(const fi_info& offer, const std::string& name) {
   return place;
 }
 
+bool has_rdma(const fi_info& offer, const Quirks& quirks) {
+  const std::string_view fabric = offer.fabric_attr->name != nullptr ? offer.fabric_attr->name : "";
+  const auto marks = [&](const std::string& word) { return fabric.find(word) != fabric.npos; };
+  return !quirks.over_ip && std::ranges::none_of(fields(quirks.software_fabrics, " "), marks);
+}
+
 // Empty for an offer that is not to be used.
 std::optional<Nic> describe(const fi_info& offer, const std::vector<Interface>& interfaces) {
   Nic nic;
@@ -79,6 +86,7 @@ std::optional<Nic> describe(const fi_info& offer, const std::vector<Interface>& 
     nic.name = offer.nic->device_attr->name;
   }
   nic.info = copy_info(&offer);
+  nic.rdma = has_rdma(offer, *nic.quirks);
   nic.place = place_of(offer, nic.name);
   // Ports of one card differ in `port`, so they may share this.
   nic.guid = std::hash<std::string>{}(nic.place.pci_path.empty() ? nic.name : nic.place.pci_path);

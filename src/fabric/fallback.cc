@@ -100,11 +100,11 @@ std::string reason_to_step_aside(const std::vector<Card>& cards, const Nic& chos
 }
 
 std::string shortfall(Requirement requirement, const Inventory& inventory) {
-  if (const Nic& nic = inventory.first_nic();
-      requirement == Requirement::rdma && nic.quirks->over_ip) {
-    return format("the best provider is {}, which is not RDMA", nic.provider);
-  }
   for (const DevicePlan& device : inventory.devices) {
+    for (const Nic& nic : device.rails) {
+      if (requirement != Requirement::rdma || nic.rdma) continue;
+      return format("the best provider is {}, which is not RDMA on {}", nic.provider, nic.name);
+    }
     if (requirement == Requirement::gdr && !device.rails.front().gpu.direct) {
       return format("{} has no GPUDirect: {}", device.name(), device.no_gpudirect.text());
     }

@@ -107,10 +107,9 @@ class GpuDirectCheck::Chain {
   Finding provider() {
     if ((nic_.info->caps & FI_HMEM) != 0) return pass(format("{} offers FI_HMEM", nic_.provider));
     return fail(format("{} does not offer FI_HMEM", nic_.provider),
-                nic_.quirks->over_ip
-                    ? "use an RDMA NIC and its provider; over sockets the CPU moves every byte"
-                    : format("use a libfabric that was configured {}",
-                             nvidia() ? "--with-cuda" : "--with-rocr"));
+                !nic_.rdma ? "use an RDMA NIC and its provider; here the CPU moves every byte"
+                           : format("use a libfabric that was configured {}",
+                                    nvidia() ? "--with-cuda" : "--with-rocr"));
   }
 
   // A CUDA call on NCCL's proxy thread can wait for the very kernel that is waiting for the proxy.

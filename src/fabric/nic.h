@@ -42,6 +42,7 @@ struct Nic {
   NicPlace place;
   std::optional<Interface> interface;  // for providers over IP
   uint64_t guid = 0;
+  bool rdma = false;  // the NIC moves the bytes, and not sockets or shared memory
   Abilities can;
   GpuAbilities gpu;
 

@@ -5,7 +5,7 @@ namespace {
 
 constexpr Quirks table[] = {
     {.provider = "efa-direct", .preference = 90, .latency = 75},
-    {.provider = "efa", .preference = 80, .latency = 75},
+    {.provider = "efa", .preference = 80, .latency = 75, .may_emulate_writes = true},
     {.provider = "cxi",
      .preference = 70,
      .latency = 3,
@@ -29,7 +29,13 @@ constexpr Quirks table[] = {
      .over_ip = true,
      .prefers_tagged = true},
     // It also lists plain Ethernet ports, where tcp is the better choice.
-    {.provider = "psm3", .preference = 10, .latency = 3, .prefers_tagged = true},
+    {.provider = "psm3",
+     .preference = 10,
+     .latency = 3,
+     .prefers_tagged = true,
+     .software_fabrics = "TCP- UDP- shm self"},
+    {.provider = "shm", .software_fabrics = "shm"},
+    {.provider = "sm2", .software_fabrics = "sm2"},
     {.provider = "net;ofi_rxm", .over_ip = true},
     {.provider = "sockets", .over_ip = true},
     {.provider = "udp;ofi_rxd", .over_ip = true},

@@ -7,7 +7,7 @@ namespace weft {
 
 struct Quirks {
   std::string_view provider;  // the fabric's name where one provider has several, as efa does
-  int preference = 0;         // the highest wins; below 1, only when nothing else is on offer
+  int preference = 0;         // the highest wins; at 0, only if FI_PROVIDER names it
   float latency = 20;         // of one hop, in microseconds
 
   // Its domains are IP interfaces, which the user picks with NCCL_SOCKET_IFNAME.
@@ -17,17 +17,21 @@ struct Quirks {
   bool streams = false;
   // Tagged messages are its well-trodden path.
   bool prefers_tagged = false;
+  // It has writes on every NIC, and an option that says whether they are only emulated.
+  bool may_emulate_writes = false;
   // It never splits an aligned 8 bytes, which is all that NCCL's LL protocol needs.
   bool whole_words = false;
   // It may report room for completion data and yet refuse fi_writedata.
   bool write_data_unproven = false;
   // Closing an endpoint with messages unread makes it post receives to freed memory.
   bool drain_before_close = false;
+  // Words that mark the names of its fabrics that have no RDMA, though they are not `over_ip`.
+  std::string_view software_fabrics;
   // The usual reason why a domain will not open.
   std::string_view domain_hint;
 };
 
-// An unknown provider gets the defaults.
+// An unknown provider gets the defaults. A row of the table gives its fields in the order above.
 const Quirks& quirks_of(std::string_view provider);
 
 }  // namespace weft

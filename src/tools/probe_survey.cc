@@ -32,7 +32,7 @@ HostCheck check_limit(const char* name, Resource resource, uint64_t enough, uint
 
 void check_host(Probe& probe) {
   const Nic* nic = probe.inventory.devices.empty() ? nullptr : &probe.inventory.first_nic();
-  const bool rdma = nic != nullptr && !nic->quirks->over_ip;
+  const bool rdma = nic != nullptr && nic->rdma;
   // NCCL registers about 10 MiB at each end of a connection, and sockets pin nothing.
   const uint64_t enough_locked = rdma ? 1 << 30 : 0;
   std::vector<HostCheck>& checks = probe.checks;
