@@ -16,11 +16,14 @@ struct KnownCard {
   std::string_view provider;
 };
 
-constexpr KnownCard known_cards[] = {{"0x1d0f", "0xefa", "efa"},
-                                     {"0x17db", "0x0501", "cxi"},
-                                     {"0x1590", "0x0371", "cxi"},
-                                     {"0x8086", "0x24f", "opx"},
-                                     {"0x434e", "0x0001", "opx"}};
+constexpr KnownCard known_cards[] = {
+    {"0x1d0f", "0xefa", "efa"},   // every generation
+    {"0x17db", "0x0501", "cxi"},  // Cassini 1
+    {"0x1590", "0x0371", "cxi"},  // Cassini 2
+    {"0x8086", "0x24f0", "opx"},  // Omni-Path 100, on a card
+    {"0x8086", "0x24f1", "opx"},  // and in the CPU's package
+    {"0x434e", "0x0001", "opx"},  // Cornelis CN5000
+};
 
 // Empty unless the PCI device in `directory` has a provider of its own.
 std::string_view own_provider(const std::string& directory) {
