@@ -25,13 +25,6 @@ constexpr Unit time_units[] = {{"h", 3'600'000'000},
                                {"ms,msec", 1000},
                                {"us,usec,µs", 1}};
 
-bool is_one_of(std::string_view word, std::string_view spellings) {
-  for (const std::string_view spelling : split(spellings, ',')) {
-    if (lower_case(spelling) == lower_case(word)) return true;
-  }
-  return false;
-}
-
 std::optional<uint64_t> factor_of(std::string_view word, Units units) {
   for (const Unit& unit : units) {
     if (is_one_of(word, unit.spellings)) return unit.factor;
@@ -86,6 +79,13 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     if (end == std::string_view::npos) return pieces;
     text.remove_prefix(end + 1);
   }
+}
+
+bool is_one_of(std::string_view word, std::string_view list) {
+  for (const std::string_view entry : split(list, ',')) {
+    if (lower_case(entry) == lower_case(word)) return true;
+  }
+  return false;
 }
 
 std::optional<bool> parse_switch(std::string_view text) {

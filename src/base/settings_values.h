@@ -15,6 +15,8 @@ std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);
 // The trimmed pieces between separators. Empty pieces are kept.
 std::vector<std::string_view> split(std::string_view text, char separator);
+// `list` has commas between its entries.
+bool is_one_of(std::string_view word, std::string_view list);
 
 // yes, on, true or 1; no, off, false or 0.
 std::optional<bool> parse_switch(std::string_view text);

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/settings_filter.h"
+#include "base/settings_values.h"
 #include "base/status.h"
 #include "fabric/abilities.h"
 #include "fabric/compat.h"
@@ -15,10 +16,6 @@
 
 namespace weft {
 namespace {
-
-bool listed(const std::string& list, const std::string& name) {
-  return ("," + list + ",").find("," + name + ",") != std::string::npos;
-}
 
 // The hints accept every rule that a provider may set; the transport keeps them all.
 OwnedInfo ask(uint64_t capabilities) {
@@ -103,7 +100,7 @@ std::vector<Nic> gather(const Settings& settings, bool gpu_memory) {
     for (const fi_info* offer = offers.get(); offer != nullptr; offer = offer->next) {
       std::optional<Nic> nic = describe(*offer, interfaces);
       if (!nic || !nic_passes(settings.nics, nic->name, nic->place.port + 1)) continue;
-      if (nic->interface && listed(settings.exclude_interfaces, nic->name)) continue;
+      if (nic->interface && is_one_of(nic->name, settings.exclude_interfaces)) continue;
       const bool known = std::ranges::any_of(nics, [&](const Nic& other) {
         return other.provider == nic->provider && other.name == nic->name;
       });
@@ -125,6 +122,7 @@ std::vector<std::string> rank_providers(const std::vector<Nic>& nics, const Sett
     int rank = nic.quirks->preference;
     if (rank < 1 && (wanted.empty() || wanted.starts_with('^'))) continue;
     if (wanted == nic.info->fabric_attr->prov_name) rank += 1000;
+    // Just enough to put efa-direct behind efa.
     if (settings.carrier == CarrierChoice::tagged && (nic.info->caps & FI_TAGGED) == 0) rank -= 15;
     ranks.emplace_back(-rank, nic.provider);
   }
@@ -136,10 +134,14 @@ std::vector<std::string> rank_providers(const std::vector<Nic>& nics, const Sett
   return providers;
 }
 
-std::string restrictions() {
+std::string restrictions(const Settings& settings) {
+  const std::pair<const char*, std::string_view> filters[] = {
+      {"FI_PROVIDER", variable("FI_PROVIDER")},
+      {"NCCL_SOCKET_IFNAME", variable("NCCL_SOCKET_IFNAME")},
+      {"WEFT_NICS", settings.nics},
+      {"WEFT_EXCLUDE_INTERFACES", settings.exclude_interfaces}};
   std::string text;
-  for (const char* name : {"FI_PROVIDER", "NCCL_SOCKET_IFNAME", "WEFT_NICS"}) {
-    const std::string_view value = variable(name);
+  for (const auto& [name, value] : filters) {
     if (!value.empty()) text += format("{}{}={}", text.empty() ? " with " : " and ", name, value);
   }
   return text;
@@ -180,8 +182,8 @@ std::vector<Nic> discover_nics(const Settings& settings, bool gpu_memory) {
     for (const std::string& failure : trial.failures) log::warn("Skipping a NIC: {}", failure);
     return std::move(trial.working);
   }
-  throw Error(Status::system_error, "No usable libfabric provider was found{}{}", restrictions(),
-              causes);
+  throw Error(Status::system_error, "No usable libfabric provider was found{}{}",
+              restrictions(settings), causes);
 }
 
 }  // namespace weft

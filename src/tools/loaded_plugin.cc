@@ -3,7 +3,6 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
@@ -33,9 +32,8 @@ std::string own_library() {
 
 void prefer_loopback() {
   const Settings settings = survey_settings().settings;
-  const auto excluded = split(settings.exclude_interfaces, ',');
   if (variable("NCCL_SOCKET_IFNAME").empty() && settings.nics.empty() &&
-      std::count(excluded.begin(), excluded.end(), "lo") == 0) {
+      !is_one_of("lo", settings.exclude_interfaces)) {
     setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   }
 }
