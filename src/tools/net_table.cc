@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "weft/abi/net.h"
-
 namespace weft {
 namespace {
 
@@ -64,18 +62,12 @@ struct Columns {
 
 }  // namespace
 
-template <class Body>
+template <int V, class Body>
 auto NetTable::visit(Body&& body) const {
-  static_assert(abi::oldest_net == 6 && abi::newest_net == 12);
-  switch (version_) {
-    case 6: return body(*static_cast<const abi::Net<6>*>(table_));
-    case 7: return body(*static_cast<const abi::Net<7>*>(table_));
-    case 8: return body(*static_cast<const abi::Net<8>*>(table_));
-    case 9: return body(*static_cast<const abi::Net<9>*>(table_));
-    case 10: return body(*static_cast<const abi::Net<10>*>(table_));
-    case 11: return body(*static_cast<const abi::Net<11>*>(table_));
-    default: return body(*static_cast<const abi::Net<12>*>(table_));
+  if constexpr (V > abi::oldest_net) {
+    if (version_ < V) return visit<V - 1>(body);
   }
+  return body(*static_cast<const abi::Net<V>*>(table_));
 }
 
 void NetTable::Unload::operator()(void* library) const { dlclose(library); }

@@ -10,6 +10,7 @@
 
 #include "base/status.h"
 #include "tools/net_table_log.h"
+#include "weft/abi/net.h"
 
 namespace weft {
 
@@ -98,7 +99,7 @@ class NetTable {
   };
 
   // Calls `body` with the table as its own type, abi::Net<V>.
-  template <class Body>
+  template <int V = abi::newest_net, class Body>
   auto visit(Body&& body) const;
 
   std::unique_ptr<void, Unload> library_;

@@ -53,7 +53,7 @@ TEST_F(BadInput, APeerOnAnotherProvider) {
 
 TEST_F(BadInput, ADeviceOutOfRange) {
   keep_libfabric_loaded();
-  for (int version = 6; version <= 12; ++version) {
+  for (int version = abi::oldest_net; version <= abi::newest_net; ++version) {
     const Plugin plugin(version);
     const Listener listener(plugin);
     for (const int device : {-1, plugin.devices(), INT32_MAX}) {
@@ -91,7 +91,7 @@ TEST_F(BadInput, AKindOfMemoryThatWasNotOffered) {
 
 TEST_F(BadInput, NoUsableProvider) {
   const Environment settings{{"FI_PROVIDER", "nonesuch"}};
-  for (const int version : {6, 10, 12}) {
+  for (const int version : {abi::oldest_net, 10, abi::newest_net}) {
     expect_error(Status::system_error, {"provider", "nonesuch"}, [&] { Plugin{version}; });
   }
 }
@@ -107,7 +107,7 @@ TEST_F(BadInput, NoUsableInterface) {
 
 TEST_F(BadInput, CleanUpAcceptsNull) {
   keep_libfabric_loaded();
-  for (int version = 6; version <= 12; ++version) {
+  for (int version = abi::oldest_net; version <= abi::newest_net; ++version) {
     const Plugin plugin(version);
     const Duplex duplex(plugin);
     const NetTable& table = plugin.table();

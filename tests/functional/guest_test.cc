@@ -39,7 +39,7 @@ namespace {
 
 TEST(Loading, DlcloseReallyUnloadsEveryTable) {
   keep_libfabric_loaded();
-  for (int version = 6; version <= 12; ++version) {
+  for (int version = abi::oldest_net; version <= abi::newest_net; ++version) {
     {
       const Plugin plugin(version);
       carry(Duplex(plugin));

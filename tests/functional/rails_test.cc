@@ -13,7 +13,7 @@ class Rails : public RankTest {
 };
 
 TEST_F(Rails, AFusedDeviceIsTheSumOfItsMembers) {
-  for (int version = 9; version <= 12; ++version) {
+  for (int version = 9; version <= abi::newest_net; ++version) {
     const Plugin plugin(version);
     const int nics = plugin.devices();
     int fused = -1;

@@ -41,8 +41,8 @@ class RankTest : public testing::Test {
 // Runs once for each version of the table.
 class TableTest : public RankTest, public testing::WithParamInterface<int> {};
 
-#define FOR_EVERY_TABLE(Suite)                             \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Range(6, 13), \
+#define FOR_EVERY_TABLE(Suite)                                                            \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Range(abi::oldest_net, abi::newest_net + 1), \
                            [](const auto& table) { return "v" + std::to_string(table.param); })
 
 }  // namespace weft::test

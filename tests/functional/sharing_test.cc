@@ -116,7 +116,7 @@ TEST_F(Regions, FollowNewPagesAtTheSameAddress) {
 }
 
 TEST_F(UnlikeEnds, MayUseDifferentTables) {
-  const Plugin plugin(sender() ? 6 : 12);
+  const Plugin plugin(sender() ? abi::oldest_net : abi::newest_net);
   carry(Duplex(peer_, plugin));
 }
 
