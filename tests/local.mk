@@ -1,12 +1,7 @@
-include src/tools/net_table.mk
 include tests/tools/local.mk
 include tests/fuzz/local.mk
 
 EXTRA_DIST += \
-	scripts/install-packages \
-	scripts/lint \
-	scripts/test \
-	scripts/tidy \
 	tests/README.md \
 	tests/run \
 	tests/support/cases.awk \

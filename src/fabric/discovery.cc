@@ -46,8 +46,8 @@ NicPlace place_of(const fi_info& offer, const std::string& name) {
   NicPlace place;
   if (nic->bus_attr != nullptr && nic->bus_attr->bus_type == FI_BUS_PCI) {
     const fi_pci_attr& pci = nic->bus_attr->attr.pci;
-    place = place_of_pci_device(format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain_id, pci.bus_id,
-                                       pci.device_id, pci.function_id));
+    place =
+        place_of_pci_device(bus_id_text(pci.domain_id, pci.bus_id, pci.device_id, pci.function_id));
   } else {
     place = place_of_nic(name);
   }

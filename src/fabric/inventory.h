@@ -20,7 +20,7 @@ struct DevicePlan {
   std::string name() const;
   // Each rail's true speed, or else WEFT_SPEED, or else `unknown_speed`.
   uint64_t megabits_per_second(const Settings& settings) const;
-  // Like "yes (dma-buf)" or "no".
+  // Like "yes (by dma-buf)" or "no".
   std::string gpudirect_text() const;
 };
 

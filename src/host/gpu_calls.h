@@ -67,7 +67,6 @@ struct GpuCalls {
 
   GpuCall<void**, unsigned> create_stream{find("cuStreamCreate", "hipStreamCreateWithFlags")};
   GpuCall<void*> destroy_stream{find("cuStreamDestroy_v2", "hipStreamDestroy")};
-  GpuCall<void*> query_stream{find("cuStreamQuery", "hipStreamQuery")};
   GpuCall<void*> await_stream{find("cuStreamSynchronize", "hipStreamSynchronize")};
   GpuCall<void*, const void*, size_t, void*> copy_to_gpu{
       find("cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync")};

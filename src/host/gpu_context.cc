@@ -8,7 +8,6 @@ namespace {
 constexpr unsigned pinned_for_all_contexts = 1;
 constexpr unsigned stream_non_blocking = 1;
 constexpr int range_as_dmabuf = 1;
-constexpr int not_ready = 600;
 
 template <class Call, class... Arguments>
 void call_in(const GpuContext& context, Call GpuCalls::*call, Arguments... arguments) {
@@ -99,14 +98,6 @@ void GpuStream::copy_to_gpu(void* target, const void* source, size_t size) {
 
 void GpuStream::copy_to_host(void* target, const void* source, size_t size) {
   call_in(context_, &GpuCalls::copy_to_host, target, source, size, handle_);
-}
-
-bool GpuStream::idle() const {
-  const GpuContext::Scope scope(context_);
-  const GpuCall<void*>& query = context_.driver().calls().query_stream;
-  const int result = query(handle_);
-  if (result != not_ready) context_.driver().check(query, result);
-  return result == 0;
 }
 
 void GpuStream::synchronize() const { call_in(context_, &GpuCalls::await_stream, handle_); }

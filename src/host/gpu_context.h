@@ -93,7 +93,6 @@ class GpuStream {
 
   void copy_to_gpu(void* target, const void* source, size_t size);
   void copy_to_host(void* target, const void* source, size_t size);
-  bool idle() const;
   void synchronize() const;
 
  private:

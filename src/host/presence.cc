@@ -1,12 +1,10 @@
 #include "host/presence.h"
 
-#include <sys/random.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 
-#include "base/status.h"
+#include "base/random.h"
 #include "host/cpus.h"
 #include "host/files.h"
 
@@ -31,11 +29,7 @@ std::optional<Presence> parse_listener(const std::string& line) {
 }  // namespace
 
 std::string presence_name() {
-  uint64_t random = 0;
-  if (TEMP_FAILURE_RETRY(getrandom(&random, sizeof random, 0)) < 0) {
-    throw Error(Status::system_error, "getrandom failed: {}", errno_text(errno));
-  }
-  return format("weft/{}/{:x}/{}/{:x}", geteuid(), cpu_budget().mask_id, getpid(), random);
+  return format("weft/{}/{:x}/{}/{:x}", geteuid(), cpu_budget().mask_id, getpid(), random_token());
 }
 
 std::vector<Presence> list_presences() {

@@ -48,6 +48,10 @@ NicPlace place_of_rdma_device(const std::string& directory) {
 
 }  // namespace
 
+std::string bus_id_text(unsigned domain, unsigned bus, unsigned device, unsigned function) {
+  return format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, device, function);
+}
+
 std::optional<std::string> parse_bus_id(std::string_view text) {
   const std::vector<std::string> parts = fields(text, ":.");
   std::string punctuation(text);
@@ -57,7 +61,7 @@ std::optional<std::string> parse_bus_id(std::string_view text) {
     return leading_number<uint32_t>(parts[i], 16).value_or(~0U);
   };
   if (number(0) == ~0U || number(1) > 0xff || number(2) > 0x1f || number(3) > 7) return {};
-  return format("{:04x}:{:02x}:{:02x}.{:x}", number(0), number(1), number(2), number(3));
+  return bus_id_text(number(0), number(1), number(2), number(3));
 }
 
 NicPlace place_of_nic(const std::string& name) {

@@ -16,7 +16,9 @@ struct NicPlace {
   int port = 0;                      // among the ports of its card
 };
 
-// A PCI address as sysfs spells it, from any letter case and any width of domain.
+// A PCI address as sysfs spells it.
+std::string bus_id_text(unsigned domain, unsigned bus, unsigned device, unsigned function);
+// The same, from any letter case and any width of domain.
 std::optional<std::string> parse_bus_id(std::string_view text);
 
 // `name` is a network interface or an RDMA device.

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "base/status.h"
+#include "host/sysfs.h"
 
 namespace weft {
 namespace {
@@ -37,7 +38,7 @@ Hwloc load_hwloc() {
 using PciAttributes = hwloc_obj_attr_u::hwloc_pcidev_attr_s;
 
 std::string bus_id_of(const PciAttributes& pci) {
-  return format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain, pci.bus, pci.dev, pci.func);
+  return bus_id_text(pci.domain, pci.bus, pci.dev, pci.func);
 }
 
 std::optional<PciDevice::Kind> kind_of(const PciAttributes& pci) {

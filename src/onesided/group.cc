@@ -15,6 +15,13 @@ constexpr Time time_to_leave = 1s;  // for the pieces of a segment that is being
 
 constinit std::atomic<uint64_t> last_serial = 0;
 
+// Lets the agent work meanwhile.
+void nap_without(std::unique_lock<PoliteMutex>& lock) {
+  lock.unlock();
+  std::this_thread::sleep_for(nap);
+  lock.lock();
+}
+
 }  // namespace
 
 Group::Group(Device& device, std::span<void* const> handles, uint32_t rank, uint64_t listener)
@@ -123,9 +130,7 @@ void Group::await_round(Lock& lock, uint64_t index) {
   for (uint32_t rank = 0; rank < members_.size(); ++rank) {
     while (!round(index).heard[rank]) {
       if (const auto& failure = members_[rank].failure()) throw Error(*failure);
-      lock.unlock();
-      std::this_thread::sleep_for(nap);
-      lock.lock();
+      nap_without(lock);
     }
   }
   if (const auto rank = round(index).failed_rank) {
@@ -143,9 +148,7 @@ void Group::withdraw_segment(Lock& lock, uint64_t index) {
   segment.leaving = true;
   for (const auto deadline = SteadyClock::now() + time_to_leave; segment.pieces > 0;) {
     if (SteadyClock::now() < deadline) {
-      lock.unlock();
-      std::this_thread::sleep_for(nap);
-      lock.lock();
+      nap_without(lock);
       continue;
     }
     for (Member& member : members_) {

@@ -14,6 +14,13 @@ bool is_done(Request& request, int* size) {
   return device_of(request.connection).test(request, done, size) == Status::success && done;
 }
 
+void end(Operation& operation, bool ok, const char* what, uint32_t rank) {
+  if (ok) return operation.end(Status::success);
+  operation.end(
+      Status::invalid_usage,
+      format("A {} rank {} was refused: one of its segments is no longer registered", what, rank));
+}
+
 }  // namespace
 
 void Member::tell(Notice notice, bool awaits_reply) {
@@ -54,12 +61,7 @@ bool Member::on_notice(const Notice& notice) {
     case Notice::Kind::done:
       if (puts_.empty()) return false;
       on_reply();
-      notice.ok != 0
-          ? puts_.front()->end(Status::success)
-          : puts_.front()->end(
-                Status::invalid_usage,
-                format("A put to rank {} was refused: one of its segments is no longer registered",
-                       rank_));
+      end(*puts_.front(), notice.ok != 0, "put to", rank_);
       puts_.pop_front();
       return true;
     default: return false;
@@ -162,13 +164,8 @@ bool Member::conclude() {
       fetch.ok && (order.signal.segment == 0 || segments_.signal(order.signal, order.value));
   if (fetch.get == nullptr) {
     tell({.kind = Notice::Kind::done, .ok = ok});
-  } else if (ok) {
-    fetch.get->end(Status::success);
   } else {
-    fetch.get->end(
-        Status::invalid_usage,
-        format("A get from rank {} was refused: one of its segments is no longer registered",
-               rank_));
+    end(*fetch.get, ok, "get from", rank_);
   }
   fetches_.pop_front();
   return true;

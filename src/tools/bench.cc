@@ -9,7 +9,6 @@
 #include "tools/output.h"
 #include "tools/team_fork.h"
 #include "tools/team_meet.h"
-#include "weft/abi/net.h"
 
 namespace weft {
 namespace {

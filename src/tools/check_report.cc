@@ -135,13 +135,12 @@ void print_cluster_report(const Findings& findings) {
 }
 
 void print_json_report(const Findings& findings) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   size_t number = 0;
   const auto rank_json = [&](const CheckedRank& rank) {
     return Json::object({{"rank", number++},
-                         {"host", or_null(rank.host)},
+                         {"host", Json::text_or_null(rank.host)},
                          {"nics", Json::array(rank.nics, [](auto& nic) { return nic.name; })},
-                         {"error", or_null(rank.error)}});
+                         {"error", Json::text_or_null(rank.error)}});
   };
   const auto link_json = [&](const std::pair<const Route, Reading>& link) {
     const auto& [route, reading] = link;
@@ -151,7 +150,7 @@ void print_json_report(const Findings& findings) {
                          {"verdict", verdict_text(reading.verdict)},
                          {"bytes_per_second", reading.bytes_per_second},
                          {"latency_seconds", reading.latency},
-                         {"error", or_null(reading.error)}});
+                         {"error", Json::text_or_null(reading.error)}});
   };
   const auto suspect_json = [&](std::pair<size_t, size_t> nic) {
     return Json::object({{"rank", nic.first}, {"nic", nic_name(findings, nic.first, nic.second)}});

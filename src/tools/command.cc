@@ -58,7 +58,6 @@ Option flag(std::string name, std::string help, bool& target) {
 }
 
 Option text_option(std::string name, std::string value, std::string help, std::string& target) {
-  if (!target.empty()) help += format(" [{}]", target);
   return {std::move(name), std::move(value), std::move(help),
           [&target](const std::string& text) { target = text; }};
 }

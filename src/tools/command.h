@@ -9,7 +9,7 @@
 namespace weft {
 
 struct Option {
-  std::string name;   // "--json", or a bare word for a positional argument
+  std::string name;   // such as "--json"
   std::string value;  // what the help calls its value; empty for a flag
   std::string help;
   // Throws an Error that says what it takes.

@@ -30,7 +30,7 @@ void print_json(const std::vector<Setting>& table, const SettingsSurvey& survey)
     const Field& field = table[i].field;
     const std::string& source = survey.sources[i];
     settings.set(table[i].name, Json::object({{"value", field.show(survey.settings)},
-                                              {"from", source.empty() ? Json() : source},
+                                              {"from", Json::text_or_null(source)},
                                               {"default", field.show({})},
                                               {"takes", field.forms},
                                               {"meaning", table[i].meaning}}));

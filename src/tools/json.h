@@ -27,6 +27,8 @@ class Json {
   Json& operator=(const Json& other);
   ~Json();
 
+  // Null for an empty text.
+  static Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
   // Its members keep their order.
   static Json object(std::initializer_list<std::pair<std::string_view, Json>> members = {});
   static Json array();

@@ -103,15 +103,13 @@ void print_plain(const Probe& probe) {
   print_table(rows);
 }
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 Json device_json(const DevicePlan& device, const Settings& settings) {
   const Nic& nic = device.rails.front();
   return Json::object({{"name", device.name()},
                        {"provider", nic.provider},
                        {"carrier", uses_write(nic, settings) ? "write" : "tagged"},
                        {"speed_mbps", device.megabits_per_second(settings)},
-                       {"pci_path", text_or_null(nic.place.pci_path)},
+                       {"pci_path", Json::text_or_null(nic.place.pci_path)},
                        {"numa_node", nic.place.numa_node},
                        {"rail_id", device.rail_id},
                        {"nics", Json::array(device.rails, [](const Nic& it) { return it.name; })},
@@ -124,8 +122,8 @@ Json step_json(const Finding& finding) {
   return Json::object(
       {{"step", finding.step},
        {"passed", reached ? Json(finding.outcome == Finding::Outcome::passed) : Json()},
-       {"detail", text_or_null(finding.detail)},
-       {"remedy", text_or_null(finding.remedy)}});
+       {"detail", Json::text_or_null(finding.detail)},
+       {"remedy", Json::text_or_null(finding.remedy)}});
 }
 
 Json pair_json(const ProbedPair& pair) {
@@ -149,7 +147,7 @@ void print_json(const Probe& probe) {
                             {"gpus", Json::array(probe.inventory.gpus, gpu)},
                             {"pairs", Json::array(probe.pairs, pair_json)},
                             {"host", Json::array(probe.checks, check)},
-                            {"failure", text_or_null(probe.failure)}})
+                            {"failure", Json::text_or_null(probe.failure)}})
                   .text());
 }
 

@@ -3,7 +3,6 @@
 
 #include <cstring>
 
-#include "shim/shim.h"
 #include "support/child.h"
 
 namespace weft::test {
@@ -162,27 +161,6 @@ INSTANTIATE_TEST_SUITE_P(, OversizedSend,
                            return format("{}_{}_into_{}", sizes.param.carrier, sizes.param.size,
                                          sizes.param.room);
                          });
-
-class BadNics : public BadInput {
- protected:
-  void SetUp() override {
-    if (!shim::loaded()) GTEST_SKIP() << "needs libweft-shim.so in LD_PRELOAD";
-  }
-};
-
-TEST_F(BadNics, OneOfSixtyFourIsSkipped) {
-  const Environment nics{{"SHIM_PROFILE", "efa"}, {"SHIM_NICS", "64"}, {"SHIM_BROKEN", "5"}};
-  const Plugin plugin;
-  EXPECT_TRUE(warned_once(log_, {"Skipping"}));
-  ASSERT_EQ(plugin.devices(), 63);
-  carry(Duplex(plugin, 62));
-}
-
-TEST_F(BadNics, ADomainThatWillNotOpenGivesTheLikelyCause) {
-  const Environment nics{{"SHIM_PROFILE", "cxi"}, {"SHIM_NO_DOMAIN", "all"}};
-  EXPECT_EQ(status_of([] { Plugin{}; }), Status::system_error);
-  EXPECT_EQ(log_.warnings("VNI").size(), 1U);
-}
 
 }  // namespace
 }  // namespace weft::test

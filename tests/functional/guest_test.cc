@@ -145,7 +145,7 @@ TEST_P(Cost, AnIdleProcessSleeps) {
   sleep_for(Seconds(0.2));
   const Seconds before = processor_time();
   sleep_for(Seconds(1));
-  // The bound tells sleeping from spinning. `weft bench` gives the figure.
+  // The bound tells sleeping from spinning.
   EXPECT_LT((processor_time() - before).count(), allowance(Seconds(0.03)).count());
 }
 

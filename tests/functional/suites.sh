@@ -8,18 +8,12 @@ mpi_suite() {
     "$TEST_SOURCE/tests/functional/mpi-run" "$3" "$4"
 }
 
-# process_suite NAME RIG FILTER
-process_suite() {
-  rig_suite "functional/process/$1" "$2" tests/functional/process-tests \
-    GTEST_FILTER="${GTEST_FILTER:-$3}" \
-    "$TEST_SOURCE/tests/support/each-case" 2 tests/functional/process-tests
-}
-
 suite functional/structure 30 "$TEST_SOURCE/tests/functional/structure"
 
-process_suite net net '-BadNics.*'
-process_suite tcp2 tcp2 '-BadNics.*'
-process_suite nics efa 'BadNics.*'
+for name in net tcp2; do
+  rig_suite "functional/process/$name" "$name" tests/functional/process-tests \
+    "$TEST_SOURCE/tests/support/each-case" 2 tests/functional/process-tests
+done
 
 # The full form.
 mpi_suite tables net 2 'Connection.*:Transfer.*:BothCarriers.*'

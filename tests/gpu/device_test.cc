@@ -352,7 +352,7 @@ TEST_F(GpuGuest, AnyThreadCanCopyByWayOfAPointer) {
     GpuStream stream(owner);
     stream.copy_to_gpu(buffer.data(), host.bytes().data(), MiB);
     stream.copy_to_host(&host.bytes()[MiB], buffer.data(), MiB);
-    await("the copies", [&] { return stream.idle(); });
+    stream.synchronize();
     EXPECT_EQ(owner.gpu(), last_gpu());
     EXPECT_EQ(current_gpu(), before);
   }).join();

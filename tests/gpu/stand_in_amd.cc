@@ -55,7 +55,6 @@ STAND_IN_EXPORT int hipStreamCreateWithFlags(void** stream, unsigned flags) {
   return flags == 1 ? 0 : invalid_value;
 }
 STAND_IN_EXPORT int hipStreamDestroy(void*) { return 0; }
-STAND_IN_EXPORT int hipStreamQuery(void*) { return 0; }
 STAND_IN_EXPORT int hipStreamSynchronize(void*) { return 0; }
 STAND_IN_EXPORT int hipMemcpyHtoDAsync(void* target, const void* source, size_t size, void*) {
   return copy_to_gpu(target, source, size);

@@ -101,7 +101,6 @@ STAND_IN_EXPORT int cuStreamCreate(void** stream, unsigned flags) {
   return flags == 1 ? needs_context() : invalid_value;
 }
 STAND_IN_EXPORT int cuStreamDestroy_v2(void*) { return needs_context(); }
-STAND_IN_EXPORT int cuStreamQuery(void*) { return needs_context(); }
 STAND_IN_EXPORT int cuStreamSynchronize(void*) { return needs_context(); }
 STAND_IN_EXPORT int cuMemcpyHtoDAsync_v2(void* target, const void* source, size_t size, void*) {
   return current_gpu() < 0 ? invalid_context : copy_to_gpu(target, source, size);

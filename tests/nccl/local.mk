@@ -1,5 +1,4 @@
 EXTRA_DIST += \
-	scripts/test-gpu \
 	tests/nccl/README.md \
 	tests/nccl/bench-checks \
 	tests/nccl/device_put.cu \

@@ -4,7 +4,6 @@
 #include <cstdio>
 
 #include "tools/net_table.h"
-#include "weft/abi/net.h"
 
 int main(int argc, char** argv) try {
   if (argc != 2) return 2;
