@@ -1,4 +1,5 @@
-// The table of settings. To add one, give it a field in settings.h and a row here.
+// The table of settings. To add one, give it a field in settings.h and a row here, and put the row
+// that `weft config --markdown` then prints into docs/settings.md.
 #include "base/settings_filter.h"
 #include "base/settings_table.h"
 #include "base/settings_values.h"
@@ -155,7 +156,8 @@ std::vector<Setting> setting_table() {
        "The smallest piece of a message that is worth another link"},
       {"WEFT_SPIN", field(&S::spin, short_time(1s)),
        "How long an idle worker polls before it sleeps"},
-      {"WEFT_CQ_SIZE", field(&S::cq_size, count(2048, 1 << 22)), "Entries in a completion queue"},
+      {"WEFT_CQ_SIZE", field(&S::cq_size, count(2048, 1 << 22)),
+       "The fewest entries in a completion queue, except on TCP"},
       {"WEFT_MR_CACHE", field(&S::mr_cache, on_or_off()),
        "Share one registration among all who register the same memory"},
 
