@@ -28,7 +28,6 @@ inline constexpr int opt_shared_memory_permitted = 11;  // bool, from 1.21
 inline constexpr int opt_max_msg_size = 12;             // size_t, from 1.22
 inline constexpr int opt_efa_first = -(0xefa << 16);
 inline constexpr int opt_efa_emulated_write = opt_efa_first + 2;      // bool
-inline constexpr int opt_efa_send_in_order_128 = opt_efa_first + 5;   // bool
 inline constexpr int opt_efa_write_in_order_128 = opt_efa_first + 6;  // bool
 
 // With mr_dmabuf, fi_mr_attr::mr_iov points to one of these.
