@@ -149,6 +149,13 @@ fi_addr_t Endpoint::resolve(const Address& peer) {
   return peers_[peer] = result;
 }
 
+Address Endpoint::address_of(fi_addr_t peer) const {
+  for (const auto& [address, entry] : peers_) {
+    if (entry == peer) return address;
+  }
+  return {};
+}
+
 Registration::Registration(Domain& domain, const Endpoint* endpoint, const Memory& memory,
                            uint64_t access, uint64_t key) {
   const Nic& nic = domain.nic();

@@ -60,6 +60,8 @@ class Endpoint {
   const Address& address() const { return address_; }
   // Entries stay for the endpoint's life, since a provider may still hold work for them.
   fi_addr_t resolve(const Address& peer);
+  // The reverse. Empty for what `resolve` has not given.
+  Address address_of(fi_addr_t peer) const;
 
  private:
   void open(int traffic_class);

@@ -1,20 +1,32 @@
-// Makes endpoints over TCP safe to close.
+// Makes endpoints over TCP safe to close. The provider copes with a socket that ends, but not
+// always with one that it closes itself:
 //
-// The tcp provider, up to 2.6 at least, forgets a socket that it has accepted but not yet been
-// greeted on. If the endpoint closes then, the socket stays in the domain's poll set, and its next
-// byte leads the provider into freed memory. Any peer that is connecting, or any stranger, can
-// bring that about. So the sockets are shut down first, and the provider is left to clear them.
+// - Up to 2.6 at least, it forgets a socket that it has accepted but not yet been greeted on. That
+//   stays in the domain's poll set, and its next byte leads the provider into freed memory. Any
+//   peer that is connecting, or any stranger, can bring that about.
+// - Before 1.18, it fails a half-received RMA read twice, the second time with a null context,
+//   which rxm follows. rxm moves every long message by such a read.
+//
+// So the sockets are shut down first, and the provider is left to clear them.
 #pragma once
 
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "fabric/domain.h"
 
 namespace weft {
 
-// `addresses` are the endpoints' own. `progress` polls their domain, which no other thread may use
-// meanwhile: that is what keeps the descriptors from being closed and reused under us.
-void sever(std::span<const Address> addresses, const std::function<void()>& progress);
+// The sockets of one endpoint: all at its own address, and those that it has dialled to `peers`.
+// The latter cannot be told from what another endpoint on the same interface has dialled, which is
+// cut too. So `peers` should name only those whose data may be stuck half way.
+struct Sockets {
+  Address own;
+  std::vector<Address> peers;
+};
+
+// `progress` polls the endpoints' domain, which no other thread may use meanwhile.
+void sever(std::span<const Sockets> endpoints, const std::function<void()>& progress);
 
 }  // namespace weft

@@ -54,6 +54,16 @@ size_t queue_size(const Nic& nic, const Tuning& tuning) {
                   bounded(nic.info->tx_attr->size) + bounded(nic.info->rx_attr->size));
 }
 
+// Over IP only rxm shares a station, and a link that is still on it has not drained.
+Sockets sockets_of(Station& station) {
+  Sockets sockets{station.endpoint().address(), {}};
+  for (const Route* route : station.routes) {
+    if (station.shared() && route->link != nullptr)
+      sockets.peers.push_back(station.endpoint().address_of(route->peer));
+  }
+  return sockets;
+}
+
 }  // namespace
 
 Lane::Lane(const Nic& nic, unsigned index, unsigned rail, bool has_worker, const Tuning& tuning)
@@ -229,12 +239,12 @@ void Lane::read_until_quiet() {
 void Lane::close(std::span<Station* const> stations) {
   const auto held = hold();
   take_submissions();
-  std::vector<Address> addresses;
+  std::vector<Sockets> sockets;
   for (Station* station : stations) {
     for (Route* route : station->routes) withdraw_waiting(*route);
-    addresses.push_back(station->endpoint().address());
+    sockets.push_back(sockets_of(*station));
   }
-  if (nic().quirks->over_ip) sever(addresses, [this] { read_completions(); });
+  if (nic().quirks->over_ip) sever(sockets, [this] { read_completions(); });
   if (nic().quirks->drain_before_close) read_until_quiet();
   for (Station* station : stations) station->close();
   // Some providers complete what was under way, and others drop it.

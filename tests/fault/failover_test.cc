@@ -81,6 +81,35 @@ TEST_F(Failover, ThreeOfFourRailsDieInTurn) {
   traffic.stop(network.peer());
 }
 
+// Each end in turn closes an endpoint with a chunk half received. Only one of them has dialled.
+TEST_F(Failover, ARailDiesInTheMiddleOfAChunk) {
+  const Plan plan = Plan::of({6 * MiB});
+  Network network(3, [&](Channel& parent) {
+    const Plugin plugin;
+    const Duplex duplex(parent, plugin);
+    Traffic(duplex).follow(parent);
+    for (const Comm* comm : {&duplex.out, &duplex.in}) {
+      parent.meet();
+      carry(*comm, plan);
+    }
+  });
+  const Plugin plugin;
+  const Duplex duplex(network.peer(), plugin);
+  Traffic traffic(duplex);
+  for (int rail = 0; rail < 3; ++rail) await_data_on(rail, network, traffic);
+  traffic.stop(network.peer());
+
+  for (int rail = 0; rail < 2; ++rail) {
+    network.shape(rail, 20);
+    const uint64_t enough = network.bytes_on(rail) + 400 * KiB;
+    network.peer().meet();
+    Flow flow(rail == 0 ? duplex.in : duplex.out, plan);
+    await("a chunk to begin", [&] { return flow.step(), network.bytes_on(rail) > enough; });
+    network.cut(rail, Cut::black_hole);
+    flow.finish();
+  }
+}
+
 TEST_F(Failover, ARailIsDeadFromTheStart) {
   Network network(2, follow_traffic);
   network.cut(0, Cut::black_hole);

@@ -56,7 +56,7 @@ Cable::~Cable() {
     sched_yield();
   }
   const sockaddr_in address = socket_address(name_);
-  const weft::Address ours(reinterpret_cast<const char*>(&address), sizeof address);
+  const weft::Sockets ours{{reinterpret_cast<const char*>(&address), sizeof address}, {}};
   weft::sever({&ours, 1}, [this] { poll(); });
 }
 
