@@ -15,12 +15,8 @@ fault_suite() {
 all='-Schedules.*:ShapedRails.*:SharedEndpoint.*'
 fault_suite net/write net "$all" WEFT_CARRIER=write
 fault_suite tcp2/tagged tcp2 "$all" WEFT_CARRIER=tagged WEFT_LANES=2
-if [[ ${TEST_RXM_FAULTS-} == 1 ]]; then
-  fault_suite rxm/tagged rxm "$all:OneRail.*rail1*"
-  fault_suite rxm2/tagged rxm2 "$all:OneRail.*rail0*"
-else
-  skip fault/rxm "a known, rare crash in failover (docs/failures.md); TEST_RXM_FAULTS=1 runs it"
-fi
+fault_suite rxm/tagged rxm "$all:OneRail.*rail1*"
+fault_suite rxm2/tagged rxm2 "$all:OneRail.*rail0*"
 for name in efa-direct cxi; do
   fault_suite "$name" "$name" 'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*'
 done
