@@ -73,6 +73,7 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 // The setting that `name` was probably meant to be. Null for the likes of a module's WEFT_HOME.
 const Setting* nearest_setting(std::string_view name, const std::vector<Setting>& table) {
   const std::string typed = lower_case(name.substr(own_prefix.size()));
+  if (is_one_of(typed, "dir,path")) return nullptr;  // near ours, but a module's as well
   const Setting* nearest = nullptr;
   size_t least = SIZE_MAX;
   for (const Setting& setting : table) {

@@ -19,9 +19,9 @@ using Units = std::span<const Unit>;
 constexpr Unit size_units[] = {
     {"GiB,G,GB,Gi", 1 << 30}, {"MiB,M,MB,Mi", 1 << 20}, {"KiB,K,KB,Ki", 1 << 10}, {"B", 1}};
 constexpr Unit speed_units[] = {{"Gbit/s,Gbit,Gb/s,Gbps,G", 1000}, {"Mbit/s,Mbit,Mb/s,Mbps,M", 1}};
-constexpr Unit time_units[] = {{"h", 3'600'000'000},
-                               {"min,m", 60'000'000},
-                               {"s,sec", 1'000'000},
+constexpr Unit time_units[] = {{"h,hr,hour,hours", 3'600'000'000},
+                               {"min,m,mins,minute,minutes", 60'000'000},
+                               {"s,sec,secs,second,seconds", 1'000'000},
                                {"ms,msec", 1000},
                                {"us,usec,µs", 1}};
 
