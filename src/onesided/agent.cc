@@ -1,8 +1,6 @@
 // The thread that does a group's work.
 #include <poll.h>
 
-#include <algorithm>
-
 #include "onesided/group.h"
 
 namespace weft::onesided {

@@ -168,8 +168,8 @@ Command probe_command() {
   const auto options = std::make_shared<ProbeOptions>();
   const Option require{
       .name = "--require",
-      .value = "gdr|rdma",
-      .help = "Exit 1 unless every NIC has this, with every GPU (default: WEFT_REQUIRE)",
+      .value = "gdr|rdma|none",
+      .help = "Exit 1 unless every NIC has this, with every GPU [WEFT_REQUIRE]",
       .set = [options](const std::string& text) { options->require = parse_requirement(text); }};
   return {.name = "probe",
           .summary = "List the devices, and try each step to GPUDirect for each NIC and GPU",

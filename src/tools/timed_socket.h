@@ -1,7 +1,6 @@
 // A stream socket on which nothing waits past a deadline.
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 
