@@ -21,7 +21,7 @@ void Control::choose_link() {
 
 void Control::flush() {
   choose_link();
-  held_weight_ = 0;
+  held_credit_ = 0;
   while (link_ != nullptr && (outbox_.can_send() || told_ != inbox_.received())) {
     const size_t room = session_.terms().frame_size - sizeof(wire::Frame);
     const wire::Bytes records =
@@ -30,7 +30,8 @@ void Control::flush() {
     outbox_.mark_sent(records.size());
     told_ = inbox_.received();
   }
-  link_ != nullptr&& outbox_.next() < outbox_.end() ? hurry() : unlink();
+  const bool window_is_full = link_ != nullptr && outbox_.next() < outbox_.end();
+  window_is_full ? hurry() : unlink();
 }
 
 bool Control::send_frame(Link& link, uint16_t flags, wire::Bytes records) {
@@ -68,7 +69,8 @@ void Control::on_frame(const wire::Frame& frame, wire::Bytes records) {
   // A repeat means that our acknowledgement was lost.
   if (frame.offset < inbox_.received()) told_ = 0;
   on_records(frame.offset, records);
-  if (inbox_.received() - told_ >= Outbox::window / 4) hurry();
+  const uint64_t untold = inbox_.received() - told_;
+  if (untold >= Outbox::window / 4) hurry(untold < Outbox::window / 2 ? Due::when_idle : Due::now);
 }
 
 void Control::on_records(uint64_t offset, wire::Bytes records) {

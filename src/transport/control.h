@@ -1,15 +1,24 @@
 // Carries a session's stream in frames, over whichever link is up.
 //
-// Records are not sent as they are written. They leave together at the next poll, which saves
-// system calls; those that nobody waits for leave with the next that somebody does, or else when
-// the device is tended.
+// Where the CPU moves the bytes, a frame holds up NCCL's thread at both ends for as long as 32 KiB
+// of data would. So records are not sent as they are written: all leave together once any is due,
+// or else when the device is tended.
 #pragma once
 
+#include <algorithm>
+
+#include "transport/connection.h"
 #include "transport/link.h"
 #include "transport/resources.h"
 #include "transport/stream.h"
 
 namespace weft {
+
+enum class Due {
+  now,        // at the next poll
+  when_idle,  // the peer will want it, but has other work meanwhile
+  any_time,   // nobody waits for it
+};
 
 class Control : public Hook<> {
  public:
@@ -17,22 +26,25 @@ class Control : public Hook<> {
       : session_(session), resources_(resources), inbox_(resources.memory) {}
 
   template <class Body>
-  void say(const Body& body, wire::Bytes tail = {}) {
+  void say(const Body& body, wire::Bytes tail = {}, Due due = Due::now) {
     outbox_.append(body, tail);
-    hurry();
+    hurry(due);
   }
 
-  template <class Body>
-  void say_later(const Body& body, wire::Bytes tail, size_t weight) {
-    outbox_.append(body, tail);
-    held_weight_ += weight;
-  }
-  // The sum of the weights of the records that wait.
-  size_t held_weight() const { return held_weight_; }
-
-  // Has the next poll send a frame, if only to acknowledge.
-  void hurry() {
+  // Has a frame sent, if only to acknowledge.
+  void hurry(Due due = Due::now) {
+    if (due == Due::any_time) return;
+    const bool waits = due == Due::when_idle && resources_.tuning.cpu_copies;
+    const uint64_t at = resources_.idle_polls + (waits ? idle_polls_to_wait : 0);
+    due_at_ = linked() ? std::min(due_at_, at) : at;
     if (!linked()) resources_.unflushed.push_back(*this);
+  }
+  bool due() const { return due_at_ <= resources_.idle_polls; }
+
+  // Grants return the sender's credit, so not too many may wait.
+  void add_credit(size_t weight) {
+    held_credit_ += weight;
+    if (held_credit_ >= early_budget / 4) hurry();
   }
 
   const Outbox& outbox() const { return outbox_; }
@@ -56,6 +68,9 @@ class Control : public Hook<> {
   void spill();
 
  private:
+  // Some tens of microseconds.
+  static constexpr uint64_t idle_polls_to_wait = 48;
+
   void choose_link();
   bool send_frame(Link& link, uint16_t flags, wire::Bytes records);
 
@@ -67,7 +82,8 @@ class Control : public Hook<> {
   uint32_t link_epoch_ = 0;
   uint64_t told_ = 0;  // what our last frame acknowledged
   uint64_t spilled_ = 0;
-  size_t held_weight_ = 0;
+  uint64_t due_at_ = 0;  // in Resources::idle_polls
+  size_t held_credit_ = 0;
   Time linked_at_{};
   Time progress_at_{};
 };

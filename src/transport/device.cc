@@ -23,6 +23,15 @@ bool may_yet_finish(const Request& request) {
   return !send.finished && send.chunk_count > 0 && send.confirmed == send.chunk_count;
 }
 
+// Where the CPU moves the bytes, a frame or a poll keeps NCCL's thread for long. So after any news
+// the thread is first let round its other requests, to collect what is done and to post what can
+// share the frame. A small send need not wait for that: NCCL tests one when it has no more to post.
+bool may_work_for(Request& request, const Resources& resources) {
+  if (!resources.tuning.cpu_copies) return true;
+  if (std::exchange(request.news_seen, resources.news) == resources.news) return true;
+  return request.kind == Request::Kind::send && static_cast<Send&>(request).finished;
+}
+
 }  // namespace
 
 Device::Device(const DevicePlan& plan, const Settings& settings, int traffic_class, Bell& bell)
@@ -161,13 +170,13 @@ Status Device::test(Request& request, bool& done, int* sizes) {
   }
   attend();
   done = retire_if_done(request, sizes);
-  if (!done && resources_.has_urgent_records) {
-    progress_.flush();
+  if (!done && may_work_for(request, resources_)) {
+    progress_.flush_due();
     done = retire_if_done(request, sizes);
-  }
-  if (!done) {
-    progress_.poll_and_flush();
-    done = retire_if_done(request, sizes);
+    if (!done) {
+      progress_.poll();
+      done = retire_if_done(request, sizes);
+    }
   }
   if (resources_.open_requests == 0) progress_.flush();
   if (done || !request.connection.failed()) return Status::success;

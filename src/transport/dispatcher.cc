@@ -36,6 +36,13 @@ bool Dispatcher::is_small(const Chunk& chunk) const {
   return whole <= session_.resources().tuning.inline_max;
 }
 
+// A lone exchange, one send and one receive, is quickest on the thread that is already there.
+bool Dispatcher::is_worth_a_worker(size_t size) const {
+  const Resources& resources = session_.resources();
+  return size > resources.tuning.inline_max / 2 && resources.tuning.workers > 0 &&
+         resources.open_requests > 2;
+}
+
 // A receive may be posted long before its message is sent, so only a sender can time a link.
 bool Dispatcher::measures() const { return links_.leads().size() > 1 && !session_.terms().tagged; }
 
@@ -71,7 +78,7 @@ bool Dispatcher::try_place(Chunk& chunk) {
   const bool small = is_small(chunk);
   Link* link = least_loaded(links_.leads(), chunk.size);
   // Many small messages at once are bulk too.
-  if (!small ||
+  if (!small || is_worth_a_worker(chunk.size) ||
       (link != nullptr && link->load + chunk.size > session_.resources().tuning.inline_max)) {
     links_.want_bulk();
     if (Link* bulk = least_loaded(links_.bulk(), chunk.size)) link = bulk;

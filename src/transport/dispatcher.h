@@ -16,6 +16,9 @@ class Dispatcher {
   // The length of the chunks into which `size` bytes are best cut.
   size_t chunk_size(size_t size) const;
 
+  // Whether a message that NCCL's thread could send had better be handed over all the same.
+  bool is_worth_a_worker(size_t size) const;
+
   void place(Chunk& chunk);
   bool has_queue() const { return !queue_.empty(); }
   // Call it when a link may have gained room.

@@ -110,7 +110,7 @@ bool Lane::poll() {
   if (completed) {
     for (Route& route : blocked_) route.refusals = 0;
   }
-  return completed;
+  return std::exchange(turn_used_, false) || completed;
 }
 
 void Lane::take_submissions() {
@@ -143,8 +143,18 @@ void Lane::post_waiting(List<Op, OnLane>& waiting) {
   }
 }
 
-// False if the provider has no room for it now.
+// Where posting a chunk is copying it, a route posts one and then lets the lane read. So what has
+// arrived does not wait behind a whole queue of sends, and is read while it is still in the cache.
+bool Lane::take_turn(const Op& op) {
+  if (!tuning_.cpu_copies || !op.sends_chunk() || op.size <= tuning_.inline_max) return true;
+  if (std::exchange(op.route->last_turn, turn_) == turn_) return false;
+  turn_used_ = true;
+  return true;
+}
+
+// False if it has to wait for its turn, or for room in the provider.
 bool Lane::try_post(Op& op) {
+  if (!take_turn(op)) return false;
   Route& route = *op.route;
   const ssize_t result = post(op);
   if (result == -FI_EAGAIN) {
@@ -158,12 +168,13 @@ bool Lane::try_post(Op& op) {
     return true;
   }
   route.posted.push_back(op);
-  if (op.kind == Op::Kind::write || op.kind == Op::Kind::tagged_send) ++route.chunks_sent;
+  if (op.sends_chunk()) ++route.chunks_sent;
   if (op.kind == Op::Kind::tagged_receive) events_.push_back({Event::Type::posted, 0, &op});
   return true;
 }
 
 bool Lane::read_completions(bool explain_failures) {
+  ++turn_;
   fi_cq_data_entry entries[32];
   const ssize_t count = fi_cq_read(domain_.cq(), entries, std::size(entries));
   if (count == -FI_EAVAIL) read_failure(explain_failures);

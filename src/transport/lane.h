@@ -60,6 +60,7 @@ class Lane {
   void retry(Route& route);
   void post_waiting(List<Op, OnLane>& waiting);
   bool try_post(Op& op);
+  bool take_turn(const Op& op);
   bool read_completions(bool explain_failures = true);
   void read_failure(bool explain);
   void read_until_quiet();
@@ -78,7 +79,9 @@ class Lane {
   Handover<Event> published_;
 
   alignas(64) PoliteMutex mutex_;
-  List<Route, OnLane> blocked_;  // routes with operations that the provider had no room for
+  List<Route, OnLane> blocked_;  // routes with operations that are not yet posted
+  uint64_t turn_ = 1;            // a new one begins with each read of the completion queue
+  bool turn_used_ = false;
   std::vector<Op*> taken_;
   std::vector<Event> events_;
   std::atomic<uint64_t> retries_ = 0;

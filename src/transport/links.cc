@@ -26,7 +26,8 @@ void Links::lay_out(const Terms& terms) {
       Lane& lane = i == 0 ? rail.first_lane() : rail.lane_for_bulk(i - 1);
       Link& link = links_.emplace_back(session_, links_.size(), path, lane);
       by_index_.push_back(&link);
-      (i == 0 ? leads_ : bulk_).push_back(&link);
+      const bool theirs = pair.one_way && i == (terms.leader ? 2 : 1);
+      if (!theirs) (i == 0 ? leads_ : bulk_).push_back(&link);
     }
     path.lead = leads_.back();
   }
@@ -48,7 +49,8 @@ void Links::tend(Time now) {
 
 bool Links::wanted(const Link& link, Time now) const {
   if (!link.leads()) {
-    return now >= link.retry_at && (bulk_wanted_ || link.invited()) && link.path().lead->up();
+    const bool needed = bulk_wanted_ && std::ranges::count(bulk_, &link) > 0;
+    return now >= link.retry_at && (needed || link.invited()) && link.path().lead->up();
   }
   // No path is held back when it is the only hope.
   return now >= link.retry_at || (link.retry_at - now > reopen_pause && !any_in(Link::Phase::up));

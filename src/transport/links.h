@@ -18,6 +18,7 @@ class Links {
   // Null for an index out of range.
   Link* at(size_t index) { return index < by_index_.size() ? by_index_[index] : nullptr; }
   const std::vector<Link*>& leads() const { return leads_; }
+  // Those on which this end places chunks.
   const std::vector<Link*>& bulk() const { return bulk_; }
 
   // Links for bulk data join only after the first call.

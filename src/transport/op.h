@@ -28,6 +28,7 @@ struct Op : Hook<OnLane> {
   Op() { context.op = this; }
 
   bool receives() const { return kind == Kind::frame_in || kind == Kind::tagged_receive; }
+  bool sends_chunk() const { return kind == Kind::write || kind == Kind::tagged_send; }
 
   Context context;
   Kind kind = Kind::frame_out;
@@ -51,7 +52,8 @@ struct Route : Hook<OnLane> {
   List<Op, OnLane> waiting_receives;
   List<Op, OnLane> posted;
   uint64_t chunks_sent = 0;
-  unsigned refusals = 0;  // in a row
+  uint64_t last_turn = 0;  // in which it posted a long chunk
+  unsigned refusals = 0;   // in a row
   SteadyClock::time_point retry_at;
   std::string failure;  // the provider's words for the first one
 };

@@ -55,10 +55,9 @@ Session& Progress::session_on(std::shared_ptr<Line> line, std::string peer) {
   return *found->second;
 }
 
-bool Progress::poll() {
-  const bool any = handle_events();
+void Progress::poll() {
+  if (!handle_events()) ++resources_.idle_polls;
   if (resources_.needs_tending) tend();
-  return any;
 }
 
 bool Progress::handle_events() {

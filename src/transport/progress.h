@@ -25,17 +25,14 @@ class Progress {
 
   // The data path.
   void flush() {
-    resources_.has_urgent_records = false;
-    busy_polls_ = 0;
     for (Control& control : resources_.unflushed) control.flush();
   }
-  // Returns whether anything happened.
-  bool poll();
-  // While events keep coming, grants and confirmations gather, so that one frame serves several
-  // messages. Where the CPU moves the bytes, a frame costs as much as tens of kilobytes do.
-  void poll_and_flush() {
-    if (!poll() || ++busy_polls_ == most_busy_polls) flush();
+  void flush_due() {
+    for (Control& control : resources_.unflushed) {
+      if (control.due()) control.flush();
+    }
   }
+  void poll();
 
   // Notes, timers and recovery.
   void tend();
@@ -47,8 +44,6 @@ class Progress {
   void open_stations();
 
  private:
-  static constexpr unsigned most_busy_polls = 8;
-
   bool handle_events();
   void on_op_ended(const Event& event);
   void on_frame(FrameOp& frame, const Event& event);
@@ -63,7 +58,7 @@ class Progress {
   std::unordered_map<uint64_t, std::unique_ptr<Session>> sessions_;
   Flusher flusher_;
   Time reopen_at_{};
-  unsigned busy_polls_ = 0;
+
   bool active_ = false;
 };
 

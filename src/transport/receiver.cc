@@ -5,6 +5,15 @@
 #include "transport/session.h"
 
 namespace weft {
+namespace {
+
+// The sender may be waiting for the grants of so many receives. Later ones have time.
+constexpr unsigned receives_at_hand = 2;
+
+// Of a longer message the sender sends more only as it is confirmed.
+constexpr size_t long_message = 2 << 20;
+
+}  // namespace
 
 Receiver::Receiver(Session& session, uint32_t id, uint32_t their_id,
                    std::shared_ptr<Mailbox> mailbox)
@@ -57,8 +66,7 @@ void Receiver::open(Receive& receive, unsigned slot, const Buffer& buffer) {
   session_.carrier().expect(part);
 }
 
-// Small messages need no grant, so while only they come, grants wait for company. They also return
-// the sender's credit, so not too many may wait.
+// Small messages need no grant, so while only they come, grants wait for company.
 void Receiver::grant(const Part& part) {
   const Terms& terms = session_.terms();
   wire::Grant grant{their_id_, part.tag, part.room, resources_.parts.index_of(part), 0};
@@ -69,8 +77,10 @@ void Receiver::grant(const Part& part) {
     tail = keys_of(part, keys);
   }
   Control& control = session_.control();
-  control.say_later(grant, tail, early_weight(std::min<size_t>(part.room, terms.eager_max)));
-  if (grants_wanted_ || control.held_weight() >= early_budget / 4) control.hurry();
+  const Due due = open_requests_ > receives_at_hand ? Due::when_idle : Due::now;
+  control.say(grant, tail, grants_wanted_ ? due : Due::any_time);
+  control.add_credit(early_weight(std::min<size_t>(part.room, terms.eager_max)));
+  if (grants_wanted_) ++resources_.news;
 }
 
 bool Receiver::on_ask(const wire::Ask& /*ask*/) {
@@ -188,7 +198,8 @@ void Receiver::land(Part& part, unsigned index, Link& link) {
   ++part.landed_by_rail[link.lane().rail()];
   ++part.landed_count;
   if (failed()) return;
-  session_.control().say(wire::Landed{their_id_, part.number, index});
+  session_.control().say(wire::Landed{their_id_, part.number, index}, {},
+                         part.room > long_message ? Due::now : Due::when_idle);
   owe();
   finish_if_whole(part);
 }
@@ -202,11 +213,16 @@ void Receiver::finish_if_whole(Part& part) {
         uint64_t{part.size} * part.landed_by_rail[rail++] / part.chunk_count;
   }
   finish(part);
+
+  // NCCL keeps four or more sends in flight, so it misses neither of two until it has no others.
+  Control& control = session_.control();
+  const uint64_t previous = std::exchange(confirmed_until_, owed_until());
+  if (parts_.empty() || control.outbox().sent() < previous) control.hurry();
 }
 
 void Receiver::finish(Part& part) {
   part.receive.sizes[part.slot] = static_cast<int>(part.size);
-  --part.receive.unfilled;
+  if (--part.receive.unfilled == 0) ++resources_.news;
   stop_awaiting(Wait::receive);
   free(part);
 }

@@ -68,6 +68,7 @@ class Receiver final : public Connection {
   List<Receive> receives_;
   List<Part> parts_;
   std::pmr::list<EarlyMessage> early_;
+  uint64_t confirmed_until_ = 0;  // the end, in the stream, of the last message's confirmations
   uint32_t next_number_ = 0;
   unsigned rails_used_ = 0;
   bool grants_wanted_ = true;

@@ -27,6 +27,7 @@ struct Request {
 
   const Kind kind;
   Connection& connection;
+  uint32_t news_seen = 0;  // Resources::news, when it was last tested
 };
 
 struct InMessage;

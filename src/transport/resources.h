@@ -36,7 +36,8 @@ struct Resources {
 
   AwakeClock clock;  // it ticks when the device is tended
   List<Control> unflushed;
-  bool has_urgent_records = false;  // that carry or complete a message
+  uint64_t idle_polls = 0;  // that found nothing
+  uint32_t news = 0;        // counts small messages and grants written, and receives filled
   size_t open_requests = 0;
   uint64_t next_tag = random_token();
   bool needs_tending = false;  // something should not wait for the keeper

@@ -138,18 +138,23 @@ void Sender::want_grants() {
 
 void Sender::start(Send& send) {
   matched_.push_back(send);
-  if (session_.terms().goes_eagerly(send.size)) return send_eagerly(send, send.number);
+  const Terms& terms = session_.terms();
+  const bool for_worker =
+      terms.is_written(send.room) && session_.dispatcher().is_worth_a_worker(send.size);
+  if (terms.goes_eagerly(send.size) && !for_worker) return send_eagerly(send, send.number);
   want_grants();
   session_.carrier().begin(send);
 }
 
 void Sender::send_eagerly(Send& send, uint32_t number) {
-  small_run_ = std::min(small_run_ + 1, long_run);
+  // With a grant at hand, a worker could have taken it.
+  const bool missed_grant = session_.dispatcher().is_worth_a_worker(send.size);
+  small_run_ = missed_grant ? 0 : std::min(small_run_ + 1, long_run);
   grants_wanted_ = held_messages_ > 0 || small_run_ < long_run;
   session_.control().say(wire::Eager{their_id_, number, send.tag, grants_wanted_},
                          {send.data, send.size});
   owe();
-  resources_.has_urgent_records = true;
+  ++resources_.news;
   send.leaves_at = session_.small_sends_until = owed_until();
   session_.count_eager(&Counters::bytes_sent, send.size);
   finish(send);
@@ -158,7 +163,7 @@ void Sender::send_eagerly(Send& send, uint32_t number) {
 void Sender::announce_size(Send& send) {
   session_.control().say(wire::Size{their_id_, send.number, send.size});
   owe();
-  resources_.has_urgent_records = true;
+
   send.leaves_at = owed_until();
 }
 

@@ -20,12 +20,8 @@ void Outbox::mark_sent(size_t size) {
 
 bool Outbox::acknowledge(uint64_t position) {
   if (position <= acknowledged_) return true;
-  if (position > end()) return false;
-  wire::Bytes records =
-      wire::Bytes(buffer_).subspan(acknowledged_ - base_, position - acknowledged_);
-  while (wire::take_record(records)) {
-  }
-  if (!records.empty()) return false;
+  const uint64_t size = position - acknowledged_;
+  if (slice(acknowledged_, size).size() != size) return false;
   acknowledged_ = position;
   next_ = std::max(next_, position);
   farthest_sent_ = std::max(farthest_sent_, position);

@@ -81,7 +81,11 @@ Terms agree(const Offer& ours, const Offer& theirs, bool leader, bool streams) {
     if (!leader) std::swap(pair.ours, pair.theirs);
     const unsigned workers =
         std::max(ours.rails[pair.ours].workers, theirs.rails[pair.theirs].workers);
-    if (streams) pair.bulk_links = std::clamp(workers, 1U, most_bulk_links);
+    if (!streams) continue;
+    // A socket is locked during a copy. Where one thread makes them all, the two ends would take
+    // turns.
+    pair.one_way = workers == 0 && most_bulk_links >= 2;
+    pair.bulk_links = pair.one_way ? 2 : std::clamp(workers, 1U, most_bulk_links);
   }
   return terms;
 }

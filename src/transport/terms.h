@@ -12,6 +12,7 @@ struct RailPair {
   unsigned ours = 0;
   unsigned theirs = 0;
   unsigned bulk_links = 0;  // besides the link for frames, which otherwise carries chunks too
+  bool one_way = false;     // there are two, and each end places chunks on one
 };
 
 struct Terms {

@@ -90,7 +90,8 @@ size_t largest_transfer(const DevicePlan& plan) {
 
 Tuning tune(const DevicePlan& plan, const Settings& settings) {
   Tuning tuning;
-  tuning.cpus = plan.rails.front().quirks->streams ? cpu_share() : 1;
+  tuning.cpu_copies = plan.rails.front().quirks->streams;
+  tuning.cpus = tuning.cpu_copies ? cpu_share() : 1;
   tuning.inline_max = settings.inline_max;
   tuning.stripe_min = settings.stripe_min;
   tuning.cq_size = settings.cq_size;
@@ -98,15 +99,15 @@ Tuning tune(const DevicePlan& plan, const Settings& settings) {
   Offer& offer = tuning.offer;
   offer_carriers(offer, plan, settings);
   offer_sizes(offer, plan, settings);
-  unsigned workers = 0;
+
   for (const Nic& nic : plan.rails) {
     Offer::Rail& rail = offer.rails.at(offer.rail_count++);
     if (nic.interface) rail = {nic.interface->address, nic.interface->prefix_bits};
     rail.workers = workers_for(nic, plan.rails.size(), tuning.cpus, settings);
-    workers += rail.workers;
+    tuning.workers += rail.workers;
   }
   // A worker that spins without a CPU of its own takes it from one that has work.
-  if (workers + cpus_for_nccl <= tuning.cpus) tuning.spin = settings.spin;
+  if (tuning.workers + cpus_for_nccl <= tuning.cpus) tuning.spin = settings.spin;
   return tuning;
 }
 

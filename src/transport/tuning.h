@@ -10,6 +10,8 @@ namespace weft {
 
 struct Tuning {
   wire::Offer offer{};
+  bool cpu_copies = false;  // the provider copies every byte, on the thread that calls it
+  unsigned workers = 0;
   unsigned cpus = 1;  // this rank's share of the host
   size_t inline_max = 0;
   size_t stripe_min = 0;
