@@ -95,7 +95,7 @@ void close_group(const onesided::Group* group) {
   std::unique_lock lock(mutex);
   if (life == nullptr) return;
   const auto closing = life.load()->groups.extract(group);
-  lock.unlock();
+  lock.unlock();  // the group ends here, and may wait for its peers
 }
 
 const char* table_name() {

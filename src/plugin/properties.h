@@ -34,7 +34,7 @@ abi::Properties<V> properties_of(int device) {
   // A registration serves one range, one device and one direction.
   if constexpr (V >= 8) out.regIsGlobal = 0;
   if constexpr (V >= 9) {
-    out.forceFlush = nic.gpu.force_flush && settings.flush;
+    out.forceFlush = nic.gpu.force_flush;
     out.vProps.ndevs = std::min(listing.members.size(), std::size(out.vProps.devs));
     std::copy_n(listing.members.begin(), out.vProps.ndevs, out.vProps.devs);
     out.maxP2pBytes = out.maxCollBytes = largest_message(largest_transfer(listing.plan));

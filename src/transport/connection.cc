@@ -27,8 +27,11 @@ void Connection::fail(Status status, std::string cause) {
 }
 
 Status Connection::report() {
-  if (!std::exchange(reported_, true)) {
-    cause_.empty() ? session_.report() : log::warn("{}", cause_);
+  if (std::exchange(reported_, true)) return status_;
+  if (cause_.empty()) {
+    session_.report();
+  } else {
+    log::warn("{}", cause_);
   }
   return status_;
 }

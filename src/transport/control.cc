@@ -30,8 +30,8 @@ void Control::flush() {
     outbox_.mark_sent(records.size());
     told_ = inbox_.received();
   }
-  const bool window_is_full = link_ != nullptr && outbox_.next() < outbox_.end();
-  window_is_full ? hurry() : unlink();
+  if (link_ != nullptr && outbox_.next() < outbox_.end()) return hurry();  // the window is full
+  unlink();
 }
 
 bool Control::send_frame(Link& link, uint16_t flags, wire::Bytes records) {

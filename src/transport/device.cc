@@ -1,9 +1,9 @@
-// Set-up, the data path, and the keeper's visits. Teardown is in device_teardown.cc.
 #include "transport/device.h"
 
 #include "base/log.h"
-#include "host/thread.h"
 #include "transport/bell.h"
+#include "transport/report.h"
+#include "transport/teardown.h"
 
 namespace weft {
 namespace {
@@ -148,9 +148,7 @@ Status Device::receive(Receiver& receiver, std::span<const Buffer> buffers, Requ
 }
 
 Status Device::flush(Receiver& receiver, const Buffer& buffer, Request*& request) {
-  if (buffer.region == nullptr || !buffer.region->on_gpu() || !resources_.settings.flush) {
-    return Status::success;
-  }
+  if (!resources_.settings.flush) return Status::success;
   const Lock lock(mutex_);
   if (!receiver.check_buffer(buffer.data, buffer.size, buffer.region))
     return Status::invalid_argument;
@@ -247,6 +245,52 @@ bool Device::has_lost_peer(const Connection& connection) {
   return connection.lost_peer();
 }
 
+void Device::deregister_memory(Connection& connection, Region& region) {
+  Teardown(Lock(mutex_), resources_, progress_).deregister(connection, region);
+}
+
+void Device::close(Connection& connection) {
+  Teardown(Lock(mutex_), resources_, progress_).close(connection);
+}
+
+// For a connection that has never had a request.
+void Device::discard(Connection& connection) {
+  connection.hang_up();
+  connection.session().remove(connection);
+  progress_.flush();
+}
+
+void Device::drop_listener(Listeners::iterator listener) {
+  for (Receiver* receiver : listener->second.arrivals) discard(*receiver);
+  resources_.listeners.erase(listener);
+}
+
+void Device::close_listener(uint64_t token) {
+  const Lock lock(mutex_);
+  const auto found = resources_.listeners.find(token);
+  if (found != resources_.listeners.end()) drop_listener(found);
+}
+
+// Established connections stay: a communicator that was split from this one may share them.
+void Device::reclaim(uint64_t context) {
+  const Lock lock(mutex_);
+  for (auto next = resources_.listeners.begin(); next != resources_.listeners.end();) {
+    const auto listener = next++;
+    if (listener->second.context == context) drop_listener(listener);
+  }
+  std::erase_if(attempts_, [&](const auto& entry) {
+    if (entry.second.context != context) return false;
+    discard(*entry.second.sender);
+    return true;
+  });
+}
+
+bool Device::say_farewell() {
+  if (!mutex_.try_lock_for(1s)) return false;
+  Teardown(Lock(mutex_, std::adopt_lock), resources_, progress_).say_farewell();
+  return true;
+}
+
 Time Device::keep(bool news) {
   const auto now = SteadyClock::now();
   const bool attended = attended_.exchange(false, std::memory_order_relaxed);
@@ -258,33 +302,14 @@ Time Device::keep(bool news) {
   const Lock lock(mutex_, std::adopt_lock);
   tended_at_ = now;
   progress_.tend();
-  replace_stations();
+  mender_.tend(resources_.clock.now());
   if (progress_.take_activity()) active_at_ = now;
   if (attended) return attended_pace;
   return now - active_at_ < busy_time ? busy_pace : idle_pace;
 }
 
-// Opening an endpoint can be slow, and registering GPU memory again can wait on the GPU's driver.
-// The keeper must do neither.
-void Device::replace_stations() {
-  if (mending_ || !progress_.lacks_station(resources_.clock.now())) return;
-  if (mender_.joinable()) mender_.join();
-  mender_ = start_thread("weft-mender", [this] {
-    const Lock lock(mutex_);
-    mending_ = false;
-    try {
-      progress_.open_stations();
-      mending_failed_ = false;
-    } catch (const std::exception& error) {
-      if (std::exchange(mending_failed_, true)) return;
-      log::warn("An endpoint cannot be replaced, and will be tried again: {}", error.what());
-    }
-  });
-  mending_ = true;
-}
-
 void Device::stop_threads() {
-  if (mender_.joinable()) mender_.join();
+  mender_.join();
   const Lock lock(mutex_);
   for (const Rail& rail : resources_.rails) {
     for (const auto& lane : rail.lanes()) lane->stop_worker();
@@ -292,25 +317,9 @@ void Device::stop_threads() {
 }
 
 std::string Device::report() {
-  if (!mutex_.try_lock_for(100ms)) return {};
+  if (!mutex_.try_lock_for(100ms)) return report_stuck(plan());
   const Lock lock(mutex_, std::adopt_lock);
-  const std::string name = printable(plan().name());
-  std::string text;
-  for (const Rail& rail : resources_.rails) {
-    uint64_t retries = 0;
-    for (const auto& lane : rail.lanes()) retries += lane->retries();
-    const Counters& counters = rail.counters;
-    text += format("rail\t{}\t{}\t{}\t{}\t{}\t{}\t{}\t{}\n", name, printable(rail.nic().name),
-                   rail.nic().provider, counters.bytes_sent, counters.bytes_received, retries,
-                   counters.errors, counters.failovers);
-  }
-  for (const auto& [token, session] : progress_.sessions()) {
-    const auto wait = session->watch().wait();
-    if (!wait || session->failed()) continue;
-    text += format("await\t{}\t{}\t{}\t{}\t{}\n", name, session->host(), session->pid(),
-                   name_of(*wait), session->watch().silence(resources_.clock.now()) / 1ms);
-  }
-  return text;
+  return report_on(resources_, progress_);
 }
 
 }  // namespace weft

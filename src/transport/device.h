@@ -1,12 +1,11 @@
 // An open device: what NCCL's calls reach. One lock guards it and all its sessions.
 #pragma once
 
-#include <functional>
 #include <span>
-#include <thread>
 
 #include "base/polite_mutex.h"
 #include "transport/handle.h"
+#include "transport/mender.h"
 #include "transport/progress.h"
 #include "transport/receiver.h"
 #include "transport/sender.h"
@@ -27,8 +26,8 @@ class Device {
 
   Region& register_memory(Connection& connection, RegionRequest request);
 
-  // The data path. These leave `request` null when the caller should try again; for a flush, when
-  // there is nothing to do.
+  // The data path. These leave `request` null when the caller should try again; for a flush, which
+  // takes a buffer in GPU memory, when there is nothing to do.
   Status send(Sender& sender, const Buffer& buffer, Request*& request);
   Status receive(Receiver& receiver, std::span<const Buffer> buffers, Request*& request);
   Status flush(Receiver& receiver, const Buffer& buffer, Request*& request);
@@ -42,13 +41,12 @@ class Device {
   std::optional<Error> failure_of(const Connection& connection);
   bool has_lost_peer(const Connection& connection);
 
-  // Teardown. When these return, nothing touches the buffers concerned.
+  // Teardown; teardown.h says what it promises.
   void deregister_memory(Connection& connection, Region& region);
   void close(Connection& connection);
   void close_listener(uint64_t token);
   // Ends what a communicator left half made.
   void reclaim(uint64_t context);
-  // Sees to it that the peers get what we have reported done, though the process may end now.
   // False if the lock cannot be had, as when a signal handler exits in the middle of a call.
   bool say_farewell();
 
@@ -73,27 +71,20 @@ class Device {
 
   void attend();
   bool retire_if_done(Request& request, int* sizes);
-  void wait(Lock& lock, const std::function<bool()>& over, Time patience = Time::max());
-  void abort(Lock& lock, Connection& connection);
-  void release(Lock& lock, Connection& holder, Region& region);
-  Connection* find_user(const Region& region) const;
   void discard(Connection& connection);
   void drop_listener(Listeners::iterator listener);
-  void replace_stations();
 
   PoliteMutex mutex_;
   Resources resources_;
   Switchboard switchboard_;
   Progress progress_;
+  Mender mender_{mutex_, progress_};
   std::unordered_map<uint64_t, Attempt> attempts_;  // to connect, by the listener's token
 
   Time accept_reported_at_{};
 
   Bell& bell_;
   std::atomic<bool> attended_ = false;  // somebody has called since the keeper last looked
-  std::thread mender_;
-  bool mending_ = false;
-  bool mending_failed_ = false;
 
   // The keeper's own.
   SteadyClock::time_point tended_at_;

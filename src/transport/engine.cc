@@ -16,6 +16,7 @@ static_assert(max_rails == wire::max_rails);
 }  // namespace
 
 Engine::Engine(Settings settings, std::vector<DevicePlan> plans) : settings_(std::move(settings)) {
+  if (!plans.empty()) keeper_ = std::make_unique<Keeper>();
   for (DevicePlan& plan : plans) {
     std::string name = plan.name();
     const int number = static_cast<int>(entries_.size());
@@ -31,7 +32,7 @@ Engine::~Engine() {
 void Engine::wind_down() {
   std::vector<Device*> devices = open_devices();
   std::erase_if(devices, [](Device* device) { return !device->say_farewell(); });
-  keeper_.stop();
+  if (keeper_) keeper_->stop();
   for (Device* device : devices) device->stop_threads();
 }
 
@@ -74,7 +75,10 @@ int Engine::fuse(std::span<const int> members) {
       rails.push_back(nic);
     }
   }
-  if (rails.size() > max_rails || entries_.size() > device_bits) {
+  if (entries_.size() > device_bits) {
+    throw Error(Status::invalid_usage, "No more than {} devices can be listed", entries_.size());
+  }
+  if (rails.size() > max_rails) {
     throw Error(Status::invalid_usage, "{} NICs cannot be fused: a device has at most {}",
                 rails.size(), max_rails);
   }
@@ -89,8 +93,8 @@ Device& Engine::open(int number, int traffic_class) {
   Entry& found = entry(number);
   if (!found.device) {
     found.device =
-        std::make_unique<Device>(found.listing.plan, settings_, traffic_class, keeper_.bell());
-    keeper_.add(*found.device);
+        std::make_unique<Device>(found.listing.plan, settings_, traffic_class, keeper_->bell());
+    keeper_->add(*found.device);
   }
   return *found.device;
 }

@@ -39,7 +39,7 @@ class Engine {
   // A listener is known by its token, which stays harmless after the listener has gone.
   Handle listen(uint64_t context, int number, bool for_notices);
   Device& listening_device(uint64_t listener);
-  Sender* connect(uint64_t context, int number, const void* handle, int traffic_class = -1);
+  Sender* connect(uint64_t context, int number, const void* handle, int traffic_class);
 
   void close_listener(uint64_t listener);
 
@@ -62,7 +62,7 @@ class Engine {
   std::mutex mutex_;
   std::deque<Entry> entries_;
   std::unordered_map<uint64_t, int> traffic_classes_;
-  Keeper keeper_;
+  std::unique_ptr<Keeper> keeper_;  // none where Weft has stepped aside
 };
 
 }  // namespace weft

@@ -1,5 +1,5 @@
 // The one background thread. It reads the lines, polls the devices that nobody else is polling,
-// keeps their timers, and answers `weft stats`. It never waits for a device's lock.
+// keeps their timers, and answers `weft stats`. It waits for a device's lock only briefly.
 #pragma once
 
 #include <mutex>

@@ -221,7 +221,13 @@ void Lane::publish() {
 void Lane::withdraw(Route& route) {
   const auto held = hold();
   submissions_.take(taken_);
-  for (Op* op : taken_) op->route == &route ? finish(*op, Event::Type::withdrawn) : enqueue(*op);
+  for (Op* op : taken_) {
+    if (op->route == &route) {
+      finish(*op, Event::Type::withdrawn);
+    } else {
+      enqueue(*op);
+    }
+  }
   taken_.clear();
   withdraw_waiting(route);
   publish();

@@ -194,6 +194,7 @@ void Line::on_loss(const Wire& wire, int error) {
              (error == ECONNREFUSED || error == EPROTO || error == Socket::ended)) {
     refused_.at(wire.door) = true;
   }
+  // A dial that has failed is overdue, so that the next tick dials again.
   if (!wire.greeted && unanswered_since_) unanswered_since_ = SteadyClock::time_point{};
   uneasy_ = true;
 }

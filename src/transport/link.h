@@ -129,7 +129,7 @@ class Link {
   bool exposed_ = false;
   bool pinged_ = false;  // before we could answer
   bool cancelled_ = false;
-  bool judged_ = true;
+  bool judged_ = true;  // take_fault has looked at the last round
 };
 
 }  // namespace weft

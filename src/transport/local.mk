@@ -7,7 +7,6 @@ libnccl_net_weft_la_SOURCES += \
 	src/transport/control.h \
 	src/transport/device.cc \
 	src/transport/device.h \
-	src/transport/device_teardown.cc \
 	src/transport/dispatcher.cc \
 	src/transport/dispatcher.h \
 	src/transport/engine.cc \
@@ -29,6 +28,8 @@ libnccl_net_weft_la_SOURCES += \
 	src/transport/links.h \
 	src/transport/listeners.h \
 	src/transport/mailbox.h \
+	src/transport/mender.cc \
+	src/transport/mender.h \
 	src/transport/op.h \
 	src/transport/progress.cc \
 	src/transport/progress.h \
@@ -38,6 +39,8 @@ libnccl_net_weft_la_SOURCES += \
 	src/transport/receiver.h \
 	src/transport/region.cc \
 	src/transport/region.h \
+	src/transport/report.cc \
+	src/transport/report.h \
 	src/transport/request.h \
 	src/transport/resources.h \
 	src/transport/sender.cc \
@@ -53,6 +56,8 @@ libnccl_net_weft_la_SOURCES += \
 	src/transport/switchboard.cc \
 	src/transport/switchboard.h \
 	src/transport/tagged_carrier.cc \
+	src/transport/teardown.cc \
+	src/transport/teardown.h \
 	src/transport/terms.cc \
 	src/transport/terms.h \
 	src/transport/tuning.cc \

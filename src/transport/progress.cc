@@ -18,6 +18,18 @@ void within(Session& session, Work work) {
   }
 }
 
+void on_link_event(Link& link, const Event& event) {
+  if (event.type != Event::Type::posted) link.on_op_ended(*event.op, event.type);
+  if (event.op->kind == Op::Kind::frame_out) return;
+  auto& chunk = static_cast<Chunk&>(*event.op);
+  if (chunk.sends_chunk()) return sender_of(*chunk.send).on_chunk_ended(chunk);
+
+  // A receive that was not filled stays on its link, to be posted again after the fence.
+  Receiver& receiver = receiver_of(*chunk.part);
+  if (event.type == Event::Type::posted) receiver.on_chunk_posted(chunk);
+  if (event.type == Event::Type::done) receiver.on_chunk_filled(chunk, event.value);
+}
+
 }  // namespace
 
 Progress::Progress(Resources& resources, Switchboard& switchboard)
@@ -64,43 +76,23 @@ bool Progress::handle_events() {
   for (Lane* lane : lanes_) lane->collect(events_);
   if (events_.empty()) return false;
   active_ = true;
-  for (const Event& event : events_) {
-    if (event.type == Event::Type::landed) {
-      on_written(event.value);
-    } else if (event.type == Event::Type::posted) {
-      const auto& chunk = static_cast<const Chunk&>(*event.op);
-      receiver_of(*chunk.part).on_chunk_posted(chunk);
-    } else {
-      on_op_ended(event);
-    }
-  }
+  for (const Event& event : events_) handle(event);
   events_.clear();
   return true;
 }
 
-void Progress::on_op_ended(const Event& event) {
+void Progress::handle(const Event& event) {
+  if (event.type == Event::Type::landed) return on_written(event.value);
   Op& op = *event.op;
-  if (Link* link = op.route->link) link->on_op_ended(op, event.type);
-  switch (op.kind) {
-    case Op::Kind::frame_in: return on_frame(static_cast<FrameOp&>(op), event);
-    case Op::Kind::frame_out: {
-      auto& frame = static_cast<FrameOp&>(op);
-      return frame.home->return_frame(frame);
-    }
-    case Op::Kind::write:
-    case Op::Kind::tagged_send: {
-      auto& chunk = static_cast<Chunk&>(op);
-      return sender_of(*chunk.send).on_chunk_ended(chunk);
-    }
-    case Op::Kind::tagged_receive: {
-      // One that was not filled stays on its link, to be posted again after the fence.
-      auto& chunk = static_cast<Chunk&>(op);
-      if (event.type == Event::Type::done)
-        receiver_of(*chunk.part).on_chunk_filled(chunk, event.value);
-      return;
-    }
-    case Op::Kind::read: return flusher_.on_read_ended(op, event.type);
+  if (op.kind == Op::Kind::frame_in) return on_frame(static_cast<FrameOp&>(op), event);
+  if (op.kind == Op::Kind::read) return flusher_.on_read_ended(op, event.type);
+
+  Link* link = op.route->link;  // null for a frame that has outlived it
+  if (op.kind == Op::Kind::frame_out) {
+    auto& frame = static_cast<FrameOp&>(op);
+    frame.home->return_frame(frame);
   }
+  if (link != nullptr) within(link->session(), [&] { on_link_event(*link, event); });
 }
 
 // A frame without a session's token is a stranger's, or late, and is dropped.
@@ -112,7 +104,10 @@ void Progress::on_frame(FrameOp& frame, const Event& event) {
       within(session, [&] { session.on_frame(*header, bytes); });
     }
   }
-  if (frame.home->is_open()) frame.home->lane().submit(frame, *frame.route);
+  if (!frame.home->is_open()) return;
+  Lane& lane = frame.home->lane();
+  if (event.type == Event::Type::failed) ++resources_.rails[lane.rail()].counters.errors;
+  lane.submit(frame, *frame.route);
 }
 
 void Progress::on_written(uint64_t stamp_bits) {
@@ -120,7 +115,10 @@ void Progress::on_written(uint64_t stamp_bits) {
   Part* part = resources_.parts.at(stamp.ticket);
   if (part == nullptr) return;
   Receiver& receiver = receiver_of(*part);
-  if (!receiver.on_written(*part, stamp)) receiver.session().reject("stamp");
+  Session& session = receiver.session();
+  within(session, [&] {
+    if (!receiver.on_written(*part, stamp)) session.reject("stamp");
+  });
 }
 
 // Closing a station yields events, which let links settle, which lets others join: hence the loop.

@@ -45,7 +45,7 @@ class Progress {
 
  private:
   bool handle_events();
-  void on_op_ended(const Event& event);
+  void handle(const Event& event);
   void on_frame(FrameOp& frame, const Event& event);
   void on_written(uint64_t stamp_bits);
   void close_stations(Time now);

@@ -188,7 +188,8 @@ void Receiver::on_chunk_filled(Chunk& chunk, uint32_t length) {
 
 void Receiver::on_chunk_lost(Chunk& chunk) {
   session_.dispatcher().release(chunk, false);
-  failed() ? resources_.chunks.free(chunk) : session_.dispatcher().place(chunk);
+  if (failed()) return resources_.chunks.free(chunk);
+  session_.dispatcher().place(chunk);
 }
 
 void Receiver::land(Part& part, unsigned index, Link& link) {

@@ -108,7 +108,8 @@ bool Sender::on_grant(const wire::Grant& grant, wire::Bytes keys) {
   if (send != nullptr && send->finished) {
     session_.early_sent -= early_weight(send->size);
     send->has_grant = true;
-    send->reported ? resources_.sends.free(*send) : matched_.push_back(*send);
+    matched_.push_back(*send);
+    if (send->reported) resources_.sends.free(*send);
     return true;
   }
   if (send == nullptr) {
@@ -127,7 +128,11 @@ bool Sender::on_grant(const wire::Grant& grant, wire::Bytes keys) {
   if (!send->has_message) return true;
 
   --held_messages_;
-  send->size > send->room ? refuse_oversized(send->size, send->room) : start(*send);
+  if (send->size > send->room) {
+    refuse_oversized(send->size, send->room);
+  } else {
+    start(*send);
+  }
   return true;
 }
 

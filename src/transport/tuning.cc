@@ -13,10 +13,9 @@ namespace {
 
 using wire::Offer;
 
-constexpr size_t default_eager_over_ip = 16 << 10;
-constexpr size_t frame_over_ip =
-    4 * (default_eager_over_ip + eager_overhead);  // a burst in one call
-constexpr size_t usual_frame = 8 << 10;            // one packet on the fabrics with the smallest
+constexpr size_t eager_on_streams = 16 << 10;
+constexpr size_t frame_on_streams = 4 * (eager_on_streams + eager_overhead);  // a burst in one call
+constexpr size_t usual_frame = 8 << 10;  // one packet on the fabrics with the smallest
 constexpr unsigned most_workers = 8;
 constexpr uint64_t megabits_per_worker = 8'000;
 
@@ -67,10 +66,10 @@ void offer_sizes(Offer& offer, const DevicePlan& plan, const Settings& settings)
   offer.eager_max =
       first.gpu.direct
           ? 0
-          : settings.eager_max.value_or(first.quirks->streams ? default_eager_over_ip
+          : settings.eager_max.value_or(first.quirks->streams ? eager_on_streams
                                                               : usual_frame - eager_overhead);
   size_t frame = std::max(offer.eager_max + eager_overhead, usual_frame);
-  if (first.quirks->streams) frame = std::max(frame, frame_over_ip);
+  if (first.quirks->streams) frame = std::max(frame, frame_on_streams);
   for (const Nic& nic : plan.rails) frame = std::min(frame, nic.can.largest_send);
   if (frame < smallest_frame) {
     throw Error(Status::system_error, "Provider {} sends at most {} bytes, and Weft needs {}",
