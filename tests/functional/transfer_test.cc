@@ -55,6 +55,41 @@ TEST_P(Transfer, SendsShorterThanTheirReceives) {
   carry(one_way(plugin), plan);
 }
 
+// NCCL's pattern in a small collective. Where there are workers, the longer of these go now in the
+// stream and now as chunks, which the empty ones overtake.
+TEST_P(Transfer, SmallMessagesInLargeReceivesKeepTheirOrder) {
+  const Plugin plugin(GetParam());
+  Plan plan = Plan::of({16 * KiB, 0, 16 * KiB, 8, 8 * KiB + 1, 8 * KiB, 0, 0, 0, 0, 12 * KiB});
+  for (Group& group : plan.groups) group[0].room = 64 * KiB;
+  carry(Duplex(peer_, plugin), plan.repeated(220));
+}
+
+// Grants and confirmations may wait for company, but not for a message that waits for them.
+TEST_P(Transfer, ASendFinishesWhileLaterReceivesAreOpen) {
+  const Plugin plugin(GetParam());
+  const Comm comm = one_way(plugin);
+  constexpr size_t size = 100 * KiB;
+  constexpr size_t count = 6;
+  const Buffer buffer(comm, count * size);
+  const auto part = [&](size_t i) { return buffer.bytes().subspan(i * size, size); };
+  for (const bool receiver_polls : {true, false}) {
+    std::vector<void*> receives;
+    for (size_t i = 0; i < count; ++i) {
+      if (sender()) {
+        fill(part(i), i + receiver_polls);
+        comm.wait(comm.send(buffer.buffer(part(i))));
+      } else {
+        receives.push_back(comm.receive(buffer.buffer(part(i))));
+      }
+    }
+    if (!receiver_polls) peer_.meet();
+    for (size_t i = 0; i < receives.size(); ++i) {
+      ASSERT_EQ(comm.wait(receives[i]), size);
+      verify(part(i), i + receiver_polls);
+    }
+  }
+}
+
 TEST_P(Transfer, GroupsWithShuffledTagsInBothDirections) {
   const Plugin plugin(GetParam());
   carry(Duplex(peer_, plugin), Plan::random(GetParam(), 60, 256 * KiB));
