@@ -31,3 +31,8 @@ bench_weft_nccl_bench_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(NCCL_CFLAGS)
 bench_weft_nccl_bench_LDFLAGS = -L$(CUDA_LIBDIR) -Wl,--enable-new-dtags,-rpath,$(NCCL_LIBDIR)
 bench_weft_nccl_bench_LDADD = -lcudart_static -ldl -lrt
 endif
+
+EXTRA_DIST += bench/instructions
+check_PROGRAMS += bench/self-loop
+bench_self_loop_SOURCES = bench/self_loop.cc src/tools/loaded_plugin.cc src/tools/output.cc
+bench_self_loop_LDADD = $(weft_LDADD)

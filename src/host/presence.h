@@ -6,6 +6,7 @@
 //
 //   rail <device> <rail> <provider> <bytes sent> <bytes received> <retries> <errors> <failovers>
 //   await <device> <peer host> <peer pid> <phase> <milliseconds of silence>
+//   stuck <device>      in place of its lines, when a call has held it for too long
 #pragma once
 
 #include <cstdint>

@@ -41,8 +41,8 @@ void announce_devices(const Inventory& inventory, const Settings& settings) {
     const Nic& nic = device.rails.front();
     if (nic.gpu.direct || !reasons.insert(device.no_gpudirect.text()).second) continue;
     // Where there is an RDMA NIC and a GPU that could use it, the user expects GPUDirect.
-    const bool expected = !nic.quirks->over_ip && !inventory.gpus.empty() && settings.gdr &&
-                          device.no_gpudirect.step != "gpu";
+    const bool expected =
+        nic.rdma && !inventory.gpus.empty() && settings.gdr && device.no_gpudirect.step != "gpu";
     log::write(expected ? abi::LogLevel::warn : abi::LogLevel::info,
                format("GPUDirect is off on {}: {}", device.name(), device.no_gpudirect.text()));
   }
@@ -77,7 +77,7 @@ std::vector<DevicePlan> start_up(const Settings& settings) {
   for (const std::string& problem : inventory.problems) log::warn("{}", problem);
   check_gpudirect(settings, inventory);
 
-  const std::string unused = inventory.first_nic().quirks->over_ip ? causes(cards, settings) : "";
+  const std::string unused = inventory.first_nic().rdma ? "" : causes(cards, settings);
   if (const std::string lack = shortfall(settings.require, inventory); !lack.empty()) {
     throw Error(Status::system_error, "WEFT_REQUIRE is not met: {}{}", lack, unused);
   }

@@ -51,8 +51,3 @@ weft_SOURCES = \
 	src/tools/traffic.cc \
 	src/tools/traffic.h
 weft_LDADD = libnettable.la libmachine.la
-
-EXTRA_DIST += bench/instructions
-check_PROGRAMS += bench/self-loop
-bench_self_loop_SOURCES = bench/self_loop.cc src/tools/loaded_plugin.cc src/tools/output.cc
-bench_self_loop_LDADD = $(weft_LDADD)

@@ -45,7 +45,8 @@ void print_plain(const Jobs& before, const Jobs& now) {
                        rate ? si_text((*rate)[1], "B/s") : "-", format("{}", counts[2]),
                        format("{}", counts[3]), format("{}", counts[4])});
     }
-    if (!job.answered) remarks += format("{} does not answer: is it stopped?\n", pid);
+    if (!job.answered)
+      remarks += format("{} does not answer: is it stopped, or stuck in a driver?\n", pid);
     for (const auto& [peer, silence] : job.silent_milliseconds) {
       remarks += format("{} awaits {} pid {} on {} ({}), silent for {}\n", pid, peer.host, peer.pid,
                         peer.device, peer.phase, si_text(silence / 1e3, "s"));

@@ -54,6 +54,8 @@ void read_report(std::string_view report, Job& job) {
     } else if (cells[0] == "await" && cells.size() >= 6) {
       uint64_t& silence = job.silent_milliseconds[{cells[1], cells[2], number(3), cells[4]}];
       silence = std::max(silence, number(5));
+    } else if (cells[0] == "stuck") {
+      job.answered = false;
     }
   }
 }

@@ -49,7 +49,7 @@ using RailCounts = std::array<uint64_t, counter_names.size()>;
 // All its text is printable ASCII. Copies of the library in one process are taken together.
 struct Job {
   std::string program;
-  bool answered = true;  // a stopped process does not
+  bool answered = true;  // a stopped process does not, nor one with a stuck device
   SteadyClock::time_point asked;
   std::map<RailKey, RailCounts> rails;
   std::map<AwaitKey, uint64_t> silent_milliseconds;
