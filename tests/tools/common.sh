@@ -51,7 +51,7 @@ together() {
 }
 
 # Ends the background jobs of the case that calls it, when the case ends.
-end_jobs_on_exit() { trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true' EXIT; }
+end_jobs_on_exit() { trap 'kill -KILL $(jobs -p) 2>/dev/null || true' EXIT; }
 
 # The same as `check`, for a case that makes interfaces or namespaces.
 check_isolated() {

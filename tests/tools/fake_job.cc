@@ -1,5 +1,7 @@
 // usage: fake-job UID <REPORT   poses as that user's process, and gives the report to every caller
 //        fake-job --call NAME   prints what the process that listens under that name reports
+//        fake-job --host NAME COMMAND...   runs it under a name that hostname(1) might refuse
+#include <sched.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -42,9 +44,18 @@ int serve(const std::string& uid) {
   return 1;
 }
 
+int run_on_host(const std::string& name, char** command) {
+  if (unshare(CLONE_NEWUTS) == 0 && sethostname(name.data(), name.size()) == 0) {
+    execvp(command[0], command);
+  }
+  std::perror("fake-job");
+  return 1;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  if (argc > 3) return run_on_host(argv[2], argv + 3);
   alarm(120);
   return argc == 2 ? serve(argv[1]) : argc == 3 ? call(argv[2]) : 2;
 }
