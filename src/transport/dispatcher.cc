@@ -12,6 +12,14 @@ namespace {
 constexpr size_t usual_chunk = 1 << 20;
 constexpr size_t most_load = 8 << 20;
 
+// A little unconfirmed data says only that the confirmation is waiting for company. Counting it
+// would spread a light load over workers that have gone to sleep, and take ten times as long.
+size_t backlog(const Link& link) {
+  constexpr size_t likely_delivered = 64 << 10;
+  if (!link.lane().has_worker()) return link.load;
+  return std::max(link.bytes_out(), link.load - std::min(link.load, likely_delivered));
+}
+
 size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 
 }  // namespace
@@ -63,7 +71,7 @@ Link* Dispatcher::least_loaded(const std::vector<Link*>& candidates, size_t size
   double best_cost = 0;
   for (Link* link : candidates) {
     if (!link->takes_chunks()) continue;
-    const double cost = static_cast<double>(link->load + size) * link->pace;
+    const double cost = static_cast<double>(backlog(*link) + size) * link->pace;
     // One bad sample must not keep a link idle for ever.
     if (link->load == 0 && measures()) link->pace *= 0.98;
     if (best == nullptr || cost < best_cost) {

@@ -194,13 +194,19 @@ void Link::submit(Chunk& chunk, std::byte* buffer, const Region* region) {
   }
   chunk.busy = true;
   ++chunks_out_;
+  bytes_out_ += chunk.size;
   receives_out_ += chunk.receives();
   lane_.submit(chunk, route_);
 }
 
 void Link::on_op_ended(const Op& op, Event::Type type) {
-  --(op.kind == Op::Kind::frame_out ? frames_out_ : chunks_out_);
-  receives_out_ -= op.receives();
+  if (op.kind == Op::Kind::frame_out) {
+    --frames_out_;
+  } else {
+    --chunks_out_;
+    bytes_out_ -= op.size;
+    receives_out_ -= op.receives();
+  }
   if (type != Event::Type::failed || !active()) return;
   ++path_.rail.counters.errors;
   fail(route_.failure);

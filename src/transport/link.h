@@ -83,6 +83,8 @@ class Link {
   // Whether a chunk that we sent is still unconfirmed, or still with the provider.
   bool sending() const { return !unconfirmed.empty() || chunks_out_ > receives_out_; }
   size_t unconfirmed_bytes() const;
+  // Of the chunks that its lane has not finished with.
+  size_t bytes_out() const { return bytes_out_; }
 
   // The dispatcher's accounts.
   List<Chunk, OnLink> unconfirmed;
@@ -123,7 +125,8 @@ class Link {
   unsigned frames_out_ = 0;
   unsigned chunks_out_ = 0;
   unsigned receives_out_ = 0;  // among those
-  uint64_t chunks_sent_ = 0;   // as announced
+  size_t bytes_out_ = 0;
+  uint64_t chunks_sent_ = 0;  // as announced
   uint64_t chunks_landed_ = 0;
   Time drained_by_{};
   bool exposed_ = false;
