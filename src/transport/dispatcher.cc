@@ -11,6 +11,7 @@ namespace {
 // takes more than `most_load` ahead, so that each gets as much as it can move.
 constexpr size_t usual_chunk = 1 << 20;
 constexpr size_t most_load = 8 << 20;
+constexpr size_t busy_load = 128 << 10;
 
 // A little unconfirmed data says only that the confirmation is waiting for company. Counting it
 // would spread a light load over workers that have gone to sleep, and take ten times as long.
@@ -22,6 +23,11 @@ size_t backlog(const Link& link) {
 
 size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 
+// The most pieces, up to `most`, with which a few messages load all `ways` alike.
+size_t even_share(size_t ways, size_t most) {
+  return divide_up(ways, divide_up(ways, std::max<size_t>(most, 1)));
+}
+
 }  // namespace
 
 size_t Dispatcher::chunk_size(size_t size) const {
@@ -30,8 +36,8 @@ size_t Dispatcher::chunk_size(size_t size) const {
   size_t chunk = size;
   if (ways > 1 && size > tuning.inline_max) {
     // Small pieces shorten one message, but cost more than they gain once the links are busy.
-    const size_t smallest = tuning.stripe_min * (load_ == 0 ? 1 : 2);
-    chunk = divide_up(size, std::clamp<size_t>(size / smallest, 1, ways));
+    const size_t smallest = tuning.stripe_min * (load_ < ways * busy_load ? 1 : 4);
+    chunk = divide_up(size, even_share(ways, size / smallest));
     chunk = std::max(std::min(chunk, usual_chunk), divide_up(size, wire::max_chunks));
   }
   chunk = divide_up(std::max<size_t>(chunk, 1), wire::chunk_alignment) * wire::chunk_alignment;
