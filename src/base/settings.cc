@@ -151,7 +151,8 @@ std::vector<Setting> setting_table() {
       {"WEFT_EAGER_MAX", field(&S::eager_max, size(0, 64 << 10)),
        "The largest message that is sent without waiting for its receive"},
       {"WEFT_INLINE_MAX", field(&S::inline_max, size(0, 1 << 30)),
-       "The largest message that NCCL's own thread writes, rather than a worker"},
+       "The largest message that NCCL's own thread writes, rather than a worker; half as large "
+       "when it is busy"},
       {"WEFT_STRIPE_MIN", field(&S::stripe_min, size(4 << 10, 1 << 30)),
        "The smallest piece of a message that is worth another link"},
       {"WEFT_SPIN", field(&S::spin, short_time(1s)),
