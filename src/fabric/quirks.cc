@@ -19,7 +19,8 @@ constexpr Quirks table[] = {
      .preference = 50,
      .latency = 3,
      .whole_words = true,
-     .drain_before_close = true},
+     .drain_before_close = true,
+     .unsafe_segments = true},
     {.provider = "tcp", .preference = 40, .latency = 0, .over_ip = true, .streams = true},
     {.provider = "net", .preference = 30, .latency = 0, .over_ip = true, .streams = true},
     // rxm crashes when a TCP connection breaks in the middle of an incoming write with data.
@@ -27,7 +28,8 @@ constexpr Quirks table[] = {
      .preference = 20,
      .latency = 0,
      .over_ip = true,
-     .prefers_tagged = true},
+     .prefers_tagged = true,
+     .unsafe_segments = true},
     // It also lists plain Ethernet ports, where tcp is the better choice.
     {.provider = "psm3",
      .preference = 10,
@@ -36,7 +38,7 @@ constexpr Quirks table[] = {
      .software_fabrics = "TCP- UDP- shm self"},
     {.provider = "shm", .software_fabrics = "shm"},
     {.provider = "sm2", .software_fabrics = "sm2"},
-    {.provider = "net;ofi_rxm", .over_ip = true},
+    {.provider = "net;ofi_rxm", .over_ip = true, .unsafe_segments = true},
     {.provider = "sockets", .over_ip = true},
     {.provider = "udp;ofi_rxd", .over_ip = true},
 };

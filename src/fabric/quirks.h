@@ -25,6 +25,8 @@ struct Quirks {
   bool write_data_unproven = false;
   // Closing an endpoint with messages unread makes it post receives to freed memory.
   bool drain_before_close = false;
+  // It crashes if a peer goes in the middle of a message that rxm has cut into segments.
+  bool unsafe_segments = false;
   // Words that mark the names of its fabrics that have no RDMA, though they are not `over_ip`.
   std::string_view software_fabrics;
   // The usual reason why a domain will not open.

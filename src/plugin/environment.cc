@@ -102,7 +102,7 @@ void prepare_libfabric(const std::vector<Card>& cards) {
 
 void prepare_nccl(const Inventory& inventory) {
   // rxm reads this for each endpoint, so it is not too late.
-  if (inventory.first_nic().provider.ends_with("ofi_rxm")) {
+  if (inventory.first_nic().quirks->unsafe_segments) {
     set("FI_OFI_RXM_SAR_LIMIT", "0",
         "rxm crashes if a peer goes in the middle of a segmented message");
   }
