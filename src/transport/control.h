@@ -35,11 +35,11 @@ class Control : public Hook<> {
   void hurry(Due due = Due::now) {
     if (due == Due::any_time) return;
     const bool waits = due == Due::when_idle && resources_.tuning.cpu_copies;
-    const uint64_t at = resources_.idle_polls + (waits ? idle_polls_to_wait : 0);
+    const uint64_t at = resources_.poll_clock + (waits ? patience : 0);
     due_at_ = linked() ? std::min(due_at_, at) : at;
     if (!linked()) resources_.unflushed.push_back(*this);
   }
-  bool due() const { return due_at_ <= resources_.idle_polls; }
+  bool due() const { return due_at_ <= resources_.poll_clock; }
 
   // Grants return the sender's credit, so not too many may wait.
   void add_credit(size_t weight) {
@@ -69,7 +69,7 @@ class Control : public Hook<> {
 
  private:
   // Some tens of microseconds.
-  static constexpr uint64_t idle_polls_to_wait = 48;
+  static constexpr uint64_t patience = 48 * idle_poll;
 
   void choose_link();
   bool send_frame(Link& link, uint16_t flags, wire::Bytes records);
@@ -82,7 +82,7 @@ class Control : public Hook<> {
   uint32_t link_epoch_ = 0;
   uint64_t told_ = 0;  // what our last frame acknowledged
   uint64_t spilled_ = 0;
-  uint64_t due_at_ = 0;  // in Resources::idle_polls
+  uint64_t due_at_ = 0;  // in Resources::poll_clock
   size_t held_credit_ = 0;
   Time linked_at_{};
   Time progress_at_{};

@@ -148,7 +148,9 @@ Status Device::receive(Receiver& receiver, std::span<const Buffer> buffers, Requ
 }
 
 Status Device::flush(Receiver& receiver, const Buffer& buffer, Request*& request) {
-  if (!resources_.settings.flush) return Status::success;
+  if (buffer.region == nullptr || !buffer.region->on_gpu() || !resources_.settings.flush) {
+    return Status::success;
+  }
   const Lock lock(mutex_);
   if (!receiver.check_buffer(buffer.data, buffer.size, buffer.region))
     return Status::invalid_argument;

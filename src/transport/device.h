@@ -26,8 +26,8 @@ class Device {
 
   Region& register_memory(Connection& connection, RegionRequest request);
 
-  // The data path. These leave `request` null when the caller should try again; for a flush, which
-  // takes a buffer in GPU memory, when there is nothing to do.
+  // The data path. These leave `request` null when the caller should try again; for a flush, when
+  // there is nothing to do.
   Status send(Sender& sender, const Buffer& buffer, Request*& request);
   Status receive(Receiver& receiver, std::span<const Buffer> buffers, Request*& request);
   Status flush(Receiver& receiver, const Buffer& buffer, Request*& request);

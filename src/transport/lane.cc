@@ -110,7 +110,7 @@ bool Lane::poll() {
   if (completed) {
     for (Route& route : blocked_) route.refusals = 0;
   }
-  return std::exchange(turn_used_, false) || completed;
+  return std::exchange(posted_, false) || completed;
 }
 
 void Lane::take_submissions() {
@@ -147,9 +147,7 @@ void Lane::post_waiting(List<Op, OnLane>& waiting) {
 // arrived does not wait behind a whole queue of sends, and is read while it is still in the cache.
 bool Lane::take_turn(const Op& op) {
   if (!tuning_.cpu_copies || !op.sends_chunk() || op.size <= tuning_.inline_max) return true;
-  if (std::exchange(op.route->last_turn, turn_) == turn_) return false;
-  turn_used_ = true;
-  return true;
+  return std::exchange(op.route->last_turn, turn_) != turn_;
 }
 
 // False if it has to wait for its turn, or for room in the provider.
@@ -162,6 +160,7 @@ bool Lane::try_post(Op& op) {
     return false;
   }
   route.refusals = 0;
+  posted_ = true;
   if (result != 0) {
     if (route.failure.empty()) route.failure = fi_strerror(static_cast<int>(-result));
     finish(op, Event::Type::failed);

@@ -81,7 +81,7 @@ class Lane {
   alignas(64) PoliteMutex mutex_;
   List<Route, OnLane> blocked_;  // routes with operations that are not yet posted
   uint64_t turn_ = 1;            // a new one begins with each read of the completion queue
-  bool turn_used_ = false;
+  bool posted_ = false;          // anything, since the last poll
   std::vector<Op*> taken_;
   std::vector<Event> events_;
   std::atomic<uint64_t> retries_ = 0;

@@ -68,7 +68,7 @@ Session& Progress::session_on(std::shared_ptr<Line> line, std::string peer) {
 }
 
 void Progress::poll() {
-  if (!handle_events()) ++resources_.idle_polls;
+  resources_.poll_clock += handle_events() ? 1 : idle_poll;
   if (resources_.needs_tending) tend();
 }
 

@@ -116,6 +116,7 @@ bool Receiver::take_early_message(Part& part) {
 
 bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
   if (!session_.terms().goes_eagerly(message.size())) return false;
+  if (eager.wants_grants != 0 && !grants_wanted_) session_.control().hurry();
   grants_wanted_ = eager.wants_grants != 0;
   session_.count_eager(&Counters::bytes_received, message.size());
   Part* part = parts_.find([&](const Part& open) {

@@ -14,6 +14,8 @@ namespace weft {
 class Control;
 class Device;
 
+inline constexpr uint64_t idle_poll = 4;
+
 struct Resources {
   Resources(Device& owner, const DevicePlan& device_plan, const Settings& device_settings);
 
@@ -36,7 +38,7 @@ struct Resources {
 
   AwakeClock clock;  // it ticks when the device is tended
   List<Control> unflushed;
-  uint64_t idle_polls = 0;  // that found nothing
+  uint64_t poll_clock = 0;  // a poll adds 1, or `idle_poll` if it finds nothing
   uint32_t news = 0;        // counts small messages and grants written, and receives filled
   size_t open_requests = 0;
   uint64_t next_tag = random_token();

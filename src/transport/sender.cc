@@ -144,8 +144,8 @@ void Sender::want_grants() {
 void Sender::start(Send& send) {
   matched_.push_back(send);
   const Terms& terms = session_.terms();
-  const bool for_worker =
-      terms.is_written(send.room) && session_.dispatcher().is_worth_a_worker(send.size);
+  const bool for_worker = send.region.get() != nullptr && terms.is_written(send.room) &&
+                          session_.dispatcher().is_worth_a_worker(send.size);
   if (terms.goes_eagerly(send.size) && !for_worker) return send_eagerly(send, send.number);
   want_grants();
   session_.carrier().begin(send);

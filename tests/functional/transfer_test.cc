@@ -64,6 +64,40 @@ TEST_P(Transfer, SmallMessagesInLargeReceivesKeepTheirOrder) {
   carry(Duplex(peer_, plugin), plan.repeated(220));
 }
 
+// Where small messages are copied they need no handle, whatever else would have carried them.
+TEST_P(Transfer, ASmallSendWithoutAHandleArrivesOrIsRefused) {
+  const Plugin plugin(GetParam());
+  const Comm comm = one_way(plugin);
+  constexpr size_t size = 12 * KiB;
+  constexpr size_t room = 64 * KiB;
+  constexpr size_t count = 8;
+  const Buffer buffer(comm, count * room);
+  const auto part = [&](size_t i) { return buffer.bytes().subspan(i * room, room); };
+  std::vector<void*> requests;
+  for (size_t i = 0; i < count && !sender(); ++i) {
+    requests.push_back(comm.receive(buffer.buffer(part(i))));
+  }
+  peer_.meet();
+  sleep_for(Seconds(0.1));  // for the grants to arrive
+  for (size_t i = 0; i < count && sender(); ++i) {
+    fill(part(i).first(size), i);
+    const NetBuffer registered = buffer.buffer(part(i).first(size));
+    NetBuffer bare = registered;
+    bare.region = nullptr;
+    void* request = nullptr;
+    if (plugin.table().isend(comm.get(), bare, request) != Status::success) {
+      EXPECT_EQ(log_.warnings("registered").size(), 1U);
+      log_.clear();
+      request = comm.send(registered);
+    }
+    requests.push_back(request);
+  }
+  for (size_t i = 0; i < count; ++i) {
+    ASSERT_EQ(comm.wait(requests[i]), size);
+    verify(part(i).first(size), i);
+  }
+}
+
 // Grants and confirmations may wait for company, but not for a message that waits for them.
 TEST_P(Transfer, ASendFinishesWhileLaterReceivesAreOpen) {
   const Plugin plugin(GetParam());
