@@ -23,7 +23,7 @@ constexpr Quirks table[] = {
      .unsafe_segments = true},
     {.provider = "tcp", .preference = 40, .latency = 0, .over_ip = true, .streams = true},
     {.provider = "net", .preference = 30, .latency = 0, .over_ip = true, .streams = true},
-    // rxm crashes when a TCP connection breaks in the middle of an incoming write with data.
+    // From 1.18, rxm crashes when a connection breaks in the middle of an incoming write with data.
     {.provider = "tcp;ofi_rxm",
      .preference = 20,
      .latency = 0,
