@@ -104,6 +104,7 @@ std::shared_ptr<DeviceMemory> DeviceMemory::reach(fi_hmem_iface interface, const
 }
 
 void LateWrites::write(const Region* region, std::byte* to, std::span<const std::byte> from) {
+  count_access(to, from.size());
   if (region == nullptr || !region->device) {
     std::copy(from.begin(), from.end(), to);
   } else if (!from.empty()) {
@@ -114,6 +115,7 @@ void LateWrites::write(const Region* region, std::byte* to, std::span<const std:
 }
 
 void LateWrites::read(const Region* region, std::span<std::byte> to, const std::byte* from) {
+  count_access(from, to.size());
   if (region == nullptr || !region->device) {
     std::copy_n(from, to.size(), to.begin());
   } else if (!to.empty()) {

@@ -67,5 +67,7 @@ long shim_count(const char* what) { return counter(count_named(what)); }
 
 void shim_set(const char* name, const char* value) { faults().set(name, value); }
 
+void shim_watch(const void* data, size_t size) { watch(data, size); }
+
 }  // extern "C"
 #pragma GCC visibility pop

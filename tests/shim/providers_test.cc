@@ -6,6 +6,7 @@
 
 #include "shim.h"
 #include "support/child.h"
+#include "support/usage.h"
 
 namespace weft::test {
 namespace {
@@ -100,6 +101,26 @@ TEST_F(Providers, TheTrafficClassReachesTheEndpoint) {
   require(table.finalize(context), "finalize");
 }
 
+// This and the next show that Carrier.LeavesBulkDataToTheNic would see a worker or a copy.
+TEST_F(Providers, TcpHasWorkers) {
+  const Environment machine{{"SHIM_PROFILE", "real"}, {"WEFT_LANES", "2"}};
+  const Plugin plugin;
+  const Duplex duplex(plugin);
+  await("two workers", [&] { return carry(duplex), threads_named("weft-worker") == 2; });
+}
+
+TEST_F(Providers, ASmallMessageIsCopied) {
+  const Environment machine{{"SHIM_PROFILE", "efa"}};
+  const Plugin plugin;
+  const Duplex duplex(plugin);
+  const Buffer source(duplex.out, KiB);
+  const Buffer target(duplex.in, KiB);
+  shim::watch(source.bytes().data(), KiB);
+  duplex.out.wait(duplex.out.send(source.whole()));
+  EXPECT_EQ(duplex.in.wait(duplex.in.receive(target.whole())), KiB);
+  EXPECT_EQ(shim::count("watched_bytes"), 0);
+}
+
 struct Choice {
   const char* profile;
   bool tagged;
@@ -108,13 +129,33 @@ struct Choice {
 class Carrier : public testing::TestWithParam<Choice> {};
 
 TEST_P(Carrier, SuitsTheProvider) {
-  const Environment machine{{"SHIM_PROFILE", GetParam().profile}, {"WEFT_LANES", "2"}};
+  const Environment machine{{"SHIM_PROFILE", GetParam().profile}};
   const Plugin plugin;
   const long trial_writes = shim::count("write");
   carry(Duplex(plugin));
   EXPECT_EQ(shim::count("tsend") > 0, GetParam().tagged);
   EXPECT_EQ(shim::count("write") > trial_writes, !GetParam().tagged);
-  // A worker would have a domain of its own.
+}
+
+TEST_P(Carrier, LeavesBulkDataToTheNic) {
+  const Environment machine{{"SHIM_PROFILE", GetParam().profile}, {"WEFT_LANES", "2"}};
+  const Plugin plugin;
+  const Duplex duplex(plugin);
+  const Buffer source(duplex.out, 4 * MiB);
+  const Buffer target(duplex.in, 4 * MiB);
+  uint64_t message = 0;
+  for (const size_t size : {16 * KiB, 3 * MiB + 1}) {
+    for (const Buffer* watched : {&source, &target}) {
+      fill(source.bytes().first(size), ++message);
+      shim::watch(watched->bytes().data(), watched->bytes().size());
+      void* receive = duplex.in.receive(target.whole());
+      duplex.out.wait(duplex.out.send(source.first(size)));
+      ASSERT_EQ(duplex.in.wait(receive), size);
+      verify(target.bytes().first(size), message);
+      EXPECT_EQ(shim::count("watched_bytes"), size);
+    }
+  }
+  EXPECT_EQ(threads_named("weft-worker"), 0);
   EXPECT_EQ(shim::count("domains"), 1);
 }
 

@@ -16,10 +16,13 @@ constexpr auto count_names = std::to_array<std::string_view>({
     "enable", "getname", "mr_reg", "mr_bind", "mr_enable", "send", "recv", "tsend", "trecv",
     "write", "read", "cq_read", "any",
     "fabrics", "domains", "cqs", "avs", "endpoints", "regions", "addresses", "operations",
-    "faults", "device_bytes", "device_reads", "dmabufs", "traffic_class",
+    "faults", "device_bytes", "device_reads", "dmabufs", "watched_bytes", "traffic_class",
     // clang-format on
 });
 static_assert(count_names.size() == static_cast<size_t>(Count::traffic_class) + 1);
+
+Relaxed<uintptr_t> watched_start;
+Relaxed<size_t> watched_size;
 
 double number_or(const char* name, double otherwise, double least, double most) {
   return variable(name).empty() ? otherwise : number(name, variable(name), least, most);
@@ -73,6 +76,17 @@ Count count_named(std::string_view name) {
 }
 
 std::string_view name_of(Count which) { return count_names[static_cast<size_t>(which)]; }
+
+void watch(const void* data, size_t size) {
+  watched_start.set(reinterpret_cast<uintptr_t>(data));
+  watched_size.set(size);
+  counter(Count::watched_bytes).set(0);
+}
+
+void count_access(const void* data, size_t size) {
+  if (reinterpret_cast<uintptr_t>(data) - watched_start < watched_size)
+    counter(Count::watched_bytes).add(size);
+}
 
 const Machine& machine() {
   // Never destroyed, as the plugin's threads may outlive main.

@@ -38,7 +38,7 @@ enum class Count {
   getinfo, fabric, domain, cq_open, av_open, av_insert, endpoint, ep_bind, enable, getname,
   mr_reg, mr_bind, mr_enable, send, recv, tsend, trecv, write, read, cq_read, any,
   fabrics, domains, cqs, avs, endpoints, regions, addresses, operations,
-  faults, device_bytes, device_reads, dmabufs, traffic_class,
+  faults, device_bytes, device_reads, dmabufs, watched_bytes, traffic_class,
   // clang-format on
 };
 using Call = Count;
@@ -46,6 +46,10 @@ using Call = Count;
 Relaxed<long>& counter(Count which);
 Count count_named(std::string_view name);
 std::string_view name_of(Count which);
+
+// `watched_bytes` counts what an emulated NIC reads or writes in this range.
+void watch(const void* data, size_t size);
+void count_access(const void* data, size_t size);
 
 // Counts its owner among the living.
 template <Count which>

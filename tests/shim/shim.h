@@ -22,4 +22,9 @@ inline void set(const char* variable, const char* value) {
   entry_point<void(const char*, const char*)>("shim_set")(variable, value);
 }
 
+// Restarts `watched_bytes` for this memory.
+inline void watch(const void* data, size_t size) {
+  entry_point<void(const void*, size_t)>("shim_watch")(data, size);
+}
+
 }  // namespace shim

@@ -5,26 +5,38 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <fstream>
+#include <vector>
 
 namespace weft::test {
 namespace {
 
-long entries_of(const char* path) {
+std::vector<std::string> entries_of(const char* path) {
   DIR* directory = opendir(path);
   if (directory == nullptr) throw Failure(std::string("cannot read ") + path);
-  long count = 0;
-  while (const dirent* entry = readdir(directory)) count += entry->d_name[0] != '.';
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(directory)) {
+    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+  }
   closedir(directory);
-  return count;
+  return names;
 }
 
 }  // namespace
 
-long open_descriptors() { return entries_of("/proc/self/fd") - 1; }
+long open_descriptors() { return std::ssize(entries_of("/proc/self/fd")) - 1; }
 
-long running_threads() { return entries_of("/proc/self/task"); }
+long running_threads() { return std::ssize(entries_of("/proc/self/task")); }
+
+long threads_named(const std::string& name) {
+  return std::ranges::count_if(entries_of("/proc/self/task"), [&](const std::string& thread) {
+    std::string its_name;
+    std::getline(std::ifstream("/proc/self/task/" + thread + "/comm"), its_name);
+    return its_name == name;
+  });
+}
 
 long heap_bytes() {
   if (void* sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes")) {

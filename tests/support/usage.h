@@ -10,6 +10,7 @@ namespace weft::test {
 
 long open_descriptors();
 long running_threads();
+long threads_named(const std::string& name);
 // The heap in use, as the allocator counts it.
 long heap_bytes();
 long resident_bytes();
