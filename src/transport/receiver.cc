@@ -56,6 +56,8 @@ void Receiver::open(Receive& receive, unsigned slot, const Buffer& buffer) {
   part.data = buffer.data;
   part.room = std::min(buffer.size, session_.terms().largest_message);
   part.region.set(buffer.region);
+  part.deferred = session_.terms().tagged &&
+                  resources_.posted_ahead + wire::max_chunks >= resources_.tuning.most_posted_ahead;
   if (!failed()) {
     await(Wait::receive);
     grant(part);
@@ -63,13 +65,14 @@ void Receiver::open(Receive& receive, unsigned slot, const Buffer& buffer) {
   if (take_early_message(part) || failed() || session_.terms().goes_eagerly(part.room)) return;
   part.exposed = true;
   ++session_.exposed_parts;
-  session_.carrier().expect(part);
+  if (!part.deferred) session_.carrier().expect(part);
 }
 
 // Small messages need no grant, so while only they come, grants wait for company.
 void Receiver::grant(const Part& part) {
   const Terms& terms = session_.terms();
   wire::Grant grant{their_id_, part.tag, part.room, resources_.parts.index_of(part), 0};
+  if (part.deferred) grant.address = wire::Grant::deferred;
   wire::Keys keys;
   wire::Bytes tail;
   if (terms.is_written(part.room)) {
@@ -146,6 +149,10 @@ bool Receiver::on_notice(const wire::Notice& /*notice*/, wire::Bytes bytes) {
 bool Receiver::on_size(const wire::Size& size) {
   Part* part = parts_.find([&](const Part& open) { return open.number == size.number; });
   if (part == nullptr || part->sized || size.size > part->room) return false;
+  if (part->deferred) {
+    session_.carrier().expect(*part);
+    return true;
+  }
   part->size = size.size;
   part->sized = true;
   finish_if_whole(*part);
@@ -231,6 +238,7 @@ void Receiver::finish(Part& part) {
 
 void Receiver::free(Part& part) {
   if (part.exposed) --session_.exposed_parts;
+  if (session_.terms().tagged && !part.deferred) resources_.posted_ahead -= part.chunk_count;
   resources_.parts.free(part);
 }
 

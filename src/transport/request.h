@@ -92,7 +92,8 @@ struct Part : Hook<> {
   std::byte* data = nullptr;
   uint32_t room = 0;
   RegionUse region;
-  bool exposed = false;  // to chunks
+  bool exposed = false;   // to chunks
+  bool deferred = false;  // Tagged carrier: it is posted only once its message is known to exist
 
   List<Chunk, InMessage> chunks;  // Tagged carrier
   std::bitset<wire::max_chunks> landed;

@@ -42,6 +42,7 @@ struct Resources {
   uint32_t news = 0;        // counts small messages and grants written, and receives filled
   size_t open_requests = 0;
   uint64_t next_tag = random_token();
+  size_t posted_ahead = 0;     // the chunks of open tagged parts that were not deferred
   bool needs_tending = false;  // something should not wait for the keeper
 };
 

@@ -15,6 +15,7 @@ class TaggedCarrier final : public Carrier {
     const size_t step = session_.dispatcher().chunk_size(part.room);
     part.chunk_count = std::max<size_t>((part.room + step - 1) / step, 1);
     part.sized = true;  // as the sum of what lands
+    if (!part.deferred) session_.resources().posted_ahead += part.chunk_count;
     for (size_t index = 0; index < part.chunk_count; ++index) {
       Chunk& chunk = session_.resources().chunks.make();
       part.chunks.push_back(chunk);
@@ -36,6 +37,7 @@ class TaggedCarrier final : public Carrier {
   }
 
   void begin(Send& send) override {
+    if (send.address == wire::Grant::deferred) sender_of(send).announce_size(send);
     for (Chunk& chunk : send.chunks) sender_of(send).answer(chunk);
   }
 

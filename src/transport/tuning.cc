@@ -42,6 +42,16 @@ unsigned workers_for(const Nic& nic, size_t rails, unsigned cpus, const Settings
   return std::min<uint64_t>(spare, (speed + megabits_per_worker - 1) / megabits_per_worker);
 }
 
+// Receives whose messages may be long in coming must not fill a shared endpoint's queue: the one
+// that is then kept out could be the one that they all wait for. Frames take up to half of it.
+size_t most_posted_ahead(const DevicePlan& plan) {
+  size_t most = SIZE_MAX;
+  for (const Nic& nic : plan.rails) {
+    if (!nic.quirks->streams) most = std::min(most, nic.info->rx_attr->size / 2);
+  }
+  return most;
+}
+
 void offer_carriers(Offer& offer, const DevicePlan& plan, const Settings& settings) {
   offer.carriers = Offer::write | Offer::tagged | Offer::wide_stamps;
   offer.preferred = Offer::write;
@@ -93,6 +103,7 @@ Tuning tune(const DevicePlan& plan, const Settings& settings) {
   tuning.cpus = tuning.cpu_copies ? cpu_share() : 1;
   tuning.inline_max = settings.inline_max;
   tuning.stripe_min = settings.stripe_min;
+  tuning.most_posted_ahead = most_posted_ahead(plan);
   tuning.cq_size = settings.cq_size;
 
   Offer& offer = tuning.offer;

@@ -15,6 +15,7 @@ struct Tuning {
   unsigned cpus = 1;  // this rank's share of the host
   size_t inline_max = 0;
   size_t stripe_min = 0;
+  size_t most_posted_ahead = 0;
   size_t cq_size = 0;
   Time spin{};
 };

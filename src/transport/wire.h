@@ -157,6 +157,8 @@ using Keys = std::array<uint64_t, max_rails>;
 // sender may have to write.
 struct Grant {
   static constexpr Type type = Type::grant;
+  // Tagged carrier: as the address, it says that nothing is posted until a Size has come.
+  static constexpr uint64_t deferred = 1;
   uint32_t connection;
   int32_t tag;
   uint32_t room;
@@ -186,7 +188,7 @@ struct Ask {
   uint32_t connection;
 };
 
-// Write carrier: the length of a message, where its stamps cannot say it.
+// The length of a message, where its stamps cannot say it or its grant was deferred.
 struct Size {
   static constexpr Type type = Type::size;
   uint32_t connection;

@@ -5,6 +5,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <deque>
+
 #include "fault/fault.h"
 #include "shim/shim.h"
 #include "support/usage.h"
@@ -102,6 +104,28 @@ TEST(RunningOut, OfThreads) {
   EXPECT_FALSE(log.warnings("ulimit -u").empty());
   pthread_setattr_default_np(&usual);
   work();
+}
+
+// The idle receives are more than rxm or cxi's profile holds, and wait for the one that comes after
+// them.
+TEST(RunningOut, OfRoomForReceivesHoldsUpNoOtherConnection) {
+  Group group;
+  for (int tag = 0; tag < 8; ++tag) group.push_back({20 * KiB, 20 * KiB, tag});
+  const Plan plan = Plan{{group}}.repeated(abi::max_requests);
+  const Plugin plugin;
+  std::deque<Duplex> idle;
+  std::deque<Flow> flows;
+  for (size_t parts = 0; parts < 2048; parts += group.size() * plan.length) {
+    Flow& flow = flows.emplace_back(idle.emplace_back(plugin).in, plan, 6 * MiB);
+    await("the receives", [&] { return flow.post(), flow.open_requests() == plan.length; });
+  }
+  carry(Duplex(plugin), Plan::of({bulk}));
+
+  for (const Duplex& duplex : idle) flows.emplace_back(duplex.out, plan, MiB);
+  std::vector<Flow*> all;
+  all.reserve(flows.size());
+  for (Flow& flow : flows) all.push_back(&flow);
+  finish(all);
 }
 
 struct Holdings {

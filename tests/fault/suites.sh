@@ -16,9 +16,11 @@ all='-Schedules.*:ShapedRails.*:SharedEndpoint.*'
 fault_suite net/write net "$all" WEFT_CARRIER=write
 fault_suite tcp2/tagged tcp2 "$all" WEFT_CARRIER=tagged WEFT_LANES=2
 fault_suite rxm/tagged rxm "$all:OneRail.*rail1*"
-fault_suite rxm2/tagged rxm2 "$all:OneRail.*rail0*"
+# With so short a queue, most receives wait for word of their message.
+fault_suite rxm2/tagged rxm2 "$all:OneRail.*rail0*" FI_OFI_RXM_RX_SIZE=264
 for name in efa-direct cxi; do
-  fault_suite "$name" "$name" 'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*'
+  fault_suite "$name" "$name" \
+    'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'
 done
 fault_suite cycles tcp2 'StayingFlat.*' TEST_CYCLES="${TEST_CYCLES:-10000}"
 
