@@ -141,7 +141,7 @@ void Link::drain(Time now) {
     announce();
   }
   if (phase_ != Phase::draining) return;
-  if (!station_->shared() || (now >= drained_by_ && !quiet())) path_.rail.retire(*station_, now);
+  if (!station_->shared() || (overdue(now) && !quiet())) path_.rail.retire(*station_, now);
   if (!station_->shared() && station_->is_open()) return;
 
   // Cancelled any sooner, a receive could leave its message stranded in the provider.

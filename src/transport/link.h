@@ -62,6 +62,7 @@ class Link {
   void fail(std::string why);
   void drain(Time now);
   bool quiet() const;
+  bool overdue(Time now) const { return phase_ == Phase::draining && now >= drained_by_; }
   // Why the last round ended, once, if both ends agree that it was not by choice.
   std::optional<std::string> take_fault();
   const std::string& last_failure() const { return failure_; }

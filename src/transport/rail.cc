@@ -7,7 +7,8 @@
 namespace weft {
 namespace {
 
-bool only_links(const Station& station, bool (*test)(const Link&)) {
+template <class Test>
+bool only_links(const Station& station, Test test) {
   return std::ranges::all_of(
       station.routes, [&](const Route* route) { return !route->link || test(*route->link); });
 }
@@ -51,11 +52,10 @@ void Rail::retire(Station& station, Time now) {
 }
 
 std::vector<Station*> Rail::due_stations(Time now) const {
+  const auto over = [&](const Link& link) { return link.quiet() || link.overdue(now); };
   std::vector<Station*> due;
   std::ranges::copy_if(retired_, std::back_inserter(due), [&](const Station* station) {
-    return station->is_open() &&
-           (now >= station->closes_at ||
-            only_links(*station, [](const Link& link) { return link.quiet(); }));
+    return station->is_open() && (now >= station->closes_at || only_links(*station, over));
   });
   return due;
 }
