@@ -7,6 +7,7 @@ EXTRA_DIST += \
 	tests/support/cases.awk \
 	tests/support/each-case \
 	tests/support/isolate \
+	tests/support/job_scripts.sh \
 	tests/support/leaks.supp \
 	tests/support/rigs.sh \
 	tests/support/with-rails \

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # shellcheck source=tests/support/rigs.sh
 source "$TEST_SOURCE/tests/support/rigs.sh"
+# shellcheck source=tests/support/job_scripts.sh
+source "$TEST_SOURCE/tests/support/job_scripts.sh"
 
 mpi_run=$TEST_SOURCE/tests/functional/mpi-run
 
@@ -8,18 +10,12 @@ rig_suite shim/self efa tests/shim/self-tests "LD_PRELOAD=${shim#*=}" tests/shim
 rig_suite providers/choice efa tests/shim/provider-tests \
   "$TEST_SOURCE/tests/support/each-case" 2 tests/shim/provider-tests
 
-# What job scripts on such machines set today.
 job_suite() {
   rig_suite "providers/job/$1" "$2" tests/functional/mpi-tests SHIM_NICS=4 "${@:3}" \
     "$mpi_run" 2 'Connection.*/v12:Transfer.*/v12:LargeMessage.*-*Describes*'
 }
-job_suite efa efa-direct,efa FI_PROVIDER=efa FI_EFA_USE_DEVICE_RDMA=1 FI_EFA_FORK_SAFE=1 \
-  RDMAV_FORK_SAFE=1 FI_EFA_ENABLE_SHM_TRANSFER=0 FI_EFA_TX_MIN_CREDITS=64 FI_EFA_USE_HUGE_PAGE=0 \
-  NCCL_PROTO=simple NCCL_NET_PLUGIN=ofi OFI_NCCL_PROTOCOL=SENDRECV
-job_suite slingshot cxi 'NCCL_NET=AWS Libfabric' NCCL_NET_GDR_LEVEL=PHB NCCL_CROSS_NIC=1 \
-  FI_CXI_DISABLE_HOST_REGISTER=1 FI_MR_CACHE_MONITOR=userfaultfd FI_CXI_DEFAULT_CQ_SIZE=131072 \
-  FI_CXI_DEFAULT_TX_SIZE=2048 FI_CXI_RX_MATCH_MODE=hybrid FI_CXI_RDZV_PROTO=alt_read \
-  FI_CXI_RDZV_THRESHOLD=0 FI_CXI_RDZV_GET_MIN=0 FI_CXI_RDZV_EAGER_SIZE=0
+job_suite efa efa-direct,efa "${efa_settings[@]}" OFI_NCCL_PROTOCOL=SENDRECV
+job_suite slingshot cxi "${slingshot_settings[@]}" 'NCCL_NET=AWS Libfabric'
 
 # roce_suite DECLARER NAME FILTER [VARIABLE=VALUE]...
 roce_suite() {
