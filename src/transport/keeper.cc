@@ -1,11 +1,8 @@
 #include "transport/keeper.h"
 
 #include <poll.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include "base/log.h"
-#include "host/presence.h"
 #include "host/thread.h"
 #include "transport/device.h"
 
@@ -16,31 +13,15 @@ namespace {
 constexpr Time light_sleep = 5ms;
 constexpr Time longest_sleep = 1s;
 
-// Weft works without it, so a sandbox that forbids it is no error.
-PrivateDescriptor announce_presence() {
-  PrivateDescriptor listener(
-      [] { return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
-  sockaddr_un address{AF_UNIX, {}};
-  const size_t length = presence_name().copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  const socklen_t size = offsetof(sockaddr_un, sun_path) + 1 + length;
-  if (bind(listener.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
-      listen(listener.get(), 16) != 0) {
-    log::info("`weft stats` will not see this process: {}", errno_text(errno));
-    return {};
-  }
-  return listener;
-}
-
-bool is_our_user(int visitor) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(visitor, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+std::string report_on_all(const std::vector<Device*>& devices) {
+  std::string report;
+  for (Device* device : devices) report += device->report();
+  return report;
 }
 
 }  // namespace
 
-Keeper::Keeper()
-    : presence_(announce_presence()), thread_(start_thread("weft-keeper", [this] { run(); })) {}
+Keeper::Keeper() : thread_(start_thread("weft-keeper", [this] { run(); })) {}
 
 void Keeper::add(Device& device) {
   const std::lock_guard lock(mutex_);
@@ -55,8 +36,8 @@ void Keeper::stop() {
 }
 
 void Keeper::run() {
-  enum { bell, presence, first_device };
-  std::vector<pollfd> sources{{bell_.descriptor(), POLLIN, 0}, {presence_.get(), POLLIN, 0}};
+  enum { bell, reception, first_device };
+  std::vector<pollfd> sources{{bell_.descriptor(), POLLIN, 0}, {reception_.descriptor(), POLLIN, 0}};
   std::vector<Device*> devices;
   std::string last_error;
   Time pace{};
@@ -79,24 +60,14 @@ void Keeper::run() {
         const bool news = devices[i]->switchboard().service(sources[first_device + i].revents != 0);
         pace = std::min(pace, devices[i]->keep(news));
       }
-      if (sources[presence].revents != 0) answer_visitors(devices);
+      if (sources[reception].revents != 0) reception_.admit([&] { return report_on_all(devices); });
+      if (reception_.serve()) pace = std::min(pace, light_sleep);
     } catch (const std::exception& error) {
       if (last_error != error.what()) log::warn("{}", last_error = error.what());
       pace = {};
       std::this_thread::sleep_for(light_sleep);
     }
   }
-}
-
-// A report goes in one write, so that a visitor who does not read cannot hold us up.
-void Keeper::answer_visitors(const std::vector<Device*>& devices) {
-  const PrivateDescriptor visitor(
-      [&] { return accept4(presence_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
-  if (!visitor && errno != EAGAIN) throw_errno("answer `weft stats`");
-  if (!visitor || !is_our_user(visitor.get())) return;
-  std::string report;
-  for (Device* device : devices) report += device->report();
-  send(visitor.get(), report.data(), report.size(), MSG_NOSIGNAL);
 }
 
 }  // namespace weft

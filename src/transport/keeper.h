@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "transport/bell.h"
-#include "transport/socket.h"
+#include "transport/reception.h"
 
 namespace weft {
 
@@ -25,10 +25,9 @@ class Keeper {
 
  private:
   void run();
-  void answer_visitors(const std::vector<Device*>& devices);
 
   Bell bell_;
-  PrivateDescriptor presence_;
+  Reception reception_;
   std::mutex mutex_;
   std::vector<Device*> devices_;
   std::atomic<bool> stopping_ = false;

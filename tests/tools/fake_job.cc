@@ -1,6 +1,8 @@
 // usage: fake-job UID <REPORT   poses as that user's process, and gives the report to every caller
+//        fake-job --self <REPORT   gives the report as the plugin would
 //        fake-job --call NAME   prints what the process that listens under that name reports
 //        fake-job --host NAME COMMAND...   runs it under a name that hostname(1) might refuse
+#include <poll.h>
 #include <sched.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -8,11 +10,15 @@
 
 #include <cstddef>
 #include <cstdio>
+#include <iostream>
+#include <iterator>
 #include <string>
+
+#include "transport/reception.h"
 
 namespace {
 
-char report[1 << 16];
+std::string read_input() { return {std::istreambuf_iterator<char>(std::cin), {}}; }
 
 // `attach` is bind or connect.
 int abstract_socket(const std::string& name, int (*attach)(int, const sockaddr*, socklen_t)) {
@@ -28,18 +34,29 @@ int abstract_socket(const std::string& name, int (*attach)(int, const sockaddr*,
 }
 
 int call(const std::string& name) {
+  char report[1 << 16];
   const ssize_t size = recv(abstract_socket(name, connect), report, sizeof report, MSG_WAITALL);
   std::fwrite(report, 1, size > 0 ? size : 0, stdout);
   return 0;
 }
 
 int serve(const std::string& uid) {
-  const size_t size = std::fread(report, 1, sizeof report, stdin);
+  const std::string report = read_input();
   const int listener =
       abstract_socket("weft/" + uid + "/0/" + std::to_string(getpid()) + "/0", bind);
   listen(listener, 8);
   for (int caller; (caller = accept(listener, nullptr, nullptr)) >= 0; close(caller)) {
-    send(caller, report, size, MSG_NOSIGNAL);
+    send(caller, report.data(), report.size(), MSG_NOSIGNAL);
+  }
+  return 1;
+}
+
+int serve_as_plugin() {
+  const std::string report = read_input();
+  weft::Reception reception;
+  pollfd source{reception.descriptor(), POLLIN, 0};
+  while (poll(&source, 1, reception.serve() ? 5 : -1) >= 0) {
+    if (source.revents != 0) reception.admit([&] { return report; });
   }
   return 1;
 }
@@ -57,5 +74,6 @@ int run_on_host(const std::string& name, char** command) {
 int main(int argc, char** argv) {
   if (argc > 3) return run_on_host(argv[2], argv + 3);
   alarm(120);
+  if (argc == 2 && argv[1] == std::string("--self")) return serve_as_plugin();
   return argc == 2 ? serve(argv[1]) : argc == 3 ? call(argv[2]) : 2;
 }
