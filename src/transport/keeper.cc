@@ -37,7 +37,8 @@ void Keeper::stop() {
 
 void Keeper::run() {
   enum { bell, reception, first_device };
-  std::vector<pollfd> sources{{bell_.descriptor(), POLLIN, 0}, {reception_.descriptor(), POLLIN, 0}};
+  std::vector<pollfd> sources{{bell_.descriptor(), POLLIN, 0},
+                              {reception_.descriptor(), POLLIN, 0}};
   std::vector<Device*> devices;
   std::string last_error;
   Time pace{};

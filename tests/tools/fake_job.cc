@@ -52,7 +52,7 @@ int serve(const std::string& uid) {
 }
 
 int serve_as_plugin() {
-  const std::string report = read_input();
+  std::string report = read_input();
   weft::Reception reception;
   pollfd source{reception.descriptor(), POLLIN, 0};
   while (poll(&source, 1, reception.serve() ? 5 : -1) >= 0) {
