@@ -18,10 +18,10 @@ namespace weft {
 namespace {
 
 // The hints accept every rule that a provider may set; the transport keeps them all.
-OwnedInfo ask(uint64_t capabilities) {
+OwnedInfo ask(uint64_t capabilities, uint64_t mode) {
   const OwnedInfo hints = copy_info(nullptr);
   hints->caps = FI_MSG | FI_RMA | capabilities;
-  hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA | FI_ASYNC_IOV;
+  hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV | mode;
   hints->ep_attr->type = FI_EP_RDM;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
   hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
@@ -32,6 +32,21 @@ OwnedInfo ask(uint64_t capabilities) {
   const int result = fi_getinfo(compat::api_version(), nullptr, nullptr, 0, hints.get(), &offers);
   if (result != -FI_ENODATA) check(result, "fi_getinfo", "this host");
   return OwnedInfo(result == 0 ? offers : nullptr);
+}
+
+// Best first. Given FI_RX_CQ_DATA, efa-direct has each write use up a receive even on a NIC that
+// has no need to, so an offer that took the bit comes after whatever is offered without it.
+std::vector<OwnedInfo> offers_for(uint64_t capabilities) {
+  const OwnedInfo with_bit = ask(capabilities, FI_RX_CQ_DATA);
+  std::vector<OwnedInfo> offers;
+  const auto take = [&](const fi_info* offer) {
+    for (; offer != nullptr; offer = offer->next) offers.push_back(copy_info(offer));
+  };
+  const fi_info* taker = with_bit.get();
+  while (taker != nullptr && (taker->mode & FI_RX_CQ_DATA) == 0) taker = taker->next;
+  if (taker != nullptr) take(ask(capabilities, 0).get());
+  take(with_bit.get());
+  return offers;
 }
 
 std::string provider_of(const fi_info& offer) {
@@ -82,7 +97,13 @@ std::optional<Nic> describe(const fi_info& offer, const std::vector<Interface>& 
              offer.nic->device_attr->name != nullptr) {
     nic.name = offer.nic->device_attr->name;
   }
-  nic.info = copy_info(&offer);
+  OwnedInfo info = copy_info(&offer);
+  // With this variable off, writes use up receives though the offer does not say so.
+  if (nic.provider == "efa-direct" &&
+      parse_switch(variable("FI_EFA_USE_UNSOLICITED_WRITE_RECV")) == false) {
+    info->mode |= FI_RX_CQ_DATA;
+  }
+  nic.info = std::move(info);
   nic.rdma = has_rdma(offer, *nic.quirks);
   nic.place = place_of(offer, nic.name);
   // Ports of one card differ in `port`, so they may share this.
@@ -96,8 +117,7 @@ std::vector<Nic> gather(const Settings& settings, bool gpu_memory) {
   std::vector<Nic> nics;
   for (const uint64_t capabilities : {FI_HMEM | FI_TAGGED, FI_HMEM, FI_TAGGED, 0ULL}) {
     if ((capabilities & FI_HMEM) != 0 && !gpu_memory) continue;
-    const OwnedInfo offers = ask(capabilities);
-    for (const fi_info* offer = offers.get(); offer != nullptr; offer = offer->next) {
+    for (const OwnedInfo& offer : offers_for(capabilities)) {
       std::optional<Nic> nic = describe(*offer, interfaces);
       if (!nic || !nic_passes(settings.nics, nic->name, nic->place.port + 1)) continue;
       if (nic->interface && is_one_of(nic->name, settings.exclude_interfaces)) continue;
