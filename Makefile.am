@@ -33,6 +33,7 @@ include topology/local.mk
 include bench/local.mk
 include tests/local.mk
 include tests/shim/local.mk
+include tests/softefa/local.mk
 include tests/gpu/local.mk
 include tests/nccl/local.mk
 include tests/onesided/local.mk

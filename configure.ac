@@ -25,6 +25,7 @@ WEFT_REQUIRE_HEADER([CLI/Version.hpp], [libcli11-dev])
 WEFT_REQUIRE_HEADER([nlohmann/json_fwd.hpp], [nlohmann-json3-dev])
 WEFT_FIND_MODULE([GTEST], [gtest], [libgtest-dev])
 WEFT_FIND_MODULE([MPI], [ompi-c], [libopenmpi-dev])
+WEFT_FIND_MODULE([VERBS], [libibverbs], [libibverbs-dev])
 WEFT_FIND_CUDA
 WEFT_FIND_NCCL
 
@@ -53,6 +54,7 @@ AC_MSG_NOTICE([
   For tests and benchmarks only
     GoogleTest    $weft_summary_GTEST
     Open MPI      $weft_summary_MPI
+    libibverbs    $weft_summary_VERBS
     CUDA Toolkit  $weft_summary_CUDA
     NCCL          $weft_summary_NCCL
 ])

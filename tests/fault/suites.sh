@@ -22,6 +22,11 @@ for name in efa-direct cxi; do
   fault_suite "$name" "$name" \
     'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'
 done
+on_efa='DeadPeer.*:SilentPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*'
+on_efa+=':RunningOut.*-*Firewalled*:*NoRailLeft:*OfDescriptors:*OverUnloads'
+for name in p4d p5 p5en; do
+  fault_suite "$name" "$name" "$on_efa"
+done
 fault_suite cycles tcp2 'StayingFlat.*' TEST_CYCLES="${TEST_CYCLES:-10000}"
 
 for name in net/write tcp2/tagged efa-direct/write cxi/tagged; do

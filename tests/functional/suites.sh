@@ -39,6 +39,10 @@ done
 for name in {efa,efa-emulated,cxi-writedata,opx,psm3}/{write,tagged} efa-direct{,-rx}/write cxi/tagged; do
   mpi_suite "$name" "${name%/*}" 2 "$short:Rails.*" WEFT_CARRIER="${name#*/}" SHIM_NICS=4
 done
+# Only a p5 or p5en on libfabric 2.x has efa-direct, which the Write carrier then takes.
+for name in {p4d,p5,p5en}/{write,tagged} p4d-system/tagged p5-system/write; do
+  mpi_suite "$name" "${name%/*}" 2 "$short:Rails.*" WEFT_CARRIER="${name#*/}" SOFTEFA_NICS=4
+done
 
 if grep -qs '^0*1 .* lo$' /proc/net/if_inet6; then
   for name in net tcp2 rxm; do

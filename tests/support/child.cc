@@ -8,6 +8,8 @@
 
 #include <csignal>
 
+#include "softefa/softefa.h"
+
 namespace weft::test {
 namespace {
 
@@ -81,9 +83,12 @@ void Child::kill() {
 }
 
 void Child::freeze() {
-  ::kill(pid_, SIGSTOP);
-  siginfo_t change;
-  waitid(P_PID, pid_, &change, WSTOPPED | WEXITED | WNOWAIT);
+  const auto stop = [&] {
+    ::kill(pid_, SIGSTOP);
+    siginfo_t change;
+    waitid(P_PID, pid_, &change, WSTOPPED | WEXITED | WNOWAIT);
+  };
+  softefa::loaded() ? softefa::control().between_transfers(stop) : stop();
 }
 
 void Child::thaw() { ::kill(pid_, SIGCONT); }
