@@ -24,6 +24,7 @@ libnccl_net_weft_la_SOURCES =
 
 include src/base/local.mk
 include src/host/local.mk
+include src/report/local.mk
 include src/fabric/local.mk
 include src/transport/local.mk
 include src/onesided/local.mk

@@ -176,6 +176,8 @@ std::vector<Setting> setting_table() {
        "How long a peer may be silent before a warning names it; 0 is never"},
       {"WEFT_PEER_TIMEOUT", field(&S::peer_timeout, long_time(168h)),
        "How long a peer may be silent before its requests fail; 0 is never"},
+      {"WEFT_DUMP_DIR", field(&S::dump_dir, words("a directory")),
+       "Where each process writes its counters and last events on a stall, a failure or an abort"},
   };
 }
 

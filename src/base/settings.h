@@ -42,6 +42,7 @@ struct Settings {
   // Waiting for peers. Zero is never.
   std::chrono::microseconds stall_report = std::chrono::seconds(30);
   std::chrono::microseconds peer_timeout = std::chrono::seconds(120);
+  std::string dump_dir;  // where the flight recorder writes; empty for nowhere
 };
 
 // Reads the environment. A bad value draws a warning and leaves the default in place.

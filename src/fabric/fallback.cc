@@ -65,7 +65,7 @@ bool nccl_would_use(const Card& card) {
 }
 
 bool nccl_has_verbs() {
-  if (parse_count(variable("NCCL_IB_DISABLE")).value_or(0) != 0) return false;
+  if (nccl_number("NCCL_IB_DISABLE") != 0) return false;
   void* library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_LOCAL);
   return library != nullptr && dlclose(library) == 0;
 }

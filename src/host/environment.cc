@@ -35,6 +35,13 @@ std::string_view variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+long long nccl_number(const char* name, long long when_unset) {
+  const std::string text(variable(name));
+  errno = 0;
+  const long long number = std::strtoll(text.c_str(), nullptr, 0);
+  return text.empty() || errno != 0 ? when_unset : number;
+}
+
 bool exchange_variable(std::string_view name, std::string_view expected, std::string_view value) {
   const std::string prefix = format("{}=", name);
   const std::atomic_ref<char**> environment(environ);

@@ -19,10 +19,14 @@ libmachine_la_SOURCES += \
 	src/host/interfaces.h \
 	src/host/limits.cc \
 	src/host/limits.h \
+	src/host/nccl_conf.cc \
+	src/host/nccl_conf.h \
 	src/host/nccl_xml.cc \
 	src/host/nccl_xml.h \
 	src/host/presence.cc \
 	src/host/presence.h \
+	src/host/private_descriptor.cc \
+	src/host/private_descriptor.h \
 	src/host/profile.cc \
 	src/host/profile.h \
 	src/host/profile_parser.cc \

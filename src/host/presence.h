@@ -1,12 +1,8 @@
 // How the processes that use Weft on one host find one another, and how `weft stats` finds them.
 //
 // Each listens on an abstract Unix socket, which leaves nothing behind, named
-// "weft/<uid>/<CpuBudget::mask_id in hex>/<pid>/<random hex>". It answers a connection from its own
-// user with a report and closes it. A report is lines of tab-separated printable ASCII:
-//
-//   rail <device> <rail> <provider> <bytes sent> <bytes received> <retries> <errors> <failovers>
-//   await <device> <peer host> <peer pid> <phase> <milliseconds of silence>
-//   stuck <device>      in place of its lines, when a call has held it for too long
+// "weft/<uid>/<CpuBudget::mask_id in hex>/<pid>/<random hex>". report/stats_server.h says what it
+// answers.
 #pragma once
 
 #include <cstdint>

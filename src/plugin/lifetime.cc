@@ -51,10 +51,7 @@ void watch_process() {
 }
 
 // NCCL then remembers the devices that it fused, from one communicator to the next.
-bool nccl_keeps_us_loaded() {
-  const std::string_view count = variable("NCCL_NET_PLUGIN_REF_COUNT");
-  return !count.empty() && count != "0";
-}
+bool nccl_keeps_us_loaded() { return nccl_number("NCCL_NET_PLUGIN_REF_COUNT") != 0; }
 
 }  // namespace
 

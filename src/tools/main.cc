@@ -6,6 +6,7 @@
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "config.h"
+#include "host/nccl_conf.h"
 #include "tools/command.h"
 #include "tools/output.h"
 
@@ -43,6 +44,7 @@ void add_command(CLI::App& parser, const Command& command) {
 }
 
 int run(int argc, char** argv) {
+  adopt_nccl_conf();
   const std::vector<Command> commands = all_commands();
   CLI::App parser("Weft is a network plugin for NCCL and RCCL on libfabric.", "weft");
   parser.set_version_flag("--version", "weft " PACKAGE_VERSION);

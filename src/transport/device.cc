@@ -318,8 +318,8 @@ void Device::stop_threads() {
   }
 }
 
-std::string Device::report() {
-  if (!mutex_.try_lock_for(100ms)) return report_stuck(plan());
+DeviceReport Device::report() {
+  if (!mutex_.try_lock_for(100ms)) return {.name = plan().name(), .stuck = true};
   const Lock lock(mutex_, std::adopt_lock);
   return report_on(resources_, progress_);
 }

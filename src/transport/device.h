@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/polite_mutex.h"
+#include "report/report.h"
 #include "transport/handle.h"
 #include "transport/mender.h"
 #include "transport/progress.h"
@@ -55,7 +56,7 @@ class Device {
   // Tends the device if it needs that and is free. Returns how soon to call again.
   Time keep(bool news);
   // The lines for `weft stats`.
-  std::string report();
+  DeviceReport report();
   // Stops every thread but the keeper.
   void stop_threads();
 

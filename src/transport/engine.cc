@@ -16,7 +16,7 @@ static_assert(max_rails == wire::max_rails);
 }  // namespace
 
 Engine::Engine(Settings settings, std::vector<DevicePlan> plans) : settings_(std::move(settings)) {
-  if (!plans.empty()) keeper_ = std::make_unique<Keeper>();
+  if (!plans.empty()) keeper_ = std::make_unique<Keeper>(settings_);
   for (DevicePlan& plan : plans) {
     std::string name = plan.name();
     const int number = static_cast<int>(entries_.size());

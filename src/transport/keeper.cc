@@ -13,15 +13,19 @@ namespace {
 constexpr Time light_sleep = 5ms;
 constexpr Time longest_sleep = 1s;
 
-std::string report_on_all(const std::vector<Device*>& devices) {
-  std::string report;
-  for (Device* device : devices) report += device->report();
-  return report;
-}
-
 }  // namespace
 
-Keeper::Keeper() : thread_(start_thread("weft-keeper", [this] { run(); })) {}
+Keeper::Keeper(const Settings& settings)
+    : stats_(settings, [this] { return report(); }),
+      thread_(start_thread("weft-keeper", [this] { run(); })) {}
+
+std::vector<DeviceReport> Keeper::report() {
+  const std::lock_guard lock(mutex_);
+  std::vector<DeviceReport> reports;
+  reports.reserve(devices_.size());
+  for (Device* device : devices_) reports.push_back(device->report());
+  return reports;
+}
 
 void Keeper::add(Device& device) {
   const std::lock_guard lock(mutex_);
@@ -36,9 +40,8 @@ void Keeper::stop() {
 }
 
 void Keeper::run() {
-  enum { bell, reception, first_device };
-  std::vector<pollfd> sources{{bell_.descriptor(), POLLIN, 0},
-                              {reception_.descriptor(), POLLIN, 0}};
+  enum { bell, stats, first_device };
+  std::vector<pollfd> sources{{bell_.descriptor(), POLLIN, 0}, {stats_.descriptor(), POLLIN, 0}};
   std::vector<Device*> devices;
   std::string last_error;
   Time pace{};
@@ -61,14 +64,14 @@ void Keeper::run() {
         const bool news = devices[i]->switchboard().service(sources[first_device + i].revents != 0);
         pace = std::min(pace, devices[i]->keep(news));
       }
-      if (sources[reception].revents != 0) reception_.admit([&] { return report_on_all(devices); });
-      if (reception_.serve()) pace = std::min(pace, light_sleep);
+      pace = std::min(pace, stats_.serve(sources[stats].revents != 0));
     } catch (const std::exception& error) {
       if (last_error != error.what()) log::warn("{}", last_error = error.what());
       pace = {};
       std::this_thread::sleep_for(light_sleep);
     }
   }
+  stats_.finish();
 }
 
 }  // namespace weft

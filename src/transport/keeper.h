@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "report/stats_server.h"
 #include "transport/bell.h"
-#include "transport/reception.h"
 
 namespace weft {
 
@@ -15,7 +15,7 @@ class Device;
 
 class Keeper {
  public:
-  Keeper();
+  explicit Keeper(const Settings& settings);
   ~Keeper() { stop(); }
 
   Bell& bell() { return bell_; }
@@ -25,9 +25,10 @@ class Keeper {
 
  private:
   void run();
+  std::vector<DeviceReport> report();
 
   Bell bell_;
-  Reception reception_;
+  StatsServer stats_;
   std::mutex mutex_;
   std::vector<Device*> devices_;
   std::atomic<bool> stopping_ = false;

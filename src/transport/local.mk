@@ -37,8 +37,6 @@ libnccl_net_weft_la_SOURCES += \
 	src/transport/rail.h \
 	src/transport/receiver.cc \
 	src/transport/receiver.h \
-	src/transport/reception.cc \
-	src/transport/reception.h \
 	src/transport/region.cc \
 	src/transport/region.h \
 	src/transport/report.cc \

@@ -14,7 +14,8 @@
 #include <iterator>
 #include <string>
 
-#include "transport/reception.h"
+#include "report/stats_server.h"
+#include "report/text_form.h"
 
 namespace {
 
@@ -52,12 +53,10 @@ int serve(const std::string& uid) {
 }
 
 int serve_as_plugin() {
-  std::string report = read_input();
-  weft::Reception reception;
-  pollfd source{reception.descriptor(), POLLIN, 0};
-  while (poll(&source, 1, reception.serve() ? 5 : -1) >= 0) {
-    if (source.revents != 0) reception.admit([&] { return report; });
-  }
+  const weft::Report report = weft::parse_report(read_input());
+  weft::StatsServer server(weft::read_settings(), [&] { return report.devices; });
+  pollfd source{server.descriptor(), POLLIN, 0};
+  while (poll(&source, 1, 5) >= 0) server.serve(source.revents != 0);
   return 1;
 }
 

@@ -10,9 +10,7 @@ EXTRA_DIST += \
 	tests/tools/usage
 
 check_PROGRAMS += tests/tools/fake-job tests/tools/table-name
-tests_tools_fake_job_SOURCES = tests/tools/fake_job.cc src/transport/reception.cc \
-	src/transport/socket.cc
-tests_tools_fake_job_CPPFLAGS = $(AM_CPPFLAGS)
+tests_tools_fake_job_SOURCES = tests/tools/fake_job.cc
 tests_tools_fake_job_LDADD = libmachine.la
 tests_tools_table_name_SOURCES = tests/tools/table_name.cc
 tests_tools_table_name_LDADD = libnettable.la libmachine.la

@@ -1,0 +1,14 @@
+libmachine_la_SOURCES += \
+	src/report/dump_writer.cc \
+	src/report/dump_writer.h \
+	src/report/identity.cc \
+	src/report/identity.h \
+	src/report/recorder.cc \
+	src/report/recorder.h \
+	src/report/report.h \
+	src/report/stats_server.cc \
+	src/report/stats_server.h \
+	src/report/text_form.cc \
+	src/report/text_form.h \
+	src/report/waits.cc \
+	src/report/waits.h

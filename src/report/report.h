@@ -1,0 +1,75 @@
+// What a process knows of its traffic and its waits. Counters run from the opening of the device.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/recorder.h"
+#include "report/waits.h"
+
+namespace weft {
+
+struct RailReport {
+  std::string name;
+  std::string provider;
+  uint64_t sent_bytes = 0;
+  uint64_t received_bytes = 0;
+  uint64_t retries = 0;
+  uint64_t errors = 0;
+  uint64_t failovers = 0;
+};
+
+enum class PathState { up, slow, down };
+
+// From one of our rails to one of a peer's. A pair that has never been tried has no report.
+struct PathReport {
+  std::string rail;
+  uint32_t peer_rail = 0;  // its place among the rails of the peer's device
+  PathState state = PathState::up;
+  uint64_t sent_bytes = 0;
+  Time busy{};  // with bytes in flight
+  uint64_t failovers = 0;
+};
+
+struct PeerReport {
+  Identity who;
+  std::string lost;   // the cause; empty while it is not lost
+  std::string phase;  // "connect", "send" or "receive"; empty while it is not awaited
+  Time silence{};     // while it is awaited: since it last sent anything or answered a ping
+  Waits waits;
+  uint64_t sent_bytes = 0;
+  uint64_t received_bytes = 0;
+  uint64_t sent_messages = 0;
+  uint64_t received_messages = 0;
+  Histogram message_times;  // of a sample of the sends
+  std::vector<PathReport> paths;
+};
+
+struct DeviceReport {
+  std::string name;
+  bool stuck = false;  // a call has held its lock for too long, so only the name is known
+  Time sampled{};      // the sum of the times that were given to Waits::sample for one peer
+  Time waiting{};      // the part of that in which any peer was awaited
+  std::vector<RailReport> rails;
+  std::vector<PeerReport> peers;
+};
+
+// One process at one moment.
+struct Report {
+  Identity who;
+  Time started{};  // wall time
+  Time taken{};    // wall time
+  std::vector<DeviceReport> devices;
+  std::vector<RecordedEvent> events;
+};
+
+// Two reports of one process. Their difference says what it has been doing lately.
+struct Dump {
+  DumpReason reason = DumpReason::asked;
+  bool answered = true;  // if not, `now` says only who was asked, and when
+  std::optional<Report> earlier;
+  Report now;
+};
+
+}  // namespace weft

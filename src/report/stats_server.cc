@@ -1,0 +1,129 @@
+#include "report/stats_server.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/log.h"
+#include "host/descriptor.h"
+#include "host/presence.h"
+#include "report/text_form.h"
+
+namespace weft {
+namespace {
+
+constexpr size_t most_callers = 16;
+constexpr Time caller_patience = 10s;
+constexpr Time longest_review_gap = 5s;
+constexpr Time exit_patience = 5s;
+// For each reason, so that a job which stalls all day does not fill the disk.
+constexpr unsigned most_dumps = 16;
+
+// Weft works without it, so a sandbox that forbids it is no error.
+PrivateDescriptor announce_presence() {
+  PrivateDescriptor listener(
+      [] { return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+  sockaddr_un address{AF_UNIX, {}};
+  const size_t length = presence_name().copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  const socklen_t size = offsetof(sockaddr_un, sun_path) + 1 + length;
+  if (bind(listener.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
+      listen(listener.get(), most_callers) != 0) {
+    log::info("`weft stats` will not see this process: {}", errno_text(errno));
+    return {};
+  }
+  return listener;
+}
+
+bool may_ask(int caller) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         (peer.uid == geteuid() || peer.uid == 0);
+}
+
+Time longest_wait(const Report& report) {
+  Time longest{};
+  for (const DeviceReport& device : report.devices) {
+    for (const PeerReport& peer : device.peers) longest = std::max(longest, peer.waits.unmoved);
+  }
+  return longest;
+}
+
+}  // namespace
+
+StatsServer::StatsServer(const Settings& settings, Reporter reporter)
+    : reporter_(std::move(reporter)),
+      stall_(settings.stall_report),
+      listener_(announce_presence()) {
+  if (settings.dump_dir.empty()) return;
+  std::error_code error;  // the program may change its directory later
+  const std::filesystem::path absolute = std::filesystem::absolute(settings.dump_dir, error);
+  writer_.emplace(error ? settings.dump_dir : absolute.string());
+}
+
+Time StatsServer::serve(bool readable) {
+  if (writer_) {
+    review();
+    if (writer_->ready()) dump_if_requested();
+  }
+  if (readable) admit();
+  answer_callers();
+  return !callers_.empty() ? 5ms : writer_ ? 100ms : 1s;
+}
+
+void StatsServer::finish() {
+  try {
+    if (!writer_ || !writer_->ready(exit_patience)) return;
+    dump_if_requested();
+    writer_->ready(exit_patience);
+  } catch (const std::exception& error) {
+    log::warn("{} (WEFT_DUMP_DIR)", error.what());
+  }
+}
+
+Report StatsServer::report() const {
+  return {who_, started_, wall_time(), reporter_(), recorded_events()};
+}
+
+void StatsServer::admit() {
+  PrivateDescriptor caller(
+      [&] { return accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
+  if (!caller && errno != EAGAIN) throw_errno("answer `weft stats`");
+  if (!caller || !may_ask(caller.get())) return;
+  if (callers_.size() == most_callers) callers_.erase(callers_.begin());
+  callers_.push_back(
+      {std::move(caller), report_text(report()), SteadyClock::now() + caller_patience});
+}
+
+void StatsServer::answer_callers() {
+  for (auto& [socket, unsent, deadline] : callers_) {
+    const ssize_t sent = send(socket.get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
+    if (sent >= 0) unsent.erase(0, sent);
+    if (sent < 0 && (errno != EAGAIN || SteadyClock::now() > deadline)) unsent.clear();
+  }
+  std::erase_if(callers_, [](const Caller& caller) { return caller.unsent.empty(); });
+}
+
+// Keeps a recent report for a dump to be compared with, and notices a stall. A peer that answers
+// but sends nothing draws no warning from the transport, and yet that is how most jobs hang.
+void StatsServer::review() {
+  const auto now = SteadyClock::now();
+  if (now < next_review_) return;
+  const bool watching = stall_ > Time{};
+  next_review_ = now + (watching ? std::clamp<Time>(stall_ / 2, 100ms, longest_review_gap)
+                                 : longest_review_gap);
+  reviews_[0] = std::exchange(reviews_[1], Report{who_, started_, wall_time(), reporter_()});
+  const bool stalled = watching && longest_wait(*reviews_[1]) >= stall_;
+  if (stalled && !stalled_) request_dump(DumpReason::stall);
+  stalled_ = stalled;
+}
+
+void StatsServer::dump_if_requested() {
+  const std::optional<DumpReason> reason = take_dump_request();
+  if (!reason || dumps_.at(static_cast<size_t>(*reason))++ >= most_dumps) return;
+  writer_->write({.reason = *reason, .earlier = reviews_[0], .now = report()});
+}
+
+}  // namespace weft

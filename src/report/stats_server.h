@@ -1,0 +1,58 @@
+// Hands the process's report to `weft stats` and `weft why`, and writes its dumps.
+//
+// It listens at the name that host/presence.h gives. A caller of the same user, or root, gets the
+// report's text and then the end of the stream; nothing that a caller sends is read. Nothing here
+// waits, so a caller who does not read holds nobody up. One thread makes all the calls.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "base/settings.h"
+#include "host/private_descriptor.h"
+#include "report/dump_writer.h"
+
+namespace weft {
+
+class StatsServer {
+ public:
+  // It is called only from `serve` and `finish`.
+  using Reporter = std::function<std::vector<DeviceReport>()>;
+
+  StatsServer(const Settings& settings, Reporter reporter);
+
+  // Readable when a caller waits. It is -1 in a sandbox that forbids the socket.
+  int descriptor() const { return listener_.get(); }
+  // Does what is due, and returns the longest that its next turn may be put off.
+  Time serve(bool readable);
+  // The last turn, at unload or exit. It writes the dump that is still owed, and never throws.
+  void finish();
+
+ private:
+  struct Caller {
+    PrivateDescriptor socket;
+    std::string unsent;
+    SteadyClock::time_point deadline;
+  };
+
+  Report report() const;
+  void admit();
+  void answer_callers();
+  void review();
+  void dump_if_requested();
+
+  const Reporter reporter_;
+  const Identity who_ = own_identity();
+  const Time started_ = wall_time();
+  const Time stall_;
+  PrivateDescriptor listener_;
+  std::vector<Caller> callers_;
+
+  std::optional<DumpWriter> writer_;              // only with WEFT_DUMP_DIR
+  std::array<std::optional<Report>, 2> reviews_;  // the last two, the older first
+  SteadyClock::time_point next_review_;
+  bool stalled_ = false;
+  std::array<unsigned, 4> dumps_{};  // for each reason
+};
+
+}  // namespace weft

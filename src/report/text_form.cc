@@ -1,0 +1,276 @@
+#include "report/text_form.h"
+
+#include <algorithm>
+#include <charconv>
+#include <span>
+
+#include "base/status.h"
+
+namespace weft {
+namespace {
+
+using std::chrono::microseconds;
+using Names = std::span<const char* const>;
+
+constexpr std::string_view dump_magic = "weft-dump ";
+constexpr std::string_view dump_version = "1";
+
+Names names_of(PathState) {
+  static constexpr const char* names[] = {"up", "slow", "down"};
+  return names;
+}
+
+Names names_of(EventKind) {
+  static constexpr const char* names[] = {"connected", "left",    "lost",  "wait",  "rail-down",
+                                          "rail-slow", "rail-up", "abort", "error", "unknown"};
+  return names;
+}
+
+Names names_of(DumpReason) {
+  static constexpr const char* names[] = {"asked", "stall", "abort", "failure"};
+  return names;
+}
+
+template <class Enum>
+concept Named = requires(Enum value) {
+  names_of(value);
+};
+
+// Appends lines to a text.
+class Writer {
+ public:
+  explicit Writer(std::string& text) : text_(text) {}
+
+  Writer& line(std::string_view kind) {
+    if (!text_.empty() && !text_.ends_with('\n')) text_ += '\n';
+    text_ += kind;
+    return *this;
+  }
+  template <class... Values>
+  void operator()(const Values&... values) {
+    ((text_ += '\t', put(values)), ...);
+  }
+
+ private:
+  void put(const std::string& value) { text_ += printable(value); }
+  void put(std::integral auto value) { text_ += std::to_string(value); }
+  void put(Time value) { put(std::max(value, Time{}) / 1us); }
+  void put(Awaited value) { text_ += value.text(); }
+  void put(Named auto value) { text_ += name_of(value); }
+
+  std::string& text_;
+};
+
+// Takes the fields of one line.
+class Reader {
+ public:
+  explicit Reader(std::string_view line) : rest_(line), kind_(next()) {}
+
+  bool is(std::string_view kind) const { return kind_ == kind; }
+  template <class... Values>
+  void operator()(Values&... values) {
+    (get(values), ...);
+  }
+  // Whether every field so far was there and well formed.
+  bool good() const { return good_; }
+
+ private:
+  std::string_view next() {
+    good_ &= more_;
+    const size_t end = rest_.find('\t');
+    const std::string_view field = rest_.substr(0, end);
+    more_ = end != rest_.npos;
+    rest_.remove_prefix(more_ ? end + 1 : rest_.size());
+    return field;
+  }
+  void get(std::string& value) { value = printable(next()); }
+  void get(Awaited& value) { value = Awaited::from_text(next()); }
+  void get(std::integral auto& value) {
+    const std::string_view field = next();
+    const auto [end, error] = std::from_chars(field.begin(), field.end(), value);
+    good_ &= error == std::errc() && end == field.end();
+  }
+  void get(Time& value) {
+    constexpr uint64_t longest = Time::max() / 2us;  // so that two can be added
+    uint64_t count = 0;
+    get(count);
+    good_ &= count <= longest;
+    value = microseconds(std::min(count, longest));
+  }
+  // A word from a later version leaves the value as it was.
+  template <Named Enum>
+  void get(Enum& value) {
+    const Names names = names_of(value);
+    const auto found = std::find(names.begin(), names.end(), next());
+    if (found != names.end()) value = static_cast<Enum>(found - names.begin());
+  }
+
+  bool good_ = true;
+  bool more_ = true;
+  std::string_view rest_;
+  std::string_view kind_;
+};
+
+// The fields of each kind of line, in their order. `line` is a Writer or a Reader.
+void process_fields(auto& line, auto& it) {
+  line(it.who.host, it.who.pid, it.who.rank, it.who.job, it.started, it.taken);
+}
+
+void device_fields(auto& line, auto& it) { line(it.name, it.sampled, it.waiting); }
+
+void rail_fields(auto& line, auto& device, auto& it) {
+  line(device, it.name, it.provider, it.sent_bytes, it.received_bytes, it.retries, it.errors,
+       it.failovers);
+}
+
+void peer_fields(auto& line, auto& it) {
+  line(it.who.host, it.who.pid, it.who.rank, it.who.job, it.lost);
+  line(it.waits.receive, it.waits.data, it.waits.wire, it.waits.any, it.waits.now,
+       it.waits.unmoved);
+  line(it.sent_bytes, it.received_bytes, it.sent_messages, it.received_messages);
+  line(it.message_times.sum);
+  for (auto& count : it.message_times.counts) line(count);
+}
+
+void path_fields(auto& line, auto& it) {
+  line(it.rail, it.peer_rail, it.state, it.sent_bytes, it.busy, it.failovers);
+}
+
+void event_fields(auto& line, auto& it) {
+  line(it.at, it.kind, it.peer.host, it.peer.pid, it.peer.rank, it.duration, it.detail);
+}
+
+void write_device(Writer& out, const DeviceReport& device) {
+  if (device.stuck) return out.line("stuck")(device.name);
+  device_fields(out.line("device"), device);
+  for (const RailReport& rail : device.rails) rail_fields(out.line("rail"), device.name, rail);
+  for (const PeerReport& peer : device.peers) {
+    peer_fields(out.line("peer"), peer);
+    if (!peer.phase.empty()) {
+      out.line("await")(device.name, peer.who.host, peer.who.pid, peer.phase, peer.silence / 1ms);
+    }
+    for (const PathReport& path : peer.paths) path_fields(out.line("path"), path);
+  }
+}
+
+// Earlier releases write no "device" and no "peer" lines, so "rail" and "await" name their own.
+DeviceReport& device_named(Report& report, const std::string& name) {
+  if (report.devices.empty() || report.devices.back().name != name) {
+    report.devices.push_back({name});
+  }
+  return report.devices.back();
+}
+
+void read_await(Reader& line, Report& report) {
+  std::string device;
+  PeerReport said;
+  uint32_t milliseconds = 0;
+  line(device, said.who.host, said.who.pid, said.phase, milliseconds);
+  if (!line.good()) return;
+  std::vector<PeerReport>& peers = device_named(report, device).peers;
+  if (peers.empty() || peers.back().who.host != said.who.host ||
+      peers.back().who.pid != said.who.pid || !peers.back().phase.empty()) {
+    peers.push_back(said);
+  }
+  peers.back().phase = said.phase;
+  peers.back().silence = milliseconds * 1ms;
+}
+
+template <class Item>
+void append(Reader& line, std::vector<Item>& items, void (*fields)(Reader&, Item&)) {
+  fields(line, items.emplace_back());
+  if (!line.good()) items.pop_back();
+}
+
+// Returns false for a line that is damaged.
+bool read_line(Reader line, Report& report) {
+  DeviceReport* device = report.devices.empty() ? nullptr : &report.devices.back();
+  if (line.is("event")) {
+    append(line, report.events, event_fields);
+  } else if (line.is("process")) {
+    process_fields(line, report);
+  } else if (line.is("device")) {
+    append(line, report.devices, device_fields);
+  } else if (line.is("stuck")) {
+    line(report.devices.emplace_back(DeviceReport{.stuck = true}).name);
+  } else if (line.is("rail")) {
+    std::string name;
+    RailReport rail;
+    rail_fields(line, name, rail);
+    if (line.good()) device_named(report, name).rails.push_back(rail);
+  } else if (line.is("peer")) {
+    if (device == nullptr) return false;
+    append(line, device->peers, peer_fields);
+  } else if (line.is("await")) {
+    read_await(line, report);
+  } else if (line.is("path")) {
+    if (device == nullptr || device->peers.empty()) return false;
+    append(line, device->peers.back().paths, path_fields);
+  }
+  return line.good();
+}
+
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line.substr(0, line.size() - line.ends_with('\r'));
+}
+
+}  // namespace
+
+const char* name_of(PathState state) { return names_of(state)[static_cast<size_t>(state)]; }
+const char* name_of(EventKind kind) { return names_of(kind)[static_cast<size_t>(kind)]; }
+const char* name_of(DumpReason reason) { return names_of(reason)[static_cast<size_t>(reason)]; }
+
+std::string report_text(const Report& report) {
+  std::string text;
+  Writer out(text);
+  process_fields(out.line("process"), report);
+  for (const DeviceReport& device : report.devices) write_device(out, device);
+  for (const RecordedEvent& event : report.events) event_fields(out.line("event"), event);
+  return text + '\n';
+}
+
+Report parse_report(std::string_view text) {
+  Report report;
+  while (!text.empty()) read_line(Reader(take_line(text)), report);
+  return report;
+}
+
+std::string dump_text(const Dump& dump) {
+  std::string text = format("{}{}\nreason\t{}\n", dump_magic, dump_version, name_of(dump.reason));
+  if (!dump.answered) text += "unanswered\n";
+  text += report_text(dump.now);
+  if (dump.earlier) text += "earlier\n" + report_text(*dump.earlier);
+  return text + "end\n";
+}
+
+Dump parse_dump(std::string_view text) {
+  const auto refuse = [](const std::string& why) { return Error(Status::system_error, "{}", why); };
+  if (text.empty()) throw refuse("it is empty");
+  std::string_view version = take_line(text);
+  if (!version.starts_with(dump_magic)) throw refuse("it is not a Weft dump");
+  version.remove_prefix(dump_magic.size());
+  if (version != dump_version && !text.empty()) {
+    throw refuse(format("it has version {:.20}, and this weft reads version {}", printable(version),
+                        dump_version));
+  }
+  Dump dump;
+  for (size_t number = 2; !text.empty(); ++number) {
+    Reader line(take_line(text));
+    if (line.is("end")) {
+      if (dump.now.who.pid == 0) throw refuse("it names no process");
+      if (text.find_first_not_of("\r\n") != text.npos) throw refuse("it goes on after its end");
+      return dump;
+    }
+    if (line.is("reason")) line(dump.reason);
+    if (line.is("unanswered")) dump.answered = false;
+    if (line.is("earlier")) dump.earlier.emplace();
+    if (!read_line(line, dump.earlier ? *dump.earlier : dump.now) && !text.empty()) {
+      throw refuse(format("its line {} is damaged", number));
+    }
+  }
+  throw refuse("it is cut short");
+}
+
+}  // namespace weft

@@ -1,0 +1,22 @@
+// Reports and dumps as text: lines of tab-separated printable ASCII, each beginning with its kind.
+// docs/dumps.md lists the fields. A reader skips the kinds and the further fields that it does not
+// know, so the version changes only when a field changes its meaning.
+#pragma once
+
+#include "report/report.h"
+
+namespace weft {
+
+const char* name_of(PathState state);
+const char* name_of(EventKind kind);
+const char* name_of(DumpReason reason);
+
+std::string report_text(const Report& report);
+// Takes what it can: a line with a field that is missing or malformed is skipped.
+Report parse_report(std::string_view text);
+
+std::string dump_text(const Dump& dump);
+// Throws an Error that says what is wrong, unless it is a whole dump of a known version.
+Dump parse_dump(std::string_view text);
+
+}  // namespace weft
