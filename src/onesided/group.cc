@@ -226,6 +226,19 @@ Operation& Group::get(const Transfer& transfer) {
   return operation;
 }
 
+// An empty get ends after all earlier ones from its rank, and their data is visible when they end.
+Operation& Group::flush() {
+  const Lock lock(mutex_);
+  Operation& operation = begin(member_for({.rank = rank_}));
+  operation.parts = 0;
+  for (Member& member : busy_) {
+    if (member.failure()) continue;
+    ++operation.parts;
+    member.get(operation, {});
+  }
+  return operation;
+}
+
 // A failed operation stays, since NCCL may ignore the result and test it again.
 bool Group::test(Operation& operation) {
   if (!operation.over) {

@@ -25,6 +25,7 @@ struct Transfer {
   uint64_t size = 0;
   std::optional<Reference> signal;
   uint64_t value = 0;
+  bool more = false;  // a hint: another operation for this rank is about to follow
 };
 
 class Group {
@@ -41,6 +42,8 @@ class Group {
 
   Operation& put(const Transfer& transfer);
   Operation& get(const Transfer& transfer);
+  // Ends once what all earlier gets have brought, from any rank, is visible.
+  Operation& flush();
   // True, once, for an operation that has ended well.
   bool test(Operation& operation);
 

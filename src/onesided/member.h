@@ -15,11 +15,14 @@ struct Operation : Hook<> {
   Status status = Status::success;
   std::string cause;
   std::atomic<bool> over = false;  // the rest may be read once it is set
+  unsigned parts = 1;              // each of which calls `end`
 
   void end(Status result, std::string why = {}) {
-    status = result;
-    cause = std::move(why);
-    over = true;
+    if (status == Status::success) {
+      status = result;
+      cause = std::move(why);
+    }
+    over = --parts == 0;
   }
 
   // A failure, if it has ended in one, which is logged the first time.

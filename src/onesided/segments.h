@@ -27,6 +27,8 @@ struct SegmentRequest {
   size_t size;
   std::optional<GpuAllocation> allocation;
   std::optional<RegionRequest> direct;
+  bool never_reset = false;   // nothing but signals changes its words
+  bool strict_order = false;  // writes must reach it in the order in which they were made
 };
 
 constexpr bool fits(uint64_t offset, uint64_t size, uint64_t whole) {

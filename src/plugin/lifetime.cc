@@ -3,8 +3,10 @@
 #include <pthread.h>
 #include <strings.h>
 
+#include <algorithm>
 #include <cstdlib>
-#include <set>
+#include <list>
+#include <map>
 
 #include "base/log.h"
 #include "host/environment.h"
@@ -14,10 +16,21 @@
 namespace weft {
 namespace {
 
+enum class Table { network, one_sided };
+
+struct OpenGroup {
+  std::unique_ptr<onesided::Group> group;
+  std::list<QueueSet> queue_sets;
+
+  QueueSet& add_queue_set(int queues) {
+    return queue_sets.emplace_back(*group, std::max(queues, 1));
+  }
+};
+
 struct Life {
   Engine engine;
-  std::set<uint64_t> contexts;
-  std::map<const onesided::Group*, std::unique_ptr<onesided::Group>> groups;
+  std::map<uint64_t, Table> contexts;
+  std::map<const QueueSet*, OpenGroup> groups;
 };
 
 // None of these has a destructor: NCCL's threads may outlive the static objects.
@@ -45,13 +58,19 @@ void watch_process() {
     const std::unique_lock lock(mutex, std::try_to_lock);
     if (!lock || life == nullptr) return;
     if (!exiting) return delete life.exchange(nullptr);
-    for (const auto& [name, group] : life.load()->groups) group->stop();
+    for (const auto& [name, open] : life.load()->groups) open.group->stop();
     life.load()->engine.wind_down();
   });
 }
 
 // NCCL then remembers the devices that it fused, from one communicator to the next.
 bool nccl_keeps_us_loaded() { return nccl_number("NCCL_NET_PLUGIN_REF_COUNT") != 0; }
+
+uint64_t add_context(Life& current, Table table, int traffic_class) {
+  current.contexts[++last_context] = table;
+  current.engine.open_context(last_context, traffic_class);
+  return last_context;
+}
 
 }  // namespace
 
@@ -63,9 +82,18 @@ uint64_t open_context(abi::Logger logger, int traffic_class) {
     const Settings settings = read_settings();
     life = new Life{{settings, start_up(settings)}};
   }
-  life.load()->contexts.insert(++last_context);
-  life.load()->engine.open_context(last_context, traffic_class);
-  return last_context;
+  return add_context(*life, Table::network, traffic_class);
+}
+
+uint64_t open_one_sided_context(abi::Logger logger) {
+  const std::lock_guard lock(mutex);
+  log::set_logger(logger);
+  const auto is_network = [](const auto& context) { return context.second == Table::network; };
+  if (life != nullptr && std::ranges::any_of(life.load()->contexts, is_network)) {
+    return add_context(*life, Table::one_sided, -1);
+  }
+  log::info("Leaving one-sided transfers to NCCL, which has not chosen Weft as its network");
+  return 0;
 }
 
 void close_context(uint64_t context) {
@@ -82,13 +110,23 @@ Engine& engine() {
   return current->engine;
 }
 
-onesided::Group& adopt_group(std::unique_ptr<onesided::Group> group) {
+QueueSet& adopt_group(std::unique_ptr<onesided::Group> group, int queues) {
+  OpenGroup open{std::move(group)};
+  QueueSet& own = open.add_queue_set(queues);
   const std::lock_guard lock(mutex);
-  const onesided::Group* name = group.get();
-  return *(life.load()->groups[name] = std::move(group));
+  life.load()->groups[&own] = std::move(open);
+  return own;
 }
 
-void close_group(const onesided::Group* group) {
+QueueSet& add_queue_set(const QueueSet& group, int queues) {
+  const std::lock_guard lock(mutex);
+  if (life == nullptr || !life.load()->groups.contains(&group)) {
+    throw Error(Status::invalid_argument, "The group is not open");
+  }
+  return life.load()->groups[&group].add_queue_set(queues);
+}
+
+void close_group(const QueueSet* group) {
   std::unique_lock lock(mutex);
   if (life == nullptr) return;
   const auto closing = life.load()->groups.extract(group);

@@ -9,15 +9,28 @@ namespace weft {
 
 // Returns a new context, which is never 0.
 uint64_t open_context(abi::Logger logger, int traffic_class);
+// The same for a one-sided table. It returns 0, and starts nothing, unless a network table has a
+// context open: otherwise NCCL has chosen another network.
+uint64_t open_one_sided_context(abi::Logger logger);
 // Ignores a context that is not open.
 void close_context(uint64_t context);
 
 // Throws while there is none.
 Engine& engine();
 
-// A group that is never closed ends with the engine.
-onesided::Group& adopt_group(std::unique_ptr<onesided::Group> group);
-void close_group(const onesided::Group* group);
+// What NCCL holds for a group, and for each set of queues that it makes in one. A queue is only a
+// number: signals to one rank keep their order across all queues, which is more than one promises.
+struct QueueSet {
+  onesided::Group& group;
+  std::atomic<int> size;  // 0 once it is destroyed
+};
+
+// Returns the group's own set, which stands for it. A group that is never closed ends with the
+// engine, and its sets end with it.
+QueueSet& adopt_group(std::unique_ptr<onesided::Group> group, int queues);
+QueueSet& add_queue_set(const QueueSet& group, int queues);
+// Ignores a group that is not open.
+void close_group(const QueueSet* group);
 
 // The name that NCCL_NET asks for, if it is one of ours.
 const char* table_name();

@@ -4,7 +4,9 @@ libnettable_la_SOURCES = \
 	src/tools/net_table.cc \
 	src/tools/net_table.h \
 	src/tools/net_table_log.cc \
-	src/tools/net_table_log.h
+	src/tools/net_table_log.h \
+	src/tools/rma_comm.cc \
+	src/tools/rma_comm.h
 libnettable_la_LIBADD = -ldl
 
 bin_PROGRAMS += weft

@@ -7,10 +7,12 @@ libtestsupport_la_SOURCES += \
 	tests/onesided/segment.h
 
 if HAVE_GTEST
-check_PROGRAMS += tests/onesided/dead-target-tests
-tests_onesided_dead_target_tests_CPPFLAGS = $(TEST_CPPFLAGS)
-tests_onesided_dead_target_tests_LDADD = libtestchild.la $(TEST_LIBS)
-tests_onesided_dead_target_tests_SOURCES = tests/onesided/dead_target_test.cc
+check_PROGRAMS += tests/onesided/process-tests
+tests_onesided_process_tests_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_onesided_process_tests_LDADD = libtestchild.la $(TEST_LIBS)
+tests_onesided_process_tests_SOURCES = \
+	tests/onesided/dead_target_test.cc \
+	tests/onesided/table_test.cc
 
 if HAVE_MPI
 tests_functional_mpi_tests_SOURCES += \

@@ -26,12 +26,13 @@ class OneSidedMisuse : public OneSidedTest {
   }
 
   // As a put, a put with a signal, and a get.
-  void expect_transfers_refused(const char* what, Place from, Place to, size_t bytes, int rank) {
+  void expect_transfers_refused(const char* what, Place from, Place to, size_t bytes,
+                                RmaRoute route) {
     const Signal signal{target_->at(0)};
-    expect_refusal(what, [&] { group().wait(group().put(from, to, bytes, rank)); });
-    expect_refusal(what, [&] { group().wait(group().put(from, to, bytes, rank, signal)); });
+    expect_refusal(what, [&] { group().wait(group().put(from, to, bytes, route)); });
+    expect_refusal(what, [&] { group().wait(group().put(from, to, bytes, route, signal)); });
     if (!group().can_get()) return;
-    expect_refusal(what, [&] { group().wait(group().get(from, to, bytes, rank)); });
+    expect_refusal(what, [&] { group().wait(group().get(from, to, bytes, route)); });
   }
 
   void expect_nothing_written() {
@@ -73,6 +74,14 @@ TEST_P(OneSidedMisuse, BadSignal) {
 TEST_P(OneSidedMisuse, RankOutsideTheGroup) {
   for (const int outsider : {ranks(), -1}) {
     expect_transfers_refused("rank", source_->at(0), target_->at(0), 8, outsider);
+  }
+  expect_nothing_written();
+}
+
+TEST_P(OneSidedMisuse, UnknownContext) {
+  if (group().version() == 11) GTEST_SKIP() << "this table has no contexts";
+  for (const int queue : {RmaGroup::queues, -1}) {
+    expect_transfers_refused("context", source_->at(0), target_->at(0), 8, {next(), queue});
   }
   expect_nothing_written();
 }

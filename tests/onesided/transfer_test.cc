@@ -21,10 +21,6 @@ class OneSided : public OneSidedTest {
     barrier();
     return both;
   }
-
-  void finish(const std::vector<void*>& requests) const {
-    for (void* request : requests) group().wait(request);
-  }
 };
 
 TEST_P(OneSided, PutFromHost) {
@@ -47,7 +43,7 @@ TEST_P(OneSided, GetToHost) {
   Segment& host = host_segment(bulk);
   for (const int i : {0, 1}) {
     group().wait(group().get(sources[i]->at(0), host.at(0), bulk, next()));
-    group().flush(host.at(0).segment, next());
+    group().flush(host.at(0).segment);
     host.expect(0, data_of(next(), i));
     host.verify();
   }
@@ -55,8 +51,8 @@ TEST_P(OneSided, GetToHost) {
 
 TEST_P(OneSided, CrossedPuts) {
   const auto both = two_segments();
-  finish({group().put(both[0]->at(0), both[1]->at(bulk), bulk, next()),
-          group().put(both[1]->at(0), both[0]->at(bulk), bulk, next())});
+  group().wait({group().put(both[0]->at(0), both[1]->at(bulk), bulk, next()),
+                group().put(both[1]->at(0), both[0]->at(bulk), bulk, next())});
   settle();
   for (const int i : {0, 1}) {
     both[i]->expect(bulk, data_of(previous(), 1 - i));
@@ -67,13 +63,33 @@ TEST_P(OneSided, CrossedPuts) {
 TEST_P(OneSided, CrossedGets) {
   if (!group().can_get()) GTEST_SKIP() << "this table has no get";
   const auto both = two_segments();
-  finish({group().get(both[0]->at(0), both[1]->at(bulk), bulk, next()),
-          group().get(both[1]->at(0), both[0]->at(bulk), bulk, next())});
-  group().flush(both[0]->at(0).segment, next());
+  group().wait({group().get(both[0]->at(0), both[1]->at(bulk), bulk, next()),
+                group().get(both[1]->at(0), both[0]->at(bulk), bulk, next())});
+  group().flush(both[0]->at(0).segment);
   for (const int i : {0, 1}) {
     both[i]->expect(bulk, data_of(next(), 1 - i));
     both[i]->verify();
   }
+}
+
+// NCCL's flush names its own rank, and a segment that the gets do not touch.
+TEST_P(OneSided, AFlushCoversTheGetsFromEveryRank) {
+  if (!group().can_get()) GTEST_SKIP() << "this table has no get";
+  constexpr size_t size = 2 * MiB;
+  Segment& source = segment(size);
+  Segment& target = segment(size * ranks());
+  const Segment& signals = segment(sizeof(uint64_t));
+  source.write(0, data_of(rank(), 0, size));
+  for (int from = 0; from < ranks(); ++from) target.expect(from * size, data_of(from, 0, size));
+  barrier();
+  std::vector<void*> requests;
+  requests.reserve(ranks());
+  for (int from = 0; from < ranks(); ++from) {
+    requests.push_back(group().get(source.at(0), target.at(from * size), size, {from, from, true}));
+  }
+  group().flush(signals.at(0).segment);
+  target.verify();
+  group().wait(requests);
 }
 
 TEST_P(OneSided, OddSizesAndOffsetsToEveryRank) {
@@ -116,7 +132,7 @@ TEST_P(OneSided, SignalShowsOnlyAfterEveryEarlierPut) {
       }
       requests.push_back(
           group().put(source.at(4 * part), target.at(4 * part), 8, next(), {signals.at(0)}));
-      finish({requests.rbegin(), requests.rend()});
+      group().wait(std::vector(requests.rbegin(), requests.rend()));
     } else {
       await("the signal", [&] { return signals.word(0) == static_cast<uint64_t>(round); });
       target.verify();
@@ -140,7 +156,7 @@ TEST_P(OneSided, AFullQueueOfSignalsFromEveryRankAddsUp) {
         requests.push_back(group().put({}, {}, 0, to, {signals.at(8), abi::signal_add, large}));
       }
     }
-    finish(requests);
+    group().wait(requests);
     await("the sums", [&] { return signals.word(0) == each && signals.word(8) == each * large; });
   }
 }

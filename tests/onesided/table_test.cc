@@ -1,0 +1,112 @@
+// What each release of NCCL expects of the one-sided tables before any data moves.
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "onesided/segment.h"
+#include "support/child.h"
+#include "support/usage.h"
+
+namespace weft::test {
+namespace {
+
+class OneSidedTables : public testing::Test {
+ protected:
+  void TearDown() override { dlclose(library_); }
+
+  template <int V>
+  const abi::Rma<V>& table() const {
+    const void* found = find_rma_table(library_, V);
+    if (found == nullptr) throw Failure(format("there is no one-sided table v{}", V));
+    return *static_cast<const abi::Rma<V>*>(found);
+  }
+
+  template <int V = abi::oldest_rma, class Body>
+  void for_every_table(Body body) const {
+    {
+      SCOPED_TRACE(V);
+      body(table<V>());
+    }
+    if constexpr (V < abi::newest_rma) for_every_table<V + 1>(body);
+  }
+
+  void* const library_ = dlopen(plugin_file().c_str(), RTLD_NOW);
+};
+
+// NCCL 2.30.3 and 2.30.4 take host-side puts from this symbol alone.
+TEST_F(OneSidedTables, Version13HasBothNames) {
+  const void* other = dlsym(library_, "ncclRmaPlugin_v13");
+  ASSERT_NE(other, nullptr);
+  EXPECT_EQ(std::memcmp(other, &table<13>(), sizeof(abi::Rma<13>)), 0);
+}
+
+// Those releases would call it with a pointer that is not the plugin's.
+TEST_F(OneSidedTables, OnlyVersion13LacksQueryLastError) {
+  for_every_table(
+      []<int V>(const abi::Rma<V>& table) { EXPECT_EQ(table.queryLastError == nullptr, V == 13); });
+}
+
+TEST_F(OneSidedTables, StartNothingUnlessWeftIsTheNetwork) {
+  const auto expect_refusal = [&](const auto& table) {
+    const LogCapture log;
+    const long threads = running_threads();
+    void* context = nullptr;
+    EXPECT_EQ(table.init(&context, 1, LogCapture::logger), Status::invalid_usage);
+    EXPECT_EQ(table.finalize(context), Status::success);
+    EXPECT_LE(running_threads(), threads);
+    EXPECT_EQ(log.lines().size(), 1U);
+    EXPECT_TRUE(log.warnings().empty());
+  };
+  for_every_table(expect_refusal);
+
+  // A one-sided context outlives the network's, and does not stand in for it.
+  std::optional<Plugin> network(std::in_place);
+  void* context = nullptr;
+  ASSERT_EQ(table<14>().init(&context, 1, LogCapture::logger), Status::success);
+  network.reset();
+  for_every_table(expect_refusal);
+  EXPECT_EQ(table<14>().finalize(context), Status::success);
+}
+
+TEST_F(OneSidedTables, ListTheNetworksNicsWithQueuesAsDeepAsInfiniBands) {
+  const Plugin network;
+  const int nics = network.devices();
+  ASSERT_GE(network.fuse(2), nics);
+  for_every_table([&]<int V>(const abi::Rma<V>& table) {
+    void* context = nullptr;
+    ASSERT_EQ(table.init(&context, 1, LogCapture::logger), Status::success);
+    int devices = 0;
+    EXPECT_EQ(table.devices(&devices), Status::success);
+    EXPECT_EQ(devices, nics);
+    abi::Properties<abi::Rma<V>::net_version> properties{};
+    ASSERT_EQ(table.getProperties(1, &properties), Status::success);
+    EXPECT_EQ(properties.name, network.properties(1).name);
+    EXPECT_EQ(properties.netDeviceType, abi::gin_proxy);
+    EXPECT_EQ(abi::max_requests * properties.maxRecvs, 256);
+    EXPECT_EQ(table.finalize(context), Status::success);
+    // NCCL up to 2.29.7 also finalizes for communicators that had no `init`.
+    EXPECT_EQ(table.finalize(nullptr), Status::success);
+  });
+}
+
+// NCCL would leave out flushes that other ranks' puts need.
+TEST_F(OneSidedTables, ASignalIsNotSaidToFlushOtherRanksPuts) {
+  abi::RmaProperties properties{.flushesAllPutsOnAnySignal = true};
+  EXPECT_EQ(table<16>().getRmaProperties(nullptr, &properties), Status::success);
+  EXPECT_FALSE(properties.flushesAllPutsOnAnySignal);
+}
+
+TEST_F(OneSidedTables, ADestroyedContextIsRefused) {
+  const LogCapture log;
+  RmaGroup group(16, 0, [](const NetHandle& own) { return std::vector{own}; });
+  Segment signals(group, sizeof(uint64_t), nullptr);
+  group.wait(group.put({}, {}, 0, 0, {signals.at(0)}));
+  await("the signal", [&] { return signals.word(0) == 1; });
+  group.destroy_queues();
+  EXPECT_EQ(status_of([&] { group.put({}, {}, 0, 0, {signals.at(0)}); }), Status::invalid_argument);
+  EXPECT_TRUE(warned_once(log, {"Context 0", "destroyed"}));
+  EXPECT_EQ(signals.word(0), 1U);
+}
+
+}  // namespace
+}  // namespace weft::test
