@@ -72,6 +72,18 @@ struct GpuCalls {
       find("cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync")};
   GpuCall<void*, const void*, size_t, void*> copy_to_host{
       find("cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync")};
+  // (targets, sources, sizes, count, attributes, first copy of each, count, stream), from CUDA 13
+  // on
+  GpuCall<void**, const void**, size_t*, size_t, const void*, const size_t*, size_t, void*>
+      copy_batch{find("cuMemcpyBatchAsync_v2", nullptr)};
+  GpuCall<void*, void*, uint64_t, unsigned> store{
+      find("cuStreamWriteValue64_v2", "hipStreamWriteValue64")};
+  GpuCall<void*> query_stream{find("cuStreamQuery", "hipStreamQuery")};
+
+  GpuCall<void**, unsigned> create_event{find("cuEventCreate", "hipEventCreateWithFlags")};
+  GpuCall<void*> destroy_event{find("cuEventDestroy_v2", "hipEventDestroy")};
+  GpuCall<void*, void*> record_event{find("cuEventRecord", "hipEventRecord")};
+  GpuCall<void*> query_event{find("cuEventQuery", "hipEventQuery")};
 };
 
 }  // namespace weft

@@ -2,12 +2,25 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace weft {
 namespace {
 
 constexpr unsigned pinned_for_all_contexts = 1;
 constexpr unsigned stream_non_blocking = 1;
 constexpr int range_as_dmabuf = 1;
+constexpr unsigned event_without_timing = 2;
+constexpr unsigned store_after_barrier = 0;
+constexpr int not_ready = 600;
+
+// CUDA's CUmemcpyAttributes. The flag asks for the copy engines: a copy made by a kernel could wait
+// for ever behind one that waits for the network.
+constexpr struct {
+  int source_in_stream_order = 1;
+  int location_hints[4] = {};
+  unsigned overlap_with_compute = 1;
+} batch_attributes;
 
 template <class Call, class... Arguments>
 void call_in(const GpuContext& context, Call GpuCalls::*call, Arguments... arguments) {
@@ -19,6 +32,18 @@ void call_in(const GpuContext& context, Call GpuCalls::*call, Arguments... argum
 void release_in(const GpuContext& context, GpuCall<void*> GpuCalls::*call, void* object) {
   const GpuContext::Scope scope(context);
   (context.driver().calls().*call)(object);
+}
+
+bool is_done(const GpuContext& context, GpuCall<void*> GpuCalls::*query, void* object) {
+  const GpuContext::Scope scope(context);
+  const auto& call = context.driver().calls().*query;
+  const int result = call(object);
+  if (result != not_ready) context.driver().check(call, result);
+  return result != not_ready;
+}
+
+bool follows(const void* later, const void* earlier, size_t size) {
+  return later == static_cast<const std::byte*>(earlier) + size;
 }
 
 }  // namespace
@@ -83,6 +108,14 @@ PinnedPages::PinnedPages(const GpuContext& context, void* data, size_t size)
 
 PinnedPages::~PinnedPages() { release_in(context_, &GpuCalls::unpin, data_); }
 
+GpuEvent::GpuEvent(const GpuContext& context) : context_(context) {
+  call_in(context_, &GpuCalls::create_event, &handle_, event_without_timing);
+}
+
+GpuEvent::~GpuEvent() { release_in(context_, &GpuCalls::destroy_event, handle_); }
+
+bool GpuEvent::reached() const { return is_done(context_, &GpuCalls::query_event, handle_); }
+
 GpuStream::GpuStream(const GpuContext& context) : context_(context) {
   call_in(context_, &GpuCalls::create_stream, &handle_, stream_non_blocking);
 }
@@ -99,6 +132,70 @@ void GpuStream::copy_to_gpu(void* target, const void* source, size_t size) {
 void GpuStream::copy_to_host(void* target, const void* source, size_t size) {
   call_in(context_, &GpuCalls::copy_to_host, target, source, size, handle_);
 }
+
+void GpuStream::copy_to_gpu(std::span<const GpuCopy> copies) {
+  copy_all(copies, &GpuCalls::copy_to_gpu);
+}
+
+void GpuStream::copy_to_host(std::span<const GpuCopy> copies) {
+  copy_all(copies, &GpuCalls::copy_to_host);
+}
+
+void GpuStream::Batch::assign(std::span<const GpuCopy> copies) {
+  targets.clear();
+  sources.clear();
+  sizes.clear();
+  for (const GpuCopy& copy : copies) {
+    if (copy.size == 0) continue;
+    if (!sizes.empty() && follows(copy.target, targets.back(), sizes.back()) &&
+        follows(copy.source, sources.back(), sizes.back())) {
+      sizes.back() += copy.size;
+      continue;
+    }
+    targets.push_back(copy.target);
+    sources.push_back(copy.source);
+    sizes.push_back(copy.size);
+  }
+}
+
+bool GpuStream::Batch::targets_overlap() {
+  by_target.clear();
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    by_target.emplace_back(reinterpret_cast<uintptr_t>(targets[i]), sizes[i]);
+  }
+  std::ranges::sort(by_target);
+  const auto overlap = [](auto one, auto next) { return one.first + one.second > next.first; };
+  return std::ranges::adjacent_find(by_target, overlap) != by_target.end();
+}
+
+// The driver keeps no order within a batch.
+void GpuStream::copy_all(std::span<const GpuCopy> copies,
+                         decltype(&GpuCalls::copy_to_gpu) copy_one) {
+  batch_.assign(copies);
+  const size_t count = batch_.sizes.size();
+  if (count == 0) return;
+  const GpuDriver& driver = context_.driver();
+  const GpuContext::Scope scope(context_);
+  if (count > 1 && driver.calls().copy_batch.address != nullptr && !batch_.targets_overlap()) {
+    constexpr size_t from_first = 0;
+    driver.must(&GpuCalls::copy_batch, batch_.targets.data(), batch_.sources.data(),
+                batch_.sizes.data(), count, &batch_attributes, &from_first, size_t{1}, handle_);
+    return;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    driver.must(copy_one, batch_.targets[i], batch_.sources[i], batch_.sizes[i], handle_);
+  }
+}
+
+void GpuStream::store(void* word, uint64_t value) {
+  call_in(context_, &GpuCalls::store, handle_, word, value, store_after_barrier);
+}
+
+void GpuStream::record(GpuEvent& event) {
+  call_in(context_, &GpuCalls::record_event, event.handle_, handle_);
+}
+
+bool GpuStream::idle() const { return is_done(context_, &GpuCalls::query_stream, handle_); }
 
 void GpuStream::synchronize() const { call_in(context_, &GpuCalls::await_stream, handle_); }
 

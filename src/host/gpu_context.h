@@ -1,11 +1,14 @@
 // Work on a GPU that leaves the calling thread's context as it was, from any thread.
 //
-// Every call here may wait for a running kernel, so none belongs on NCCL's threads while they move
-// data, nor on the keeper. Failures throw. A context must outlive what was made from it.
+// Making or ending any object here may wait for a running kernel, so that does not belong on NCCL's
+// threads while they move data, nor on a thread that answers peers. Failures throw. A context must
+// outlive what was made from it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "host/gpu.h"
 
@@ -83,7 +86,32 @@ class PinnedPages {
   void* data_;
 };
 
-// A private stream that never waits for the application's. Its copies happen in order.
+// A point in the work of a stream. It can be used again and again.
+class GpuEvent {
+ public:
+  explicit GpuEvent(const GpuContext& context);
+  GpuEvent(const GpuEvent&) = delete;
+  GpuEvent& operator=(const GpuEvent&) = delete;
+  ~GpuEvent();
+
+  // Whether the work before its latest `record` is done. It does not wait.
+  bool reached() const;
+
+ private:
+  friend class GpuStream;
+
+  const GpuContext& context_;
+  void* handle_ = nullptr;
+};
+
+struct GpuCopy {
+  void* target;
+  const void* source;
+  size_t size;
+};
+
+// A private stream that never waits for the application's. Its work happens in order, and the calls
+// that add to it return at once if the host memory is pinned. One thread may use it at a time.
 class GpuStream {
  public:
   explicit GpuStream(const GpuContext& context);
@@ -93,11 +121,35 @@ class GpuStream {
 
   void copy_to_gpu(void* target, const void* source, size_t size);
   void copy_to_host(void* target, const void* source, size_t size);
+  // The same as those calls for each in turn, but in as few calls as the driver allows. Copies that
+  // follow one another at both ends become one, so such neighbours must share an allocation.
+  void copy_to_gpu(std::span<const GpuCopy> copies);
+  void copy_to_host(std::span<const GpuCopy> copies);
+  // Writes an aligned word of GPU memory, once all earlier copies are visible to kernels.
+  void store(void* word, uint64_t value);
+  void record(GpuEvent& event);
+
+  // Whether all its work is done. It does not wait.
+  bool idle() const;
   void synchronize() const;
 
  private:
+  // The parallel arrays that the driver takes. They are kept to save allocations.
+  struct Batch {
+    std::vector<void*> targets;
+    std::vector<const void*> sources;
+    std::vector<size_t> sizes;
+    std::vector<std::pair<uintptr_t, size_t>> by_target;
+
+    void assign(std::span<const GpuCopy> copies);
+    bool targets_overlap();
+  };
+
+  void copy_all(std::span<const GpuCopy> copies, decltype(&GpuCalls::copy_to_gpu) copy_one);
+
   const GpuContext& context_;
   void* handle_ = nullptr;
+  Batch batch_;
 };
 
 }  // namespace weft

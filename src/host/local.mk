@@ -8,6 +8,8 @@ libmachine_la_SOURCES += \
 	src/host/environment.h \
 	src/host/files.cc \
 	src/host/files.h \
+	src/host/gdrcopy.cc \
+	src/host/gdrcopy.h \
 	src/host/gpu.cc \
 	src/host/gpu.h \
 	src/host/gpu_calls.h \

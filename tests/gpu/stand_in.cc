@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -16,6 +17,7 @@ namespace stand_in {
 namespace {
 
 constexpr size_t bus_id_length = sizeof "0000:10:1c.0" - 1;
+constexpr size_t gpu_page = 64 << 10;
 
 struct Allocation {
   std::vector<char> contents;
@@ -55,6 +57,23 @@ int with_range(const void* pointer, size_t size, Body body) {
   if (allocation.id == 0 || offset + size > allocation.contents.size()) return invalid_value;
   body(allocation, allocation.contents.data() + offset);
   return 0;
+}
+
+// Addresses that start on a GPU page, and that fault.
+void* reserve(size_t size) {
+  void* start = mmap(nullptr, size + gpu_page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return nullptr;
+  return static_cast<char*>(start) + gpu_page - reinterpret_cast<uintptr_t>(start) % gpu_page;
+}
+
+// A word is read in one piece, since GDRCopy may be storing to it.
+void read_contents(void* target, char* contents, size_t size) {
+  if (size != sizeof(uint64_t) || reinterpret_cast<uintptr_t>(contents) % size != 0) {
+    std::memcpy(target, contents, size);
+    return;
+  }
+  const uint64_t word = std::atomic_ref(*reinterpret_cast<uint64_t*>(contents));
+  std::memcpy(target, &word, size);
 }
 
 }  // namespace
@@ -102,16 +121,15 @@ int allocate(void** pointer, size_t size, int gpu) {
   const auto freed = std::find_if(allocations.begin(), allocations.end(), [&](const auto& entry) {
     return entry.second.id == 0 && entry.second.contents.size() == size;
   });
-  *pointer = freed != allocations.end()
-                 ? const_cast<char*>(freed->first)
-                 : mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (*pointer == MAP_FAILED) return invalid_value;
+  *pointer = freed != allocations.end() ? const_cast<char*>(freed->first) : reserve(size);
+  if (*pointer == nullptr) return invalid_value;
   allocations[static_cast<char*>(*pointer)] = {std::vector<char>(size), gpu, ++gpus().last_id};
   ++gpus().made[gpu];
   return 0;
 }
 
 int release(void* pointer) {
+  finish_all();
   return with_range(pointer, 1, [](Allocation& allocation, char*) { allocation.id = 0; });
 }
 
@@ -140,11 +158,19 @@ int copy_to_gpu(void* target, const void* source, size_t size) {
 
 int copy_to_host(void* target, const void* source, size_t size) {
   return with_range(source, size, [&](const Allocation&, char* contents) {
-    std::memcpy(target, contents, size);
+    read_contents(target, contents, size);
   });
 }
 
+void* contents(const void* pointer, size_t size) {
+  void* found = nullptr;
+  with_range(pointer, size, [&](const Allocation&, char* start) { found = start; });
+  return found;
+}
+
 }  // namespace stand_in
+
+void* stand_in_contents(const void* pointer) { return stand_in::contents(pointer, 1); }
 
 int stand_in_allocations(int gpu) {
   const std::lock_guard lock(stand_in::gpus().mutex);

@@ -8,11 +8,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #define STAND_IN_EXPORT extern "C" __attribute__((visibility("default")))
 
 // So far, in this process.
 STAND_IN_EXPORT int stand_in_allocations(int gpu);
+// The calls that have added work to a stream, likewise.
+STAND_IN_EXPORT uint64_t stand_in_stream_calls();
+// Where the CPU can reach what lies at an address in GPU memory. Null for any other address.
+STAND_IN_EXPORT void* stand_in_contents(const void* pointer);
 
 // What the two vendors' faces share. An int is a result code, of which 0 is success.
 namespace stand_in {
@@ -20,6 +25,7 @@ namespace stand_in {
 inline constexpr int invalid_value = 1;
 inline constexpr int no_device = 100;
 inline constexpr int invalid_context = 201;
+inline constexpr int not_ready = 600;
 inline constexpr int not_supported = 801;
 
 int gpu_count();
@@ -38,5 +44,27 @@ int pointer_attribute(void* value, int key, const void* pointer);
 int export_dmabuf(int* descriptor, const void* pointer, size_t size);
 int copy_to_gpu(void* target, const void* source, size_t size);
 int copy_to_host(void* target, const void* source, size_t size);
+// Null unless the whole range is GPU memory.
+void* contents(const void* pointer, size_t size);
+
+// A stream or an event: the place, in the one queue, of the last work that it waits for.
+struct Mark {
+  uint64_t place = 0;
+};
+
+struct Copy {
+  void* target;
+  const void* source;
+  size_t size;
+};
+
+int create_mark(Mark** mark);
+int destroy_mark(Mark* mark);
+int record(Mark* event, const Mark* stream);
+// Each answer of `not_ready` lets one piece of work happen.
+int query(const Mark* mark);
+int finish_all();
+int copy_later(Mark* stream, std::vector<Copy> copies);
+int store_later(Mark* stream, void* word, uint64_t value);
 
 }  // namespace stand_in

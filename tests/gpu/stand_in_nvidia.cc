@@ -21,6 +21,11 @@ int current_gpu() {
 
 int needs_context() { return current_gpu() < 0 ? invalid_context : 0; }
 
+template <class Call, class... Arguments>
+int in_context(Call call, Arguments... arguments) {
+  return current_gpu() < 0 ? invalid_context : call(arguments...);
+}
+
 template <class Value>
 int give(Value* out, Value value) {
   *out = value;
@@ -93,18 +98,39 @@ STAND_IN_EXPORT int cuMemGetHandleForAddressRange(int* descriptor, const void* p
   return fails(__func__) ? invalid_value : export_dmabuf(descriptor, pointer, size);
 }
 STAND_IN_EXPORT int cuMemHostRegister_v2(void*, size_t, unsigned) { return needs_context(); }
-STAND_IN_EXPORT int cuMemHostUnregister(void*) { return needs_context(); }
+STAND_IN_EXPORT int cuMemHostUnregister(void*) { return in_context(finish_all); }
 
 // A stream that waited for the application's would deadlock with NCCL's kernels.
-STAND_IN_EXPORT int cuStreamCreate(void** stream, unsigned flags) {
-  *stream = &primaries;
-  return flags == 1 ? needs_context() : invalid_value;
+STAND_IN_EXPORT int cuStreamCreate(Mark** stream, unsigned flags) {
+  return flags == 1 ? in_context(create_mark, stream) : invalid_value;
 }
-STAND_IN_EXPORT int cuStreamDestroy_v2(void*) { return needs_context(); }
-STAND_IN_EXPORT int cuStreamSynchronize(void*) { return needs_context(); }
-STAND_IN_EXPORT int cuMemcpyHtoDAsync_v2(void* target, const void* source, size_t size, void*) {
-  return current_gpu() < 0 ? invalid_context : copy_to_gpu(target, source, size);
+STAND_IN_EXPORT int cuStreamDestroy_v2(Mark* stream) { return in_context(destroy_mark, stream); }
+STAND_IN_EXPORT int cuStreamSynchronize(Mark*) { return in_context(finish_all); }
+STAND_IN_EXPORT int cuStreamQuery(Mark* stream) { return in_context(query, stream); }
+STAND_IN_EXPORT int cuMemcpyHtoDAsync_v2(void* target, const void* source, size_t size,
+                                         Mark* stream) {
+  if (contents(target, size) == nullptr) return invalid_value;
+  return in_context(copy_later, stream, std::vector<Copy>{{target, source, size}});
 }
-STAND_IN_EXPORT int cuMemcpyDtoHAsync_v2(void* target, const void* source, size_t size, void*) {
-  return current_gpu() < 0 ? invalid_context : copy_to_host(target, source, size);
+STAND_IN_EXPORT int cuMemcpyDtoHAsync_v2(void* target, const void* source, size_t size,
+                                         Mark* stream) {
+  if (contents(source, size) == nullptr) return invalid_value;
+  return in_context(copy_later, stream, std::vector<Copy>{{target, source, size}});
 }
+STAND_IN_EXPORT int cuMemcpyBatchAsync_v2(void** targets, const void** sources, const size_t* sizes,
+                                          size_t count, const void*, const size_t*, size_t,
+                                          Mark* stream) {
+  std::vector<Copy> copies(count);
+  for (size_t i = 0; i < count; ++i) copies[i] = {targets[i], sources[i], sizes[i]};
+  return in_context(copy_later, stream, copies);
+}
+STAND_IN_EXPORT int cuStreamWriteValue64_v2(Mark* stream, void* word, uint64_t value, unsigned) {
+  return in_context(store_later, stream, word, value);
+}
+
+STAND_IN_EXPORT int cuEventCreate(Mark** event, unsigned) { return in_context(create_mark, event); }
+STAND_IN_EXPORT int cuEventDestroy_v2(Mark* event) { return in_context(destroy_mark, event); }
+STAND_IN_EXPORT int cuEventRecord(Mark* event, Mark* stream) {
+  return in_context(record, event, stream);
+}
+STAND_IN_EXPORT int cuEventQuery(Mark* event) { return in_context(query, event); }

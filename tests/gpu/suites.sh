@@ -2,7 +2,11 @@
 suite gpu/probe 180 "$TEST_SOURCE/tests/gpu/probe-tests"
 suite gpu/topology 180 "$TEST_SOURCE/tests/gpu/topology-tests"
 if [[ -x tests/gpu/host-tests ]]; then
-  suite gpu/host 60 tests/gpu/host-tests
+  suite gpu/host 60 tests/gpu/host-tests '--gtest_filter=-OnGpu.*'
+  on_gpu=(tests/gpu/host-tests '--gtest_filter=OnGpu.*')
+  suite gpu/nvidia/stream 60 LD_LIBRARY_PATH="$TEST_BUILD/tests/gpu/.libs" "${on_gpu[@]}"
+  suite gpu/amd/stream 60 LD_PRELOAD="$TEST_BUILD/tests/gpu/.libs/libamdhip64.so.6" "${on_gpu[@]}"
+  optional_suite gpu/real/stream 60 "${on_gpu[@]}"
   suite gpu/startup 180 "$TEST_SOURCE/tests/gpu/startup-tests"
 else
   skip gpu/host "needs GoogleTest"
