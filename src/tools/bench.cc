@@ -13,12 +13,13 @@
 namespace weft {
 namespace {
 
-constexpr std::string_view trial_kinds = "latency, bandwidth, connections, all-to-all";
+constexpr std::string_view trial_kinds = "latency, bandwidth, one-sided, connections, all-to-all";
 
 struct BenchOptions {
   std::vector<std::string> plugins;
   std::string only;
   std::vector<size_t> sizes = {8, 64 << 10, 512 << 10, 4 << 20};
+  std::vector<size_t> put_sizes = {64, 7 << 10};
   std::vector<size_t> pairs = {2048};
   std::vector<size_t> processes = {4};
   size_t repeats = 5;
@@ -40,6 +41,11 @@ std::vector<Trial> chosen_trials(const BenchOptions& options) {
   std::vector<Trial> trials = {
       {"latency", 2, [&](const Bench& bench) { return bench.latency(options.sizes); }},
       {"bandwidth", 2, [&](const Bench& bench) { return bench.bandwidth(options.sizes); }}};
+  // Few other plugins offer it on every network, so they are not asked unless the user says so.
+  if (!options.only.empty() || options.plugins == std::vector{own_library()}) {
+    trials.push_back(
+        {"one-sided", 2, [&](const Bench& bench) { return bench.one_sided(options.put_sizes); }});
+  }
   for (const size_t pairs : options.pairs) {
     trials.push_back({"connections", 2, [=](const Bench& it) { return it.connections(pairs); }});
   }
@@ -68,6 +74,9 @@ Team meet_other_host(const BenchOptions& options, const Trial& trial, size_t tur
                              options.plugins.size(), options.repeats);
   for (const size_t size : options.sizes) terms += format(" --size {}", size);
   for (const size_t pairs : options.pairs) terms += format(" --pairs {}", pairs);
+  for (const size_t size : options.put_sizes) {
+    if (trial.kind == "one-sided") terms += format(" --put-size {}", size);
+  }
   Team team = meet({.root = options.root, .terms = terms, .patience = options.patience});
   team.barrier(options.patience);
   return team;
@@ -148,12 +157,14 @@ Command bench_command() {
           "weft bench\n"
           "weft bench --plugin weft --plugin /opt/amazon/ofi-nccl/lib/libnccl-net-ofi.so\n"
           "weft bench --only connections,all-to-all --pairs 205,2048 --processes 20,64\n"
+          "weft bench --only one-sided --put-size 64,7K,1M\n"
           "weft bench --only bandwidth --root node1   # type it on node1 and on one other host",
       .options =
           {list_option("--plugin", "FILE", "A plugin; ratios are to the first one [weft]",
                        options->plugins),
            text_option("--only", "TRIAL,...", format("Some of {}", trial_kinds), options->only),
            sizes_option("--size", "Message sizes", 8, 1 << 30, options->sizes),
+           sizes_option("--put-size", "Sizes of puts and gets", 8, 1 << 30, options->put_sizes),
            counts_option("--pairs", "Connection pairs to one peer", 1, 1 << 16, options->pairs),
            counts_option("--processes", "Processes to connect all to all", 2, 256,
                          options->processes),

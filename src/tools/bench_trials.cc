@@ -10,13 +10,16 @@
 
 #include "base/settings_values.h"
 #include "host/files.h"
-#include "tools/traffic.h"
+#include "tools/put_traffic.h"
 
 namespace weft {
 namespace {
 
 // Below this a stream is a matter of messages rather than of bytes.
 constexpr size_t bulk_size = 4096;
+
+// The most operations that NCCL starts for one rank in a pass of its loop.
+constexpr size_t longest_run = 32;
 
 // The largest of the ranks' values, which is also how a rank that measured nothing learns it.
 double worst(const Bench& bench, double mine) {
@@ -27,6 +30,13 @@ double worst(const Bench& bench, double mine) {
   return mine;
 }
 
+NetHandle swap_handles(const Bench& bench, const NetHandle& own) {
+  const auto handles = bench.team.exchange(std::vector{own}, bench.patience);
+  const std::vector<NetHandle>& theirs = handles[1 - bench.team.rank()];
+  if (theirs.empty()) throw Error(Status::remote_error, "the other process has failed");
+  return theirs[0];
+}
+
 // Two processes, connected and with their data verified.
 class Rally {
  public:
@@ -35,16 +45,21 @@ class Rally {
         buffers_(stream_depth * *std::max_element(sizes.begin(), sizes.end()) +
                  Traffic::guard_size),
         duplex_(bench.plugin, bench.device, buffers_.out(), buffers_.in()) {
-    const auto handles = bench.team.exchange(std::vector{duplex_.handle()}, bench.patience);
-    const std::vector<NetHandle>& theirs = handles[1 - bench.team.rank()];
-    if (theirs.empty()) throw Error(Status::remote_error, "the other process has failed");
-    traffic().connect(theirs[0]);
+    const NetHandle theirs = swap_handles(bench, duplex_.handle());
+    traffic().connect(theirs);
     for (const size_t size : sizes) traffic().verify(size);
   }
 
   bool leads() const { return bench_.team.rank() == 0; }
   Traffic traffic() {
     return {duplex_, leads(), SteadyClock::now() + bench_.duration + bench_.patience};
+  }
+
+  double latency(size_t size) { return worst(bench_, traffic().latency(size, bench_.duration)); }
+
+  double message_rate(size_t size) {
+    traffic().stream(leads(), size, bench_.duration / 4);  // to warm up
+    return worst(bench_, traffic().stream(leads(), size, bench_.duration));
   }
 
  private:
@@ -161,8 +176,7 @@ std::vector<Figure> Bench::latency(const std::vector<size_t>& sizes) const {
   Rally rally(*this, sizes);
   std::vector<Figure> figures;
   for (const size_t size : sizes) {
-    const double time = rally.traffic().latency(size, duration);
-    figures.push_back({format("latency, {}", size_text(size)), "s", worst(*this, time)});
+    figures.push_back({format("latency, {}", size_text(size)), "s", rally.latency(size)});
   }
   return figures;
 }
@@ -171,11 +185,63 @@ std::vector<Figure> Bench::bandwidth(const std::vector<size_t>& sizes) const {
   Rally rally(*this, sizes);
   std::vector<Figure> figures;
   for (const size_t size : sizes) {
-    rally.traffic().stream(rally.leads(), size, duration / 4);  // to warm up
-    const double rate = worst(*this, rally.traffic().stream(rally.leads(), size, duration));
+    const double rate = rally.message_rate(size);
     figures.push_back(size < bulk_size
                           ? Figure{format("message rate, {}", size_text(size)), "msg/s", rate}
                           : Figure{format("bandwidth, {}", size_text(size)), "B/s", rate * size});
+  }
+  return figures;
+}
+
+// The messages are timed before there is a group, whose threads might slow them.
+std::vector<Figure> Bench::one_sided(const std::vector<size_t>& sizes) const {
+  struct Messages {
+    size_t size;
+    double rate;
+    double round_trip;
+  };
+  std::vector<Messages> baselines;
+  Rally rally(*this, sizes);
+  baselines.reserve(sizes.size());
+  for (const size_t size : sizes) {
+    baselines.push_back({size, rally.message_rate(size), 2 * rally.latency(size)});
+  }
+
+  const int rank = static_cast<int>(team.rank());
+  const RmaComm comm({.file = plugin.file(), .device = device, .rank = rank}, [&](auto& own) {
+    std::vector<NetHandle> both(2, swap_handles(*this, own));
+    both[rank] = own;
+    return both;
+  });
+  PutTraffic puts(comm, rank, std::ranges::max(sizes), patience);
+  using enum PutTraffic::Kind;
+  const auto rate = [&](PutTraffic::Kind kind, size_t size, PutTraffic::Pace pace) {
+    puts.stream(kind, size, pace, duration / 4);  // to warm up
+    return worst(*this, puts.stream(kind, size, pace, duration));
+  };
+  const PutTraffic::Pace as_messages{stream_depth, 1};
+  const PutTraffic::Pace full_queue{static_cast<size_t>(comm.depth()), longest_run};
+
+  std::vector<Figure> figures;
+  for (const Messages& messages : baselines) {
+    const size_t size = messages.size;
+    const auto named = [&](const char* what) { return format("{}: {}", size_text(size), what); };
+    const auto add = [&](const char* what, const char* unit, double value, double of_messages) {
+      figures.push_back({named(what), unit, value});
+      figures.push_back({named(what) + " / messages", "", value / of_messages});
+    };
+    const auto add_rate = [&](const char* what, double value) {
+      add(what, "msg/s", value, messages.rate);
+    };
+    figures.push_back({named("messages"), "msg/s", messages.rate});
+    add_rate("puts", rate(put, size, as_messages));
+    add_rate("puts with a signal", rate(put_with_signal, size, as_messages));
+    add_rate("puts with a signal, full queue", rate(put_with_signal, size, full_queue));
+    if (comm.can_get()) add_rate("gets", rate(get, size, as_messages));
+    if (size == sizes.front()) add_rate("signals alone", rate(put_with_signal, 0, as_messages));
+    figures.push_back({named("round trip of messages"), "s", messages.round_trip});
+    add("round trip of puts", "s", worst(*this, puts.round_trip(size, duration)),
+        messages.round_trip);
   }
   return figures;
 }

@@ -24,6 +24,8 @@ struct Bench {
   // For two processes.
   std::vector<Figure> latency(const std::vector<size_t>& sizes) const;
   std::vector<Figure> bandwidth(const std::vector<size_t>& sizes) const;
+  // Puts, gets and signals, each also as a ratio to messages that are timed in the same run.
+  std::vector<Figure> one_sided(const std::vector<size_t>& sizes) const;
   // What each further pair of connections to one peer costs a process.
   std::vector<Figure> connections(size_t pairs) const;
 

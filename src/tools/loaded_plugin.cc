@@ -57,7 +57,7 @@ void keep_waiting(SteadyClock::time_point deadline, const char* for_what) {
 }
 
 LoadedPlugin::LoadedPlugin(const std::string& file, int version)
-    : log_(wanted_log_level()), table_(file, version) {
+    : file_(file), log_(wanted_log_level()), table_(file, version) {
   require(table_.init(context_), "the plugin's init");
   try {
     int count = 0;

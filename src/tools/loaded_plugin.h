@@ -30,6 +30,7 @@ class LoadedPlugin {
   LoadedPlugin& operator=(const LoadedPlugin&) = delete;
   ~LoadedPlugin();
 
+  const std::string& file() const { return file_; }
   const NetTable& table() const { return table_; }
   const NetContext& context() const { return context_; }
   const std::vector<NetProperties>& devices() const { return devices_; }
@@ -37,6 +38,7 @@ class LoadedPlugin {
   void forget_log() { log_.clear(); }
 
  private:
+  std::string file_;
   LogCapture log_;
   NetTable table_;
   NetContext context_;

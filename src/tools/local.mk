@@ -38,6 +38,8 @@ weft_SOURCES = \
 	src/tools/probe.cc \
 	src/tools/probe_survey.cc \
 	src/tools/probe_survey.h \
+	src/tools/put_traffic.cc \
+	src/tools/put_traffic.h \
 	src/tools/stats.cc \
 	src/tools/stats_jobs.cc \
 	src/tools/stats_jobs.h \

@@ -11,16 +11,15 @@ namespace {
 
 constexpr std::byte guard{0xa5};
 
+}  // namespace
+
 double seconds(SteadyClock::duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
-// Differs with the place, the message and the direction, so that no misplaced piece passes.
 std::byte pattern(size_t index, size_t size, bool from_leader) {
   return std::byte(((index + 1) * 0x9e3779b97f4a7c15 * (4 * size + 2 * from_leader + 1)) >> 56);
 }
-
-}  // namespace
 
 Buffers::Buffers(size_t size) : pages_(2 * ((size + 0xffff) & ~size_t{0xffff})) {
   std::memset(pages_.data(), 1, pages_.size());

@@ -53,6 +53,12 @@ class Traffic {
   SteadyClock::time_point deadline_;
 };
 
+// Byte `index` of a message. It differs with the place, the size and the direction, so that no
+// misplaced piece passes.
+std::byte pattern(size_t index, size_t size, bool from_leader);
+
+double seconds(SteadyClock::duration duration);
+
 // The value that this fraction of `values`, of which there must be some, lies below.
 double quantile(std::vector<double> values, double fraction);
 
