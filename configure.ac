@@ -26,6 +26,7 @@ WEFT_REQUIRE_HEADER([nlohmann/json_fwd.hpp], [nlohmann-json3-dev])
 WEFT_FIND_MODULE([GTEST], [gtest], [libgtest-dev])
 WEFT_FIND_MODULE([MPI], [ompi-c], [libopenmpi-dev])
 WEFT_FIND_MODULE([VERBS], [libibverbs], [libibverbs-dev])
+WEFT_FIND_MODULE([VALGRIND], [valgrind], [valgrind])
 WEFT_FIND_CUDA
 WEFT_FIND_NCCL
 
@@ -55,6 +56,7 @@ AC_MSG_NOTICE([
     GoogleTest    $weft_summary_GTEST
     Open MPI      $weft_summary_MPI
     libibverbs    $weft_summary_VERBS
+    Valgrind      $weft_summary_VALGRIND
     CUDA Toolkit  $weft_summary_CUDA
     NCCL          $weft_summary_NCCL
 ])

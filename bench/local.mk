@@ -32,7 +32,11 @@ bench_weft_nccl_bench_LDFLAGS = -L$(CUDA_LIBDIR) -Wl,--enable-new-dtags,-rpath,$
 bench_weft_nccl_bench_LDADD = -lcudart_static -ldl -lrt
 endif
 
-EXTRA_DIST += bench/instructions
-check_PROGRAMS += bench/self-loop
-bench_self_loop_SOURCES = bench/self_loop.cc src/tools/loaded_plugin.cc src/tools/output.cc
-bench_self_loop_LDADD = $(weft_LDADD)
+EXTRA_DIST += bench/costs
+if HAVE_VALGRIND
+check_PROGRAMS += bench/cost-meter
+bench_cost_meter_CPPFLAGS = $(TEST_CPPFLAGS)
+bench_cost_meter_LDADD = libtestsupport.la libnettable.la libmachine.la
+bench_cost_meter_LDFLAGS = -export-dynamic
+bench_cost_meter_SOURCES = bench/cost_meter.cc
+endif

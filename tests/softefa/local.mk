@@ -1,4 +1,9 @@
-EXTRA_DIST += tests/softefa/README.md tests/softefa/run
+EXTRA_DIST += \
+	tests/softefa/README.md \
+	tests/softefa/cost-limits \
+	tests/softefa/cost-tests \
+	tests/softefa/run \
+	tests/softefa/suites.sh
 
 if HAVE_VERBS
 check_LTLIBRARIES += libweft-softefa.la
