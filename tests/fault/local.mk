@@ -5,14 +5,17 @@ check_PROGRAMS += tests/fault/fault-tests
 tests_fault_fault_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_fault_fault_tests_LDADD = libtestchild.la $(TEST_LIBS)
 tests_fault_fault_tests_SOURCES = \
+	tests/fault/dead_nic_test.cc \
 	tests/fault/dead_peer_test.cc \
 	tests/fault/failover_test.cc \
 	tests/fault/fault.cc \
 	tests/fault/fault.h \
+	tests/fault/kill_test.cc \
 	tests/fault/network.cc \
 	tests/fault/network.h \
 	tests/fault/resources_test.cc \
 	tests/fault/schedule_test.cc \
+	tests/fault/seeded.h \
 	tests/fault/shaped_rails.cc \
 	tests/fault/silent_peer_test.cc \
 	tests/fault/strangers_test.cc \

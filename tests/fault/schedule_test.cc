@@ -1,26 +1,23 @@
 // Seeded fault schedules. Each ends with every byte correct or with a logged error, and never
 // hangs. TEST_SCHEDULES says how many to run, and TEST_SEED which comes first.
-#include <random>
+#include <thread>
 
 #include "fault/fault.h"
+#include "fault/seeded.h"
 #include "shim/shim.h"
+#include "softefa/softefa.h"
 
 namespace weft::test {
 namespace {
 
+using softefa::Micros;
+
 enum class Faults { benign, chaos, failed_call };
 
 // What both ends derive from the seed.
-struct Schedule {
-  explicit Schedule(long number) : seed(number), random(number) {}
+struct Schedule : Seeded {
+  using Seeded::Seeded;
 
-  template <class Value>
-  Value one_of(std::initializer_list<Value> values) {
-    return values.begin()[random() % values.size()];
-  }
-
-  long seed;
-  std::mt19937_64 random;
   Faults faults = one_of({Faults::benign, Faults::chaos, Faults::chaos, Faults::failed_call});
   const char* lanes = one_of({"0", "0", "2"});
   const char* rails = one_of({"1", "2"});
@@ -31,9 +28,30 @@ struct Schedule {
       {"getinfo", "fabric", "domain", "cq_open", "av_open", "av_insert", "endpoint", "enable",
        "getname", "mr_reg", "mr_reg", "mr_enable", "send", "recv", "tsend", "trecv", "write"});
   uint64_t failing_turn = 1 + random() % one_of({2, 6, 40});
+
+  // On the software EFA device.
+  softefa::Wire wire{.latency = Micros(one_of({10, 10, 300})),
+                     .reorder = Micros(one_of({0, 50, 1000})),
+                     .timeout = Micros(one_of({10'000, 100'000}))};
+  int dying_nic = one_of({0, 1});
+  Micros death{random() % 10'000};  // after connecting
+  Micros outage{one_of({0, 0, 2'000, 30'000, 150'000})};
 };
 
+// Takes one of this process's NICs down for a while, beside the traffic.
+std::jthread start_outage(const Schedule& schedule, int end) {
+  const bool due = schedule.faults == Faults::chaos && schedule.victim == end;
+  if (!softefa::loaded() || !due || schedule.outage == Micros(0)) return {};
+  return std::jthread([&schedule] {
+    sleep_for(schedule.death);
+    softefa::control().set_link(getpid(), schedule.dying_nic, false);
+    sleep_for(schedule.outage);
+    softefa::control().set_link(getpid(), schedule.dying_nic, true);
+  });
+}
+
 void inject(const Schedule& schedule, int end) {
+  if (softefa::loaded()) softefa::control().set_wire(schedule.wire);
   shim::set("SHIM_CHAOS", schedule.faults == Faults::chaos ? "1" : "benign");
   const std::string failure = format("{}:{}", schedule.failing_call, schedule.failing_turn);
   const bool fails = schedule.faults == Faults::failed_call && schedule.victim == end;
@@ -42,7 +60,7 @@ void inject(const Schedule& schedule, int end) {
 
 // Returns early if the peer has given up before connecting: NCCL's bootstrap would tell of that.
 // Once there is a connection, only the plugin can.
-void work(Channel& peer, bool& offered, uint64_t seed) {
+void work(Channel& peer, bool& offered, const Schedule& schedule, int end) {
   const Plugin plugin;
   const Listener listener(plugin);
   offered = true;
@@ -52,9 +70,10 @@ void work(Channel& peer, bool& offered, uint64_t seed) {
   Comm in;
   await("accept", [&] { return (in = listener.try_accept()) || peer.ready(); });
   if (!in) return;
-  const Plan plan = Plan::random(seed, 24, 128 * KiB);
+  const Plan plan = Plan::random(schedule.seed, 24, 128 * KiB);
   Flow sending(out, plan);
   Flow receiving(in, plan);
+  const std::jthread outage = start_outage(schedule, end);
   finish(std::array{&sending, &receiving});
 }
 
@@ -67,7 +86,7 @@ bool run(Channel& peer, const Schedule& schedule, int end) {
   const LogCapture log;
   inject(schedule, end);
   bool offered = false;
-  const Status status = status_of([&] { work(peer, offered, schedule.seed); });
+  const Status status = status_of([&] { work(peer, offered, schedule, end); });
   if (!offered) peer.swap(std::optional<NetHandle>());
 
   EXPECT_TRUE(status == Status::success || schedule.faults != Faults::benign) << status;

@@ -12,7 +12,7 @@ fault_suite() {
 }
 
 # net and tcp2 have an endpoint for each link, and the others one that all peers share.
-all='-Schedules.*:ShapedRails.*:SharedEndpoint.*'
+all='-Schedules.*:ShapedRails.*:SharedEndpoint.*:*Nic.*:Kills.*'
 fault_suite net/write net "$all" WEFT_CARRIER=write
 fault_suite tcp2/tagged tcp2 "$all" WEFT_CARRIER=tagged WEFT_LANES=2
 fault_suite rxm/tagged rxm "$all:OneRail.*rail1*"
@@ -22,10 +22,15 @@ for name in efa-direct cxi; do
   fault_suite "$name" "$name" \
     'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'
 done
+# As for GPU memory, the efa fabric reads whatever does not fit one packet.
+reads_early=(FI_EFA_INTER_MIN_READ_MESSAGE_SIZE=8700 FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE=0)
 on_efa='DeadPeer.*:SilentPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*'
 on_efa+=':RunningOut.*-*Firewalled*:*NoRailLeft:*OfDescriptors:*OverUnloads'
 for name in p4d p5 p5en; do
   fault_suite "$name" "$name" "$on_efa"
+  fault_suite "kills/$name" "$name" 'Kills.*'
+  fault_suite "nics/$name" "$name" '*Nic.*' SOFTEFA_NICS=2
+  fault_suite "schedules/$name" "$name" 'Schedules.*' SOFTEFA_NICS=2 "${reads_early[@]}"
 done
 fault_suite cycles tcp2 'StayingFlat.*' TEST_CYCLES="${TEST_CYCLES:-10000}"
 

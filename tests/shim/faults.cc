@@ -17,8 +17,8 @@ bool NicName::is(std::string_view spelling) const {
 
 Faults::Faults() {
   for (const char* name : {"SHIM_CHAOS", "SHIM_EAGAIN", "SHIM_REFUSE", "SHIM_ERROR", "SHIM_DELAY",
-                           "SHIM_DELAY_US", "SHIM_REORDER", "SHIM_FAIL", "SHIM_CUT_SILENT",
-                           "SHIM_CUT_AFTER", "SHIM_CUT_MS", "SHIM_CUT"}) {
+                           "SHIM_DELAY_US", "SHIM_TWICE", "SHIM_REORDER", "SHIM_FAIL",
+                           "SHIM_CUT_SILENT", "SHIM_CUT_AFTER", "SHIM_CUT_MS", "SHIM_CUT"}) {
     if (!variable(name).empty()) set(name, variable(name));
   }
 }
@@ -29,6 +29,7 @@ void Faults::set(std::string_view name, std::string_view value) {
   if (name == "SHIM_REFUSE") return refuse_.set(up_to(1));
   if (name == "SHIM_ERROR") return error_.set(up_to(1));
   if (name == "SHIM_DELAY") return delay_.set(up_to(1));
+  if (name == "SHIM_TWICE") return twice_.set(up_to(1));
   if (name == "SHIM_DELAY_US") return delay_us_.set(up_to(1e9));
   if (name == "SHIM_REORDER") return reorder_.set(up_to(1) != 0);
   if (name == "SHIM_FAIL") return set_failure(value);
@@ -43,7 +44,7 @@ void Faults::set(std::string_view name, std::string_view value) {
     return cut_nic_.set(value.empty() ? 0 : hash(value));
   }
   require(name == "SHIM_CHAOS", "{} is not a fault", name);
-  for (auto* rate : {&eagain_, &refuse_, &error_, &delay_}) rate->set(0);
+  for (auto* rate : {&eagain_, &refuse_, &error_, &delay_, &twice_}) rate->set(0);
   cut_nic_.set(0);
   if (value == "benign" || up_to(1) != 0) draw_chaos(value == "benign");
 }
@@ -98,6 +99,11 @@ int Faults::refuse(Call call, Dice& dice) {
 
 Clock::time_point Faults::delay(Dice& dice) const {
   if (!strikes(delay_, dice)) return {};
+  return Clock::now() + std::chrono::microseconds(dice.below(delay_us_ + 1));
+}
+
+std::optional<Clock::time_point> Faults::repeat(Dice& dice) const {
+  if (!strikes(twice_, dice)) return std::nullopt;
   return Clock::now() + std::chrono::microseconds(dice.below(delay_us_ + 1));
 }
 

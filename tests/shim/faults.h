@@ -1,6 +1,8 @@
 // Which faults are due. A test may change them while it runs.
 #pragma once
 
+#include <optional>
+
 #include "settings.h"
 
 namespace shim {
@@ -27,6 +29,8 @@ class Faults {
   bool spoil(Dice& dice) const { return strikes(error_, dice); }
   // Until when something is to be held back; mostly the distant past.
   Clock::time_point delay(Dice& dice) const;
+  // When a completion is to come once more, if at all.
+  std::optional<Clock::time_point> repeat(Dice& dice) const;
   bool reorder() const { return reorder_; }
 
   void count_transmit(const NicName& nic);
@@ -39,7 +43,7 @@ class Faults {
   bool is_cut_nic(const NicName& nic) const;
   void arm_cut();
 
-  Relaxed<double> eagain_, refuse_, error_, delay_;
+  Relaxed<double> eagain_, refuse_, error_, delay_, twice_;
   Relaxed<long> delay_us_ = 2000;
   Relaxed<bool> reorder_;
 

@@ -116,6 +116,7 @@ struct Queue : Object<Queue, fid_cq> {
     Clock::time_point due;
     int polls_to_wait = 0;
     bool overdue = false;  // its endpoint has closed, so nothing may hold it back
+    bool repeated = false;
   };
 
   Queue(Domain& parent, void* context);
@@ -132,7 +133,8 @@ struct Queue : Object<Queue, fid_cq> {
   size_t entry_size = 0;
   std::vector<Endpoint*> endpoints;
   std::deque<Entry> entries;
-  bool error_announced = false;  // the first entry must stay first
+  std::multimap<Clock::time_point, Completion> repeats;  // by when they come again
+  bool error_announced = false;                          // the first entry must stay first
   Alive<Count::cqs> alive;
 };
 

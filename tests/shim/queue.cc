@@ -1,4 +1,4 @@
-// Completion queues, where completions are delayed, shuffled and spoilt.
+// Completion queues, where completions are delayed, shuffled, spoilt and repeated.
 #include <algorithm>
 #include <cstring>
 
@@ -35,10 +35,29 @@ bool bring_next_to_front(Queue& queue) {
   return true;
 }
 
+// efa can fail a receive that has succeeded. By then its context may be in use again, or freed.
+void plan_repeat(Queue& queue, Completion completion) {
+  Dice& dice = queue.domain.dice;
+  const auto due = faults().repeat(dice);
+  if (!due) return;
+  if (completion.op_context != nullptr && dice.chance(0.5)) {
+    completion.err = completion.prov_errno = FI_EIO;
+  }
+  queue.repeats.emplace(*due, completion);
+}
+
+void release_repeats(Queue& queue) {
+  while (!queue.repeats.empty() && queue.repeats.begin()->first <= Clock::now()) {
+    const auto due = queue.repeats.extract(queue.repeats.begin());
+    queue.entries.push_back({.completion = due.mapped(), .repeated = true});
+  }
+}
+
 Completion pop(Queue& queue) {
   const Queue::Entry entry = queue.entries.front();
   queue.entries.pop_front();
   if (entry.source != nullptr) return_context(*entry.source, entry.completion.op_context);
+  if (!entry.repeated) plan_repeat(queue, entry.completion);
   return entry.completion;
 }
 
@@ -49,6 +68,7 @@ ssize_t read_entries(fid_cq* object, void* buffer, size_t count) {
   check_poll(queue.domain);
   for (Endpoint* endpoint : queue.endpoints) endpoint->progress();
   queue.collect();
+  release_repeats(queue);
   queue.domain.late_writes.land(Clock::now());
 
   size_t read = 0;

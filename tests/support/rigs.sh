@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # The providers that the functional and fault suites run on.
 
-# A longer run, asked for by a count, gets a second more for each schedule or ten cycles.
-export TEST_CASE_SECONDS=$((90 + ${TEST_SCHEDULES:-0} + ${TEST_CYCLES:-0} / 10))
+# A longer run, asked for by a count, gets a second more for each schedule or ten cycles, and
+# three for each kill.
+export TEST_CASE_SECONDS=$((90 + ${TEST_SCHEDULES:-0} + 3 * ${TEST_KILLS:-0} + ${TEST_CYCLES:-0} / 10))
 seconds=$((4 * TEST_CASE_SECONDS))
 
 shim=TEST_PRELOAD=${TEST_SHIM:-$TEST_BUILD/.libs/libweft-shim.so}
@@ -47,7 +48,7 @@ rig_suite() {
   else
     # Closing an endpoint of efa-direct can still deadlock, so those suites run only by name.
     local declare=suite
-    [[ ! $1 =~ /p5(en)?(/write)?$ ]] || declare=optional_suite
+    [[ ! $1 =~ /p5(en)?(/write)?$|(kills|nics|schedules)/p ]] || declare=optional_suite
     $declare "$1" "$seconds" "${rig[@]}" "${@:4}"
   fi
 }
