@@ -17,7 +17,9 @@ EXTRA_DIST =
 # What the library and the command share: everything that looks at the machine.
 noinst_LTLIBRARIES += libmachine.la
 libmachine_la_SOURCES =
-libmachine_la_LIBADD = $(FABRIC_LIBS) $(HWLOC_LIBS) -ldl
+libmachine_la_LIBADD = $(HWLOC_LIBS) -ldl
+# libfabric is loaded at run time. If it was built against one in an unusual place, it looks there.
+libmachine_la_LDFLAGS = $(patsubst -L%,-R%,$(filter -L%,$(FABRIC_LIBS)))
 
 lib_LTLIBRARIES += libnccl-net-weft.la
 libnccl_net_weft_la_SOURCES =

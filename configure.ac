@@ -14,6 +14,10 @@ AC_LANG([C++])
 LT_INIT([disable-static pic-only])
 # ldconfig lists a library's other names, such as libnccl-net.so, only if it has no SONAME.
 archive_cmds_CXX=`echo "$archive_cmds_CXX" | sed 's/ $wl-soname $wl$soname//'`
+# The compiler adds its own libraries, and not libtool, which would ignore -static-libstdc++ and
+# leave out the libpthread that glibc has before 2.34.
+archive_cmds_CXX=`echo "$archive_cmds_CXX" | sed 's/ -nostdlib//'`
+predep_objects_CXX= postdep_objects_CXX= postdeps_CXX= compiler_lib_search_path_CXX=
 
 WEFT_CHECK_CXX20
 WEFT_REQUIRE_MODULE([FABRIC], [libfabric], [1.17], [libfabric-dev])

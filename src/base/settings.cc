@@ -144,6 +144,8 @@ std::vector<Setting> setting_table() {
        "Fail at start-up rather than run without RDMA, or without GPUDirect"},
       {"WEFT_PROFILE_PATH", field(&S::profile_path, words("directories, with colons between")),
        "Where to look for machine profiles before the built-in ones"},
+      {"WEFT_LIBFABRIC", field(&S::libfabric, words("a library, its directory or its prefix")),
+       "The libfabric to load, unless the process already has one"},
 
       {"WEFT_CARRIER", field(&S::carrier, one_of<CarrierChoice>("auto, write, tagged")),
        "How bulk data crosses: as RMA writes or as tagged messages"},

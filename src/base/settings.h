@@ -19,6 +19,7 @@ struct Settings {
   std::optional<size_t> rails;     // NICs to a device, 1 to 8, whatever the topology says
   Requirement require = Requirement::none;
   std::string profile_path;  // directories of machine profiles, before the built-in ones
+  std::string libfabric;     // the library to load, its directory or its prefix
 
   // How bytes move.
   CarrierChoice carrier = CarrierChoice::automatic;

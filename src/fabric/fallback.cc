@@ -49,7 +49,7 @@ std::string why_unused(const Card& card, const Settings& settings) {
     return format("{} is missing; a container must be given it", card.device_file);
   }
   if (!libfabric_has(card.provider)) {
-    return format("this libfabric has no {} provider; put one that has it on LD_LIBRARY_PATH",
+    return format("this libfabric has no {} provider; name one that has it in WEFT_LIBFABRIC",
                   card.provider);
   }
   return format("the {} provider offers no working endpoint{}; FI_LOG_LEVEL=warn shows its reason",

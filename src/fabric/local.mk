@@ -12,6 +12,8 @@ libmachine_la_SOURCES += \
 	src/fabric/gpudirect.h \
 	src/fabric/inventory.cc \
 	src/fabric/inventory.h \
+	src/fabric/library.cc \
+	src/fabric/library.h \
 	src/fabric/nic.h \
 	src/fabric/owned.cc \
 	src/fabric/owned.h \

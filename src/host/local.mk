@@ -32,6 +32,8 @@ libmachine_la_SOURCES += \
 	src/host/profile.cc \
 	src/host/profile.h \
 	src/host/profile_parser.cc \
+	src/host/signals.cc \
+	src/host/signals.h \
 	src/host/sysfs.cc \
 	src/host/sysfs.h \
 	src/host/thread.cc \

@@ -9,7 +9,9 @@
 #include <map>
 
 #include "base/log.h"
+#include "fabric/library.h"
 #include "host/environment.h"
+#include "host/signals.h"
 #include "plugin/fence.h"
 #include "plugin/startup.h"
 
@@ -45,22 +47,49 @@ void forget_in_child() {
   life = nullptr;
 }
 
+void wind_down() {
+  guarded("exit", [] {
+    const std::unique_lock lock(mutex, std::try_to_lock);
+    if (!lock || life == nullptr) return;
+    for (const auto& [name, open] : life.load()->groups) open.group->stop();
+    life.load()->engine.wind_down();
+  });
+}
+
+// Our threads should serve the application's exit handlers, but must stop before libfabric's
+// destructor runs. Libraries' destructors run after those handlers, in the order of their loading.
+void on_exit_handler() {
+  exiting = true;
+  if (libfabric().came_first) wind_down();
+}
+
 // At exit the handlers run before the library's destructor, and at dlclose after it.
 void watch_process() {
   [[maybe_unused]] static const bool once = [] {
     pthread_atfork(nullptr, nullptr, forget_in_child);
-    return std::atexit([] { exiting = true; }) == 0;
+    return std::atexit(on_exit_handler) == 0;
   }();
 }
 
 [[gnu::destructor]] void on_unload() {
+  if (exiting) {
+    if (!libfabric().came_first) wind_down();
+    return;
+  }
   guarded("unload", [] {
     const std::unique_lock lock(mutex, std::try_to_lock);
-    if (!lock || life == nullptr) return;
-    if (!exiting) return delete life.exchange(nullptr);
-    for (const auto& [name, open] : life.load()->groups) open.group->stop();
-    life.load()->engine.wind_down();
+    if (lock) delete life.exchange(nullptr);
   });
+}
+
+Life* start_life() {
+  const Libfabric& library = libfabric();
+  watch_process();
+  // Providers install their handlers when they start, or with the endpoint that start_up tries.
+  SignalGuard signals;
+  signals.distrust(reinterpret_cast<const void*>(library.strerror));
+  const Settings settings = read_settings();
+  return new Life{{settings, start_up(settings)}};
 }
 
 // NCCL then remembers the devices that it fused, from one communicator to the next.
@@ -77,11 +106,7 @@ uint64_t add_context(Life& current, Table table, int traffic_class) {
 uint64_t open_context(abi::Logger logger, int traffic_class) {
   const std::lock_guard lock(mutex);
   log::set_logger(logger);
-  if (life == nullptr) {
-    watch_process();
-    const Settings settings = read_settings();
-    life = new Life{{settings, start_up(settings)}};
-  }
+  if (life == nullptr) life = start_life();
   return add_context(*life, Table::network, traffic_class);
 }
 

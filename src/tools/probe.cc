@@ -27,7 +27,11 @@ Requirement parse_requirement(const std::string& text) {
 }
 
 std::string libfabric_version() {
-  return format("{}.{}", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
+  try {
+    return format("{}.{}", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
+  } catch (const Error&) {
+    return "none";  // the probe's failure says why
+  }
 }
 
 const char* outcome_text(Finding::Outcome outcome) {

@@ -49,7 +49,7 @@ TEST(Loading, DlcloseReallyUnloadsEveryTable) {
   }
 }
 
-TEST(Loading, LibfabricMayBeUnloadedWithIt) {
+TEST(Loading, ALaterLifeFindsTheLibfabricOfTheFirst) {
   for (int life = 0; life < 3; ++life) {
     const Plugin plugin;
     carry(Duplex(plugin), Plan::sample(life));
@@ -108,10 +108,12 @@ TEST(Guest, InstallsNoSignalHandler) {
     }
     return all;
   };
-  keep_libfabric_loaded();
   const auto before = handlers();
-  const Plugin plugin;
-  carry(Duplex(plugin));
+  {
+    const Plugin plugin;
+    carry(Duplex(plugin));
+    EXPECT_EQ(handlers(), before);
+  }
   EXPECT_EQ(handlers(), before);
 }
 

@@ -4,6 +4,8 @@ EXTRA_DIST += \
 	tests/tools/cluster \
 	tests/tools/common.sh \
 	tests/tools/install \
+	tests/tools/loading \
+	tests/tools/preempted.py \
 	tests/tools/settings \
 	tests/tools/stats \
 	tests/tools/suites.sh \
@@ -19,3 +21,8 @@ check_LTLIBRARIES += libfaulty-plugin.la
 libfaulty_plugin_la_SOURCES = tests/tools/faulty_plugin.cc
 libfaulty_plugin_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 libfaulty_plugin_la_LIBADD = -ldl
+
+check_LTLIBRARIES += librude-fabric.la
+librude_fabric_la_SOURCES = tests/tools/rude_fabric.cc
+librude_fabric_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+librude_fabric_la_LIBADD = $(FABRIC_LIBS)

@@ -1,4 +1,4 @@
 # shellcheck shell=bash
-for name in settings usage check cluster bench stats install; do
+for name in settings usage check cluster bench stats install loading; do
   suite "tools/$name" 180 "$TEST_SOURCE/tests/tools/$name"
 done
