@@ -44,12 +44,16 @@ struct Command {
   // Returns the exit status. An exception is printed and gives `exit_failure`, or `exit_usage` for
   // an Error whose status is invalid_argument.
   std::function<int()> run;
+  // For a command that starts a program. It gets the end of argv, from the program's name on.
+  std::function<void(char**)> set_program;
 };
 
 Command bench_command();
 Command check_command();
 Command config_command();
+Command env_command();
 Command probe_command();
+Command run_command();
 Command stats_command();
 Command topo_command();
 

@@ -26,6 +26,7 @@ weft_SOURCES = \
 	src/tools/command.cc \
 	src/tools/command.h \
 	src/tools/config.cc \
+	src/tools/env.cc \
 	src/tools/json.cc \
 	src/tools/json.h \
 	src/tools/launcher.cc \
@@ -40,6 +41,9 @@ weft_SOURCES = \
 	src/tools/probe_survey.h \
 	src/tools/put_traffic.cc \
 	src/tools/put_traffic.h \
+	src/tools/run.cc \
+	src/tools/run_settings.cc \
+	src/tools/run_settings.h \
 	src/tools/stats.cc \
 	src/tools/stats_jobs.cc \
 	src/tools/stats_jobs.h \

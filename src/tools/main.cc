@@ -15,8 +15,8 @@ namespace {
 
 std::vector<Command> all_commands() {
   return {
-      probe_command(), topo_command(),  check_command(),
-      bench_command(), stats_command(), config_command(),
+      run_command(),   env_command(),   probe_command(), topo_command(),
+      check_command(), bench_command(), stats_command(), config_command(),
   };
 }
 
@@ -43,6 +43,20 @@ void add_command(CLI::App& parser, const Command& command) {
   for (const Option& option : command.options) add_option(*added, option);
 }
 
+// A program's words are its own, whatever they look like, so the parser must not see them. They
+// begin after "--", or at the first word that is no option. Returns the number of words before.
+int take_program(const std::vector<Command>& commands, int argc, char** argv) {
+  for (const Command& command : commands) {
+    if (argc < 2 || command.name != argv[1] || !command.set_program) continue;
+    int ours = 2;
+    const auto at_separator = [&] { return ours < argc && std::string_view(argv[ours]) == "--"; };
+    while (ours < argc && argv[ours][0] == '-' && !at_separator()) ++ours;
+    command.set_program(argv + ours + (at_separator() ? 1 : 0));
+    return ours;
+  }
+  return argc;
+}
+
 int run(int argc, char** argv) {
   adopt_nccl_conf();
   const std::vector<Command> commands = all_commands();
@@ -56,7 +70,7 @@ int run(int argc, char** argv) {
   }
   parser.footer(examples_text(first_examples + "weft COMMAND --help"));
   try {
-    parser.parse(argc, argv);
+    parser.parse(take_program(commands, argc, argv), argv);
   } catch (const CLI::Success& request) {
     return parser.exit(request);
   } catch (const CLI::ParseError& error) {

@@ -6,6 +6,7 @@ EXTRA_DIST += \
 	tests/tools/install \
 	tests/tools/loading \
 	tests/tools/preempted.py \
+	tests/tools/run \
 	tests/tools/settings \
 	tests/tools/stats \
 	tests/tools/suites.sh \
