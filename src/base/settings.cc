@@ -1,5 +1,7 @@
 // The table of settings. To add one, give it a field in settings.h and a row here, and put the row
 // that `weft config --markdown` then prints into docs/settings.md.
+#include <cstdlib>
+
 #include "base/settings_filter.h"
 #include "base/settings_table.h"
 #include "base/settings_values.h"
@@ -65,7 +67,8 @@ Kind<size_t> size(size_t least, size_t most) {
 }
 
 Kind<size_t> speed(size_t least, size_t most) {
-  return within<size_t>(least, most, {"a speed such as 25000 or 25G,", parse_speed, speed_text});
+  return within<size_t>(
+      least, most, {"a speed such as 25000 (Mbit/s), 25Gbit/s or 3GB/s,", parse_speed, speed_text});
 }
 
 Kind<microseconds> short_time(microseconds most) {
@@ -75,9 +78,12 @@ Kind<microseconds> short_time(microseconds most) {
 
 Kind<microseconds> long_time(microseconds most) {
   const auto parse = [](std::string_view text) {
-    return lower_case(text) == "never" || parse_switch(text) == false ? 0us : parse_time(text);
+    return is_one_of(text, "never,inf,infinite,infinity,unlimited") || parse_switch(text) == false
+               ? 0us
+               : parse_time(text);
   };
-  return within(0us, most, {"a time such as 5 (seconds), 5s or 500ms,", parse, time_text});
+  return within(0us, most,
+                {"a time such as 5 (seconds), 500ms, 1h30m or 00:30:00,", parse, time_text});
 }
 
 Kind<bool> on_or_off() {
@@ -99,11 +105,50 @@ Kind<Enum> one_of(std::string_view words) {
           [names](Enum value) { return std::string(names.at(static_cast<size_t>(value))); }};
 }
 
-Kind<std::string> words(const char* forms, bool (*valid)(std::string_view) = nullptr) {
+Kind<std::pair<uint16_t, uint16_t>> port_range() {
+  return {"a range such as 40000-40999", parse_ports,
+          [](auto range) { return format("{}-{}", range.first, range.second); }};
+}
+
+Kind<std::string> nic_list(const char* forms, NicFilter (*filter)(std::string_view)) {
   return {forms,
-          [valid](std::string_view text) -> std::optional<std::string> {
-            if (valid != nullptr && !valid(text)) return std::nullopt;
-            return std::string(text);
+          [filter](std::string_view text) -> std::optional<std::string> {
+            const std::string list = without_brackets(text);
+            if (!list.empty() && !filter(list).well_formed()) return std::nullopt;
+            return list;
+          },
+          printable};
+}
+
+// Only a shell expands ~ and $NAME. An env file or YAML hands them over as they stand.
+std::optional<std::string> expanded(std::string_view path) {
+  const char* home = std::getenv("HOME");
+  if (path.starts_with("~/") && home != nullptr) return format("{}{}", home, path.substr(1));
+  if (path.starts_with('~') || path.find('$') != path.npos) return std::nullopt;
+  return std::string(path);
+}
+
+Kind<std::string> path(const char* forms) { return {forms, expanded, printable}; }
+
+Kind<std::string> directory() {
+  return {"a directory, with no $ left in it; or off",
+          [](std::string_view text) -> std::optional<std::string> {
+            if (parse_switch(text) == true) return std::nullopt;
+            return parse_switch(text) || lower_case(text) == "none" ? "" : expanded(text);
+          },
+          printable};
+}
+
+Kind<std::string> directories() {
+  return {"directories, with colons between and no $ left in them",
+          [](std::string_view text) -> std::optional<std::string> {
+            std::string all;
+            for (const std::string_view entry : split(text, ':')) {
+              const std::optional<std::string> place = expanded(entry);
+              if (!place) return std::nullopt;
+              all += (all.empty() ? "" : ":") + *place;
+            }
+            return all;
           },
           printable};
 }
@@ -134,18 +179,23 @@ std::string carrier_of_protocol(std::string_view value) {
 std::vector<Setting> setting_table() {
   using S = Settings;
   return {
-      {"WEFT_NICS", field(&S::nics, words("a list such as eth0,eth1 or ^=mlx5_0:1", is_nic_filter)),
+      {"WEFT_NICS",
+       field(&S::nics, nic_list("a list such as eth0,eth1 or ^=mlx5_0:1",
+                                [](std::string_view text) { return NicFilter(text); })),
        "The NICs to use, written like NCCL_IB_HCA"},
       {"WEFT_EXCLUDE_INTERFACES",
-       field(&S::exclude_interfaces, words("a list such as docker0,virbr0")),
+       field(&S::exclude_interfaces, nic_list("a list such as docker0,virbr0", NicFilter::all_but)),
        "TCP interfaces to leave out, by exact name"},
       {"WEFT_RAILS", field(&S::rails, count(1, 8)), "NICs to a device, whatever the topology says"},
       {"WEFT_REQUIRE", field(&S::require, one_of<Requirement>("none, rdma, gdr")),
        "Fail at start-up rather than run without RDMA, or without GPUDirect"},
-      {"WEFT_PROFILE_PATH", field(&S::profile_path, words("directories, with colons between")),
+      {"WEFT_PROFILE_PATH", field(&S::profile_path, directories()),
        "Where to look for machine profiles before the built-in ones"},
-      {"WEFT_LIBFABRIC", field(&S::libfabric, words("a library, its directory or its prefix")),
+      {"WEFT_LIBFABRIC", field(&S::libfabric, path("a library, its directory or its prefix")),
        "The libfabric to load, unless the process already has one"},
+      {"WEFT_STANDBY", field(&S::standby, on_or_off()),
+       "Move a device's traffic to another NIC of the host while none of its own reaches a peer"},
+      {"WEFT_PORTS", field(&S::ports, port_range()), "The TCP ports on which to listen"},
 
       {"WEFT_CARRIER", field(&S::carrier, one_of<CarrierChoice>("auto, write, tagged")),
        "How bulk data crosses: as RMA writes or as tagged messages"},
@@ -178,7 +228,7 @@ std::vector<Setting> setting_table() {
        "How long a peer may be silent before a warning names it; 0 is never"},
       {"WEFT_PEER_TIMEOUT", field(&S::peer_timeout, long_time(168h)),
        "How long a peer may be silent before its requests fail; 0 is never"},
-      {"WEFT_DUMP_DIR", field(&S::dump_dir, words("a directory")),
+      {"WEFT_DUMP_DIR", field(&S::dump_dir, directory()),
        "Where each process writes its counters and last events on a stall, a failure or an abort"},
   };
 }

@@ -3,8 +3,10 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 
 namespace weft {
 
@@ -20,6 +22,8 @@ struct Settings {
   Requirement require = Requirement::none;
   std::string profile_path;  // directories of machine profiles, before the built-in ones
   std::string libfabric;     // the library to load, its directory or its prefix
+  bool standby = true;       // move to another NIC while none of a device's own reaches a peer
+  std::optional<std::pair<uint16_t, uint16_t>> ports;  // the lowest and highest to listen on
 
   // How bytes move.
   CarrierChoice carrier = CarrierChoice::automatic;

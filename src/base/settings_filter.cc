@@ -3,21 +3,10 @@
 #include <algorithm>
 
 #include "base/settings_values.h"
+#include "base/text.h"
 
 namespace weft {
 namespace {
-
-struct Pattern {
-  std::string name;
-  std::optional<size_t> port;
-};
-
-struct Filter {
-  bool excludes = false;
-  bool exact = false;
-  bool well_formed = true;
-  std::vector<Pattern> patterns;
-};
 
 bool take_mark(std::string_view& text, char mark) {
   text = trimmed(text);
@@ -26,38 +15,58 @@ bool take_mark(std::string_view& text, char mark) {
   return true;
 }
 
-Filter parse_filter(std::string_view text) {
-  Filter filter;
-  filter.excludes = take_mark(text, '^');
-  filter.exact = take_mark(text, '=');
+}  // namespace
+
+NicFilter::NicFilter(std::string_view text)
+    : excludes_(take_mark(text, '^')), exact_(take_mark(text, '=')) {
   for (const std::string_view entry : split(text, ',')) {
     // NCCL allows a rail and a plane after the port. They select nothing.
     const auto fields = split(entry, ':');
-    if (fields[0].empty()) continue;
     const std::string_view port = fields.size() > 1 ? fields[1] : "";
-    filter.patterns.push_back({lower_case(fields[0]), parse_count(port)});
-    filter.well_formed &= fields[0].find_first_of("^=*; \t") == std::string_view::npos &&
-                          (port.empty() || filter.patterns.back().port);
+    well_formed_ &= port.empty() || parse_count(port);
+    add(fields[0], parse_count(port));
   }
+}
+
+NicFilter NicFilter::all_but(std::string_view list) {
+  NicFilter filter("^=");
+  for (const std::string_view name : split(list, ',')) filter.add(name, std::nullopt);
   return filter;
 }
 
-}  // namespace
-
-bool is_nic_filter(std::string_view filter) {
-  const Filter parsed = parse_filter(filter);
-  return parsed.well_formed && !parsed.patterns.empty();
+void NicFilter::add(std::string_view name, std::optional<size_t> port) {
+  if (name.empty()) return;
+  patterns_.push_back({std::string(name), port});
+  well_formed_ &= name.find_first_of("^=*?;$[]{} ") == name.npos && printable(name) == name;
 }
 
-bool nic_passes(std::string_view filter, std::string_view name, int port) {
-  const Filter parsed = parse_filter(filter);
-  if (parsed.patterns.empty()) return true;
-  const std::string nic = lower_case(name);
-  const auto matches = [&](const Pattern& pattern) {
-    if (pattern.port && port >= 0 && *pattern.port != static_cast<size_t>(port)) return false;
-    return parsed.exact ? nic == pattern.name : nic.starts_with(pattern.name);
+bool NicFilter::matches(const Pattern& pattern, std::string_view name) const {
+  if (!exact_) name = name.substr(0, pattern.name.size());
+  return pattern.any_case ? lower_case(name) == lower_case(pattern.name) : name == pattern.name;
+}
+
+bool NicFilter::matches_any(const Pattern& pattern, const std::vector<std::string>& names) const {
+  return std::ranges::any_of(names, [&](const auto& name) { return matches(pattern, name); });
+}
+
+bool NicFilter::passes(std::string_view name, int port) const {
+  const auto selects = [&](const Pattern& pattern) {
+    return matches(pattern, name) && (!pattern.port || port < 0 || *pattern.port == size_t(port));
   };
-  return std::any_of(parsed.patterns.begin(), parsed.patterns.end(), matches) != parsed.excludes;
+  return patterns_.empty() || std::ranges::any_of(patterns_, selects) != excludes_;
+}
+
+NicFilter& NicFilter::forgive_case(const std::vector<std::string>& names) {
+  for (Pattern& pattern : patterns_) pattern.any_case |= !matches_any(pattern, names);
+  return *this;
+}
+
+std::vector<std::string> NicFilter::unmatched(const std::vector<std::string>& names) const {
+  std::vector<std::string> entries;
+  for (const Pattern& pattern : patterns_) {
+    if (!matches_any(pattern, names)) entries.push_back(pattern.name);
+  }
+  return entries;
 }
 
 }  // namespace weft

@@ -16,6 +16,13 @@ using Variables = std::map<std::string, std::string>;
 
 constexpr std::string_view own_prefix = "WEFT_";
 
+// Docker's env files and nccl.conf leave a comment in the value, and a template writes one of these
+// words for a value that YAML left empty.
+std::string_view meant_value(std::string_view text) {
+  text = trimmed(text.substr(0, std::min(text.find(" #"), text.find("\t#"))));
+  return is_one_of(text, "null,<nil>,<no value>") ? "" : text;
+}
+
 // Ours and aws-ofi-nccl's, trimmed. An empty value counts as unset.
 Variables variables_of_interest() {
   Variables variables;
@@ -24,7 +31,7 @@ Variables variables_of_interest() {
     const size_t equals = text.find('=');
     if (equals == std::string_view::npos) continue;
     const std::string_view name = text.substr(0, equals);
-    const std::string_view value = trimmed(text.substr(equals + 1));
+    const std::string_view value = meant_value(text.substr(equals + 1));
     const bool ours = lower_case(name).starts_with(lower_case(own_prefix));
     const bool theirs = name.starts_with("OFI_NCCL_") || name.starts_with("NCCL_OFI_");
     if ((ours || theirs) && !value.empty()) variables.emplace(name, value);

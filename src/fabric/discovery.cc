@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "base/settings_filter.h"
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "fabric/abilities.h"
 #include "fabric/compat.h"
 #include "fabric/owned.h"
+#include "fabric/selection.h"
 #include "host/environment.h"
 #include "host/files.h"
 
@@ -119,14 +119,14 @@ std::vector<Nic> gather(const Settings& settings, bool gpu_memory) {
     if ((capabilities & FI_HMEM) != 0 && !gpu_memory) continue;
     for (const OwnedInfo& offer : offers_for(capabilities)) {
       std::optional<Nic> nic = describe(*offer, interfaces);
-      if (!nic || !nic_passes(settings.nics, nic->name, nic->place.port + 1)) continue;
-      if (nic->interface && is_one_of(nic->name, settings.exclude_interfaces)) continue;
+      if (!nic) continue;
       const bool known = std::ranges::any_of(nics, [&](const Nic& other) {
         return other.provider == nic->provider && other.name == nic->name;
       });
       if (!known) nics.push_back(std::move(*nic));
     }
   }
+  drop_unwanted(nics, settings);
   // libfabric has an order of its own for interfaces; users and NCCL know the kernel's.
   std::ranges::stable_sort(nics, {}, [&](const Nic& nic) {
     return std::ranges::find(interfaces, nic.name, &Interface::name) - interfaces.begin();

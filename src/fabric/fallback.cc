@@ -42,7 +42,7 @@ std::string why_unused(const Card& card, const Settings& settings) {
   if (!fi_provider_allows(card.provider)) {
     return format("FI_PROVIDER={} leaves its provider out", variable("FI_PROVIDER"));
   }
-  if (!nic_passes(settings.nics, card.name)) {
+  if (!NicFilter(settings.nics).forgive_case({card.name}).passes(card.name)) {
     return format("WEFT_NICS={} leaves it out", settings.nics);
   }
   if (resolve_path(card.device_file).empty()) {
@@ -59,7 +59,7 @@ std::string why_unused(const Card& card, const Settings& settings) {
 
 bool nccl_would_use(const Card& card) {
   const auto wanted = [&](int port) {
-    return nic_passes(variable("NCCL_IB_HCA"), card.name, port);
+    return NicFilter(variable("NCCL_IB_HCA")).passes(card.name, port);
   };
   return std::ranges::any_of(card.active_ports, wanted) && !resolve_path(card.device_file).empty();
 }

@@ -19,5 +19,7 @@ libmachine_la_SOURCES += \
 	src/fabric/owned.h \
 	src/fabric/quirks.cc \
 	src/fabric/quirks.h \
+	src/fabric/selection.cc \
+	src/fabric/selection.h \
 	src/fabric/sever.cc \
 	src/fabric/sever.h

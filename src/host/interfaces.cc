@@ -133,7 +133,8 @@ bool IpAddress::shares_prefix(const IpAddress& other, unsigned bits) const {
 std::vector<Interface> usable_interfaces() {
   const std::vector<Interface> addresses = all_addresses();
   const auto named = [&](std::string_view filter) {
-    return select(addresses, [&](const Interface& it) { return nic_passes(filter, it.name); });
+    return select(addresses,
+                  [&](const Interface& it) { return NicFilter(filter).passes(it.name); });
   };
   if (const auto filter = nccl_variable("NCCL_SOCKET_IFNAME"); !filter.empty())
     return named(filter);

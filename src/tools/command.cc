@@ -16,12 +16,13 @@ struct Range {
   Value most;
   std::optional<Value> (*parse)(std::string_view);
   std::string (*show)(Value);
+  const char* hint = "";  // for a value that cannot be read
 
   Value read(const std::string& option, std::string_view text) const {
     const std::optional<Value> value = parse(text);
     if (value && *value >= least && *value <= most) return *value;
-    throw Error(Status::invalid_argument, "{} takes a {} from {} to {}, not '{}'", option,
-                lower_case(noun), show(least), show(most), printable(text));
+    throw Error(Status::invalid_argument, "{} takes a {} from {} to {}, not '{}'{}", option,
+                lower_case(noun), show(least), show(most), printable(text), value ? "" : hint);
   }
 
   // A target outside the range has no default to show.
@@ -38,7 +39,14 @@ struct Range {
     for (const Value value : target) defaults += (defaults.empty() ? "" : ", ") + show(value);
     auto set = [*this, name, &target, used = false](const std::string& text) mutable {
       if (!std::exchange(used, true)) target.clear();
-      for (const std::string_view piece : split(text, ',')) {
+      const std::string list = without_brackets(text);
+      for (const std::string_view piece : split(list, ',')) {
+        if (piece.size() == 3 && piece.starts_with('0') && parse_count(piece)) {
+          throw Error(Status::invalid_argument,
+                      "{} takes a list, so write '{}' without commas "
+                      "between the thousands",
+                      name, printable(text));
+        }
         const Value value = read(name, piece);
         if (std::count(target.begin(), target.end(), value) == 0) target.push_back(value);
       }
@@ -59,13 +67,13 @@ Option flag(std::string name, std::string help, bool& target) {
 
 Option text_option(std::string name, std::string value, std::string help, std::string& target) {
   return {std::move(name), std::move(value), std::move(help),
-          [&target](const std::string& text) { target = text; }};
+          [&target](const std::string& text) { target = trimmed(text); }};
 }
 
 Option list_option(std::string name, std::string value, std::string help,
                    std::vector<std::string>& target) {
   return {std::move(name), std::move(value), std::move(help),
-          [&target](const std::string& text) { target.push_back(text); }, true};
+          [&target](const std::string& text) { target.emplace_back(trimmed(text)); }, true};
 }
 
 Option count_option(const std::string& name, const std::string& help, size_t least, size_t most,
@@ -74,15 +82,18 @@ Option count_option(const std::string& name, const std::string& help, size_t lea
 }
 
 Option speed_option(const std::string& name, const std::string& help, size_t& megabits) {
-  return Range<size_t>{"SPEED", 1, 10'000'000, parse_speed, speed_text}.one(name, help, megabits);
+  return Range<size_t>{"SPEED",     1,          10'000'000,
+                       parse_speed, speed_text, "; write 25Gbit/s for bits, or 25GB/s for bytes"}
+      .one(name, help, megabits);
 }
 
 Option time_option(const std::string& name, const std::string& help,
                    std::chrono::microseconds& target) {
   using namespace std::chrono_literals;
   const auto parse = [](std::string_view text) { return parse_time(text); };
-  return Range<std::chrono::microseconds>{"TIME", 1ms, 24h, parse, time_text}.one(name, help,
-                                                                                  target);
+  return Range<std::chrono::microseconds>{
+      "TIME", 1ms, 24h, parse, time_text, "; write it like 90s, 1h30m or 01:30:00"}
+      .one(name, help, target);
 }
 
 Option counts_option(const std::string& name, const std::string& help, size_t least, size_t most,
