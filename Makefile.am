@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src $(FABRIC_CFLAGS) $(HWLOC_CFLAGS)
+AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src $(FABRIC_CFLAGS) $(HWLOC_CFLAGS) $(EVENT_CFLAGS)
 AM_CXXFLAGS = -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(WERROR) \
 	-fvisibility=hidden -pthread
 
@@ -41,3 +41,4 @@ include tests/gpu/local.mk
 include tests/nccl/local.mk
 include tests/onesided/local.mk
 include packaging/local.mk
+include packaging/monitoring/local.mk

@@ -24,6 +24,7 @@ WEFT_REQUIRE_MODULE([FABRIC], [libfabric], [1.17], [libfabric-dev])
 # Its headers would trip our warnings, when they are not the system's.
 FABRIC_CFLAGS=`echo "$FABRIC_CFLAGS" | sed -E 's/(^| )-I/ -isystem /g'`
 WEFT_REQUIRE_MODULE([HWLOC], [hwloc], [2.1], [libhwloc-dev])
+WEFT_REQUIRE_MODULE([EVENT], [libevent], [2.1], [libevent-dev])
 WEFT_REQUIRE_HEADER([fmt/core.h], [libfmt-dev])
 WEFT_REQUIRE_HEADER([CLI/Version.hpp], [libcli11-dev])
 WEFT_REQUIRE_HEADER([nlohmann/json_fwd.hpp], [nlohmann-json3-dev])

@@ -12,7 +12,6 @@ namespace {
 using std::chrono::microseconds;
 using Names = std::span<const char* const>;
 
-constexpr std::string_view dump_magic = "weft-dump ";
 constexpr std::string_view dump_version = "1";
 
 Names names_of(PathState) {
@@ -172,7 +171,7 @@ void read_await(Reader& line, Report& report) {
       peers.back().who.pid != said.who.pid || !peers.back().phase.empty()) {
     peers.push_back(said);
   }
-  peers.back().phase = said.phase;
+  peers.back().phase = said.phase.empty() ? "?" : said.phase;
   peers.back().silence = milliseconds * 1ms;
 }
 

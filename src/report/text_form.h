@@ -7,6 +7,9 @@
 
 namespace weft {
 
+// A dump begins with this, and then its version.
+inline constexpr std::string_view dump_magic = "weft-dump ";
+
 const char* name_of(PathState state);
 const char* name_of(EventKind kind);
 const char* name_of(DumpReason reason);

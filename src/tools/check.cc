@@ -13,13 +13,9 @@
 namespace weft {
 namespace {
 
-constexpr size_t most_ranks = 1 << 16;
-
 struct CheckOptions {
   SurveyPlan plan;
-  std::string root;
-  size_t ranks = 0;
-  size_t rank = most_ranks;
+  MeetingOptions meeting;
   bool json = false;
 };
 
@@ -36,19 +32,9 @@ int check_loopback(const CheckOptions& options) {
   return fork_team(2, body).status;
 }
 
-// What is typed counts for more than what a launcher says.
-Meeting plan_meeting(const CheckOptions& options, Meeting meeting) {
+Meeting plan_meeting(const CheckOptions& options, const std::optional<Meeting>& launched) {
   const SurveyPlan& plan = options.plan;
-  if (!options.root.empty()) meeting.root = options.root;
-  if (options.ranks != 0) meeting.size = options.ranks;
-  if (options.rank != most_ranks) meeting.rank = options.rank;
-  if (meeting.root.empty()) {
-    throw Error(Status::invalid_argument, "give --root with the name of one of the job's hosts");
-  }
-  if (meeting.rank >= meeting.size) {
-    throw Error(Status::invalid_argument, "there is no rank {} among {}", *meeting.rank,
-                meeting.size);
-  }
+  Meeting meeting = options.meeting.applied_to(launched);
   meeting.patience = plan.join_timeout;
   meeting.terms =
       format("check --peers {} --min-speed {} --time {} --link-timeout {}", plan.peers,
@@ -57,7 +43,7 @@ Meeting plan_meeting(const CheckOptions& options, Meeting meeting) {
 }
 
 int check_cluster(const CheckOptions& options, const std::optional<Meeting>& launched) {
-  Team team = meet(plan_meeting(options, launched.value_or(Meeting())));
+  Team team = meet(plan_meeting(options, launched));
   const Findings findings = survey(team, options.plan);
   // A launcher merges everyone's output, and ends the job when the first rank fails.
   if (team.is_hub() || !launched) {
@@ -72,8 +58,7 @@ int check(CheckOptions options) {
   setenv("WEFT_RAILS", "1", 1);  // a fused device would cover for its bad NIC
   prepare_for_plugin();
   const std::optional<Meeting> launched = launcher_meeting();
-  const bool alone =
-      !launched && options.root.empty() && options.ranks == 0 && options.rank == most_ranks;
+  const bool alone = !launched && !options.meeting.given();
   return alone ? check_loopback(options) : check_cluster(options, launched);
 }
 
@@ -82,7 +67,7 @@ int check(CheckOptions options) {
 Command check_command() {
   const auto options = std::make_shared<CheckOptions>();
   SurveyPlan& plan = options->plan;
-  return {
+  Command command{
       .name = "check",
       .summary = "Verify and time every NIC, and exit 1 if a link is slow or dead",
       .examples =
@@ -90,22 +75,20 @@ Command check_command() {
           "weft check --root node1          # type it on node1 and on one other host\n"
           "srun --ntasks-per-node 1 weft check\n"
           "mpirun --map-by node -n 8 weft check --min-speed 90G",
-      .options =
-          {text_option("--root", "HOST[:PORT]", "Meet the other ranks at this host", options->root),
-           count_option("--ranks", "How many take part, without a launcher [2]", 2, most_ranks,
-                        options->ranks),
-           count_option("--rank", "This one's number [in order of arrival]", 0, most_ranks - 1,
-                        options->rank),
-           count_option("--peers", "The most peers that each rank meets", 1, most_ranks,
-                        plan.peers),
-           speed_option("--min-speed", "Mark links below this, such as 90G", plan.floor_megabits),
-           time_option("--time", "How long each stream runs", plan.duration),
-           time_option("--timeout", "How long to wait for a missing rank", plan.join_timeout),
-           time_option("--link-timeout", "How long before a link counts as dead",
-                       plan.link_timeout),
-           text_option("--plugin", "FILE", "Check this plugin instead of Weft", plan.plugin),
-           flag("--json", "Print JSON", options->json)},
+      .options = {count_option("--peers", "The most peers that each rank meets", 1, most_ranks,
+                               plan.peers),
+                  speed_option("--min-speed", "Mark links below this, such as 90G",
+                               plan.floor_megabits),
+                  time_option("--time", "How long each stream runs", plan.duration),
+                  time_option("--timeout", "How long to wait for a missing rank",
+                              plan.join_timeout),
+                  time_option("--link-timeout", "How long before a link counts as dead",
+                              plan.link_timeout),
+                  text_option("--plugin", "FILE", "Check this plugin instead of Weft", plan.plugin),
+                  flag("--json", "Print JSON", options->json)},
       .run = [options] { return check(*options); }};
+  options->meeting.add_to(command.options);
+  return command;
 }
 
 }  // namespace weft

@@ -9,7 +9,7 @@
 namespace weft {
 
 struct Option {
-  std::string name;   // such as "--json"
+  std::string name;   // such as "--json"; without dashes for the arguments that follow the options
   std::string value;  // what the help calls its value; empty for a flag
   std::string help;
   // Throws an Error that says what it takes.
@@ -56,5 +56,7 @@ Command probe_command();
 Command run_command();
 Command stats_command();
 Command topo_command();
+Command trace_command();
+Command why_command();
 
 }  // namespace weft

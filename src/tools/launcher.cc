@@ -1,6 +1,7 @@
 #include "tools/launcher.h"
 
 #include "base/settings_values.h"
+#include "base/status.h"
 #include "host/environment.h"
 
 namespace weft {
@@ -71,6 +72,30 @@ std::optional<Meeting> launcher_meeting() {
     return Meeting{root_host(launcher), *size, rank, std::string(variable(launcher.job))};
   }
   return std::nullopt;
+}
+
+void MeetingOptions::add_to(std::vector<Option>& options) {
+  options.insert(
+      options.begin(),
+      {text_option("--root", "HOST[:PORT]", "Meet the other ranks at this host", root_),
+       count_option("--ranks", "How many take part, without a launcher [2]", 2, most_ranks, ranks_),
+       count_option("--rank", "This one's number [in order of arrival]", 0, most_ranks - 1,
+                    rank_)});
+}
+
+Meeting MeetingOptions::applied_to(const std::optional<Meeting>& launched) const {
+  Meeting meeting = launched.value_or(Meeting());
+  if (!root_.empty()) meeting.root = root_;
+  if (ranks_ != 0) meeting.size = ranks_;
+  if (rank_ != most_ranks) meeting.rank = rank_;
+  if (meeting.root.empty()) {
+    throw Error(Status::invalid_argument, "give --root with the name of one of the job's hosts");
+  }
+  if (meeting.rank >= meeting.size) {
+    throw Error(Status::invalid_argument, "there is no rank {} among {}", *meeting.rank,
+                meeting.size);
+  }
+  return meeting;
 }
 
 }  // namespace weft

@@ -26,6 +26,8 @@ weft_SOURCES = \
 	src/tools/command.cc \
 	src/tools/command.h \
 	src/tools/config.cc \
+	src/tools/dump_files.cc \
+	src/tools/dump_files.h \
 	src/tools/env.cc \
 	src/tools/json.cc \
 	src/tools/json.h \
@@ -47,6 +49,10 @@ weft_SOURCES = \
 	src/tools/stats.cc \
 	src/tools/stats_jobs.cc \
 	src/tools/stats_jobs.h \
+	src/tools/stats_listen.cc \
+	src/tools/stats_listen.h \
+	src/tools/stats_metrics.cc \
+	src/tools/stats_metrics.h \
 	src/tools/team.cc \
 	src/tools/team.h \
 	src/tools/team_fork.cc \
@@ -56,6 +62,17 @@ weft_SOURCES = \
 	src/tools/timed_socket.cc \
 	src/tools/timed_socket.h \
 	src/tools/topo.cc \
+	src/tools/trace.cc \
 	src/tools/traffic.cc \
-	src/tools/traffic.h
-weft_LDADD = libnettable.la libmachine.la
+	src/tools/traffic.h \
+	src/tools/why.cc \
+	src/tools/why_findings.cc \
+	src/tools/why_findings.h \
+	src/tools/why_job.cc \
+	src/tools/why_job.h \
+	src/tools/why_rails.cc \
+	src/tools/why_report.cc \
+	src/tools/why_report.h \
+	src/tools/why_silence.cc \
+	src/tools/why_waits.cc
+weft_LDADD = libnettable.la libmachine.la $(EVENT_LIBS)

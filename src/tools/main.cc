@@ -15,8 +15,8 @@ namespace {
 
 std::vector<Command> all_commands() {
   return {
-      run_command(),   env_command(),   probe_command(), topo_command(),
-      check_command(), bench_command(), stats_command(), config_command(),
+      run_command(),   env_command(),   probe_command(), topo_command(),  check_command(),
+      bench_command(), stats_command(), why_command(),   trace_command(), config_command(),
   };
 }
 
@@ -35,6 +35,7 @@ void add_option(CLI::App& parser, const Option& option) {
   CLI::Option* added = parser.add_option(option.name, CLI::callback_t(), option.help);
   added->type_name(option.value)->each(std::cref(option.set));
   if (option.repeats) added->take_all();
+  if (!option.name.starts_with('-')) added->expected(0, -1)->allow_extra_args();
 }
 
 void add_command(CLI::App& parser, const Command& command) {

@@ -8,10 +8,10 @@
 #include <cerrno>
 #include <cstddef>
 
-#include "base/settings_values.h"
 #include "base/text.h"
 #include "host/files.h"
 #include "host/presence.h"
+#include "report/text_form.h"
 #include "tools/timed_socket.h"
 
 namespace weft {
@@ -27,65 +27,100 @@ std::optional<TimedSocket> call(const Presence& presence) {
                               offsetof(sockaddr_un, sun_path) + 1 + length, SteadyClock::now());
 }
 
-// Anyone can take a name that has our uid in it, so the kernel is asked who listens.
-std::optional<ucred> own_listener(const TimedSocket& socket) {
+// Anyone can take a name that has another's uid in it, so the kernel is asked who listens.
+std::optional<ucred> true_listener(const TimedSocket& socket, const Presence& presence) {
   ucred peer{};
   socklen_t size = sizeof peer;
   const bool known = getsockopt(socket.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
-  return known && peer.uid == geteuid() ? std::optional(peer) : std::nullopt;
+  return known && peer.uid == presence.uid ? std::optional(peer) : std::nullopt;
 }
 
-// Lines of other kinds, and further fields, are left for later versions.
-void read_report(std::string_view report, Job& job) {
-  for (const std::string& line : fields(report, "\n")) {
-    std::vector<std::string> cells(1);
-    for (const char c : line) {
-      if (c == '\t') {
-        cells.emplace_back();
-      } else {
-        cells.back() += c;
-      }
-    }
-    for (std::string& cell : cells) cell = printable(cell);
-    const auto number = [&](size_t i) { return parse_count(cells[i]).value_or(0); };
-    if (cells[0] == "rail" && cells.size() >= 4 + counter_names.size()) {
-      RailCounts& counts = job.rails[{cells[1], cells[2], cells[3]}];
-      for (size_t i = 0; i < counts.size(); ++i) counts[i] += number(4 + i);
-    } else if (cells[0] == "await" && cells.size() >= 6) {
-      uint64_t& silence = job.silent_milliseconds[{cells[1], cells[2], number(3), cells[4]}];
-      silence = std::max(silence, number(5));
-    } else if (cells[0] == "stuck") {
-      job.answered = false;
-    }
+void add_reply(Job& job, Report reply) {
+  if (reply.who.pid != 0) {
+    job.report.who = reply.who;
+    job.report.started = reply.started;
+    job.report.taken = reply.taken;
   }
+  std::ranges::move(reply.devices, std::back_inserter(job.report.devices));
+  std::ranges::move(reply.events, std::back_inserter(job.report.events));
 }
 
 }  // namespace
 
+bool Job::answered() const {
+  return replied && std::ranges::none_of(report.devices, &DeviceReport::stuck);
+}
+
+std::map<RailKey, RailCounts> Job::rails() const {
+  std::map<RailKey, RailCounts> all;
+  for (const DeviceReport& device : report.devices) {
+    for (const RailReport& rail : device.rails) {
+      RailCounts& counts = all[{device.name, rail.name, rail.provider}];
+      for (size_t i = 0; i < counts.size(); ++i) counts[i] += rail.*rail_counters[i].member;
+    }
+  }
+  return all;
+}
+
+std::map<AwaitKey, const PeerReport*> Job::awaited() const {
+  std::map<AwaitKey, const PeerReport*> all;
+  for (const DeviceReport& device : report.devices) {
+    for (const PeerReport& peer : device.peers) {
+      if (peer.phase.empty()) continue;
+      const PeerReport*& kept = all[{device.name, peer.who.host, peer.who.pid, peer.phase}];
+      if (kept == nullptr || peer.silence > kept->silence) kept = &peer;
+    }
+  }
+  return all;
+}
+
 // Everyone is called before anyone is waited for, so that stopped processes share one wait.
-Jobs ask_jobs() {
+Jobs ask_jobs(const Jobs& before) {
   Jobs jobs;
-  std::vector<std::pair<int, TimedSocket>> calls;
+  const std::string host = own_identity().host;
+  const auto job_at = [&](int pid, const Presence& presence) -> Job& {
+    const Identity unknown{host, static_cast<uint32_t>(presence.pid)};
+    jobs[pid].report.who = before.contains(pid) ? before.at(pid).report.who : unknown;
+    jobs[pid].report.taken = wall_time();
+    return jobs[pid];
+  };
+  std::vector<std::pair<Job*, TimedSocket>> calls;
   for (const Presence& presence : list_presences()) {
-    if (presence.uid != geteuid()) continue;
+    if (presence.uid != geteuid() && geteuid() != 0) continue;
     std::optional<TimedSocket> socket = call(presence);
-    if (!socket && errno == EAGAIN) jobs[presence.pid].answered = false;  // its backlog is full
-    const std::optional<ucred> peer = socket ? own_listener(*socket) : std::nullopt;
+    const bool backlog_is_full = !socket && errno == EAGAIN;
+    if (backlog_is_full) job_at(presence.pid, presence).replied = false;
+    const std::optional<ucred> peer = socket ? true_listener(*socket, presence) : std::nullopt;
     if (!peer) continue;
     // The kernel has the pid as we see it, or 0 for a process in a container beside ours.
-    calls.emplace_back(peer->pid != 0 ? peer->pid : presence.pid, std::move(*socket));
+    calls.emplace_back(&job_at(peer->pid != 0 ? peer->pid : presence.pid, presence),
+                       std::move(*socket));
   }
   const auto asked = SteadyClock::now();
-  for (auto& [pid, socket] : calls) {
-    const std::optional<std::string> report = socket.receive_all(asked + patience);
-    read_report(report.value_or(""), jobs[pid]);
-    jobs[pid].answered &= report.has_value();
+  for (auto& [job, socket] : calls) {
+    const std::optional<std::string> reply = socket.receive_all(asked + patience);
+    add_reply(*job, parse_report(reply.value_or("")));
+    job->replied &= reply.has_value();
   }
   for (auto& [pid, job] : jobs) {
     job.program = printable(read_line(format("/proc/{}/comm", pid)));
     job.asked = asked;
   }
   return jobs;
+}
+
+std::vector<Dump> dumps_of(const Jobs& before, const Jobs& now) {
+  std::vector<Dump> dumps;
+  for (const auto& [pid, job] : now) {
+    Dump dump{.answered = job.replied, .now = job.report};
+    const auto was = before.find(pid);
+    if (was != before.end() && was->second.replied) {
+      dump.earlier = was->second.report;
+      dump.earlier->events.clear();
+    }
+    dumps.push_back(std::move(dump));
+  }
+  return dumps;
 }
 
 }  // namespace weft

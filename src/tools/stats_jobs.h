@@ -1,4 +1,4 @@
-// The reports of the user's running processes, as host/presence.h describes them.
+// Asks the running processes of this host for their reports.
 #pragma once
 
 #include <array>
@@ -7,22 +7,22 @@
 #include <map>
 #include <string>
 
-#include "base/clock.h"
+#include "report/report.h"
 
 namespace weft {
 
-struct CounterName {
+struct RailCounter {
   const char* key;
   const char* meaning;
+  uint64_t RailReport::*member;
 };
 
-// In the order of the report.
-inline constexpr std::array<CounterName, 5> counter_names = {{
-    {"sent_bytes", "Bytes sent"},
-    {"received_bytes", "Bytes received"},
-    {"retries", "Operations that the provider asked to have posted again"},
-    {"errors", "Operations that failed"},
-    {"failovers", "Times that a link was given up and its work moved"},
+inline constexpr std::array<RailCounter, 5> rail_counters = {{
+    {"sent_bytes", "Bytes sent", &RailReport::sent_bytes},
+    {"received_bytes", "Bytes received", &RailReport::received_bytes},
+    {"retries", "Operations that the provider asked to have posted again", &RailReport::retries},
+    {"errors", "Operations that failed", &RailReport::errors},
+    {"failovers", "Times that a link was given up and its work moved", &RailReport::failovers},
 }};
 
 struct RailKey {
@@ -44,19 +44,27 @@ struct AwaitKey {
   auto operator<=>(const AwaitKey&) const = default;
 };
 
-using RailCounts = std::array<uint64_t, counter_names.size()>;
+using RailCounts = std::array<uint64_t, rail_counters.size()>;
 
-// All its text is printable ASCII. Copies of the library in one process are taken together.
+// One process. All its text is printable ASCII. Copies of the library in it are taken together.
 struct Job {
   std::string program;
-  bool answered = true;  // a stopped process does not, nor one with a stuck device
+  bool replied = true;  // a stopped process does not
   SteadyClock::time_point asked;
-  std::map<RailKey, RailCounts> rails;
-  std::map<AwaitKey, uint64_t> silent_milliseconds;
+  Report report;
+
+  // It has replied, and none of its devices is stuck.
+  bool answered() const;
+  std::map<RailKey, RailCounts> rails() const;
+  std::map<AwaitKey, const PeerReport*> awaited() const;
 };
 
 using Jobs = std::map<int, Job>;  // by process id
 
-Jobs ask_jobs();
+// The user's own processes, or for root everyone's. One that does not reply keeps the rank and the
+// job that it had `before`.
+Jobs ask_jobs(const Jobs& before = {});
+
+std::vector<Dump> dumps_of(const Jobs& before, const Jobs& now);
 
 }  // namespace weft

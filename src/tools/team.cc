@@ -24,17 +24,28 @@ void Team::barrier(SteadyClock::duration patience) {
   }
 }
 
+std::vector<std::optional<std::string>> Team::gather(std::string_view mine,
+                                                     SteadyClock::duration patience) {
+  const auto deadline = SteadyClock::now() + patience;
+  if (!is_hub()) {
+    sockets_[hub_]->send(mine, deadline);  // the next exchange says so if the hub is lost
+    return {};
+  }
+  std::vector<std::optional<std::string>> all(size());
+  for (size_t rank = 0; rank < size(); ++rank) {
+    if (rank == rank_) all[rank] = mine;
+    if (sockets_[rank]) all[rank] = sockets_[rank]->receive(deadline);
+    if (!all[rank]) sockets_[rank].reset();
+  }
+  return all;
+}
+
 std::string Team::relay(std::string_view mine, SteadyClock::duration patience) {
   std::string answer;
-  auto deadline = SteadyClock::now() + patience;
-  for (size_t rank = 0; rank < size(); ++rank) {
-    std::optional<std::string> said;
-    if (rank == rank_) said = mine;
-    if (sockets_[rank]) said = sockets_[rank]->receive(deadline);
-    if (!said) sockets_[rank].reset();
+  for (const std::optional<std::string>& said : gather(mine, patience)) {
     answer += framed(said ? '+' + *said : "");
   }
-  deadline = SteadyClock::now() + patience;
+  const auto deadline = SteadyClock::now() + patience;
   for (std::optional<TimedSocket>& socket : sockets_) {
     if (socket && !socket->send(answer, deadline)) socket.reset();
   }

@@ -18,6 +18,7 @@ class Team {
 
   size_t rank() const { return rank_; }
   size_t size() const { return sockets_.size(); }
+  size_t hub() const { return hub_; }
   bool is_hub() const { return rank_ == hub_; }
 
   // Gives every rank what each has said. A rank that keeps the hub waiting for longer than
@@ -25,7 +26,11 @@ class Team {
   std::vector<std::optional<std::string>> exchange(std::string_view mine,
                                                    SteadyClock::duration patience);
 
-  // The same for arrays of plain data. A rank that is left out has an empty one.
+  // The same, but only the hub learns what was said, and the others do not wait for it.
+  std::vector<std::optional<std::string>> gather(std::string_view mine,
+                                                 SteadyClock::duration patience);
+
+  // `exchange` for arrays of plain data. A rank that is left out has an empty one.
   template <class Item>
   std::vector<std::vector<Item>> exchange(const std::vector<Item>& mine,
                                           SteadyClock::duration patience) {

@@ -35,18 +35,12 @@ uint16_t port_of_job(const std::string& job) {
 }
 
 Root find_root(const Meeting& meeting) {
-  Root root{meeting.root, port_of_job(meeting.job)};
-  const size_t colon = root.host.rfind(':');
-  const bool bare_ipv6 = root.host.find(':') != colon && root.host.find("]:") == std::string::npos;
-  if (colon != std::string::npos && !bare_ipv6) {
-    const size_t port = parse_count(root.host.substr(colon + 1)).value_or(0);
-    if (port < 1 || port > UINT16_MAX) {
-      throw Error(Status::invalid_argument, "--root takes HOST or HOST:PORT, not '{}'",
-                  printable(meeting.root));
-    }
-    root = {root.host.substr(0, colon), static_cast<uint16_t>(port)};
+  const std::optional<HostAndPort> given = parse_host_and_port(meeting.root);
+  if (!given) {
+    throw Error(Status::invalid_argument, "--root takes HOST or HOST:PORT, not '{}'",
+                printable(meeting.root));
   }
-  std::erase_if(root.host, [](char c) { return c == '[' || c == ']'; });
+  Root root{given->host, given->port.value_or(port_of_job(meeting.job))};
 
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
@@ -195,6 +189,19 @@ Team join(const Meeting& meeting, const Root& root) {
 }
 
 }  // namespace
+
+std::optional<HostAndPort> parse_host_and_port(std::string_view text) {
+  HostAndPort result{std::string(text)};
+  const size_t colon = text.rfind(':');
+  const bool bare_ipv6 = text.find(':') != colon && text.find("]:") == text.npos;
+  if (colon != text.npos && !bare_ipv6) {
+    const size_t port = parse_count(text.substr(colon + 1)).value_or(0);
+    if (port < 1 || port > UINT16_MAX) return std::nullopt;
+    result = {std::string(text.substr(0, colon)), static_cast<uint16_t>(port)};
+  }
+  std::erase_if(result.host, [](char c) { return c == '[' || c == ']'; });
+  return result;
+}
 
 Team meet(const Meeting& meeting) {
   const Root root = find_root(meeting);

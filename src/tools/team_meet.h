@@ -14,6 +14,14 @@ struct Meeting {
   std::chrono::microseconds patience{};
 };
 
+struct HostAndPort {
+  std::string host;
+  std::optional<uint16_t> port;
+};
+
+// HOST, HOST:PORT, [IPv6]:PORT or a bare IPv6 address. Empty if the port is bad.
+std::optional<HostAndPort> parse_host_and_port(std::string_view text);
+
 inline constexpr unsigned default_port = 27400;
 
 // Waits until everyone has come or patience has run out; whoever is absent then is left out of the

@@ -4,6 +4,7 @@ EXTRA_DIST += \
 	tests/nccl/device_put.cu \
 	tests/nccl/launch \
 	tests/nccl/suites.sh \
+	tests/nccl/late_rank.py \
 	tests/nccl/training.py
 CLEANFILES += tests/nccl/device-put tests/nccl/device-put.version tests/nccl/ring-rccl
 

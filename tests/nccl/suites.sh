@@ -20,6 +20,7 @@ nccl_suites() {
   fi
   if python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/null; then
     suite "$name/pytorch" "${run[@]}" python3 "$TEST_SOURCE/tests/nccl/training.py"
+    suite "$name/why" "${run[@]}" python3 "$TEST_SOURCE/tests/nccl/late_rank.py"
   else
     skip "$name/pytorch" "needs PyTorch with CUDA"
   fi

@@ -1,20 +1,30 @@
 EXTRA_DIST += \
+	tests/tools/alerts-test.yml \
 	tests/tools/bench \
 	tests/tools/check \
 	tests/tools/cluster \
 	tests/tools/common.sh \
 	tests/tools/install \
 	tests/tools/loading \
+	tests/tools/monitoring \
 	tests/tools/preempted.py \
+	tests/tools/recorder \
+	tests/tools/ring-dumps.awk \
 	tests/tools/run \
 	tests/tools/settings \
 	tests/tools/stats \
 	tests/tools/suites.sh \
-	tests/tools/usage
+	tests/tools/two-ranks.sh \
+	tests/tools/usage \
+	tests/tools/why \
+	tests/tools/why-jobs
 
-check_PROGRAMS += tests/tools/fake-job tests/tools/table-name
+check_PROGRAMS += tests/tools/fake-job tests/tools/ring-job tests/tools/table-name
 tests_tools_fake_job_SOURCES = tests/tools/fake_job.cc
 tests_tools_fake_job_LDADD = libmachine.la
+tests_tools_ring_job_SOURCES = tests/tools/ring_job.cc src/tools/loaded_plugin.cc \
+	src/tools/output.cc
+tests_tools_ring_job_LDADD = libnettable.la libmachine.la
 tests_tools_table_name_SOURCES = tests/tools/table_name.cc
 tests_tools_table_name_LDADD = libnettable.la libmachine.la
 
