@@ -56,6 +56,11 @@ class Comparison {
     }
     for (const std::string& text : options_.contenders) enter(parse_contender(text));
     choose_baselines();
+    // A dispatch is judged by the all-to-all of the same bytes.
+    const auto asked = [&](Op op) { return std::ranges::count(options_.ops, op_name(op)) > 0; };
+    if (asked(Op::dispatch) && !asked(Op::all_to_all)) {
+      options_.ops.emplace_back(op_name(Op::all_to_all));
+    }
   }
 
   bool run() {
@@ -149,6 +154,7 @@ class Comparison {
       for (MeterProcess& meter : meters_) {
         if (!meter.running()) continue;
         if (meter.setup().streams > 0 && point.bytes < smallest_limited) continue;
+        if (point.op == Op::dispatch && meter.setup().plugin == "none") continue;  // it has no puts
         const double deadline = wall_seconds() + options_.duration + options_.timeout;
         survive(meter, doing, [&] {
           const Sample sample = meter.measure(point, options_.duration, deadline);

@@ -12,7 +12,7 @@ namespace weft::bench {
 struct CompareOptions {
   std::vector<std::string> contenders = {"weft", "socket", "socket-best", "limit"};
   std::vector<std::string> baselines;  // by default socket and socket-best, if they take part
-  std::vector<std::string> ops = {op_names.begin(), op_names.end()};
+  std::vector<std::string> ops = {op_names.begin(), op_names.end() - 1};  // all but dispatch
   std::vector<size_t> sizes = {8, 64 << 10, 1 << 20, 16 << 20, 256 << 20};
   unsigned rounds = 5;
   double duration = 0.1;  // of one contender's turn, in seconds

@@ -6,6 +6,7 @@ bench_weft_nccl_bench_SOURCES = \
 	bench/compare.h \
 	bench/contender.cc \
 	bench/contender.h \
+	bench/dispatch.h \
 	bench/main.cc \
 	bench/meter.cc \
 	bench/meter.h \
@@ -29,10 +30,16 @@ bench_weft_nccl_bench_SOURCES = \
 	src/base/text.cc
 bench_weft_nccl_bench_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(NCCL_CFLAGS)
 bench_weft_nccl_bench_LDFLAGS = -L$(CUDA_LIBDIR) -Wl,--enable-new-dtags,-rpath,$(NCCL_LIBDIR)
-bench_weft_nccl_bench_LDADD = -lcudart_static -ldl -lrt
+bench_weft_nccl_bench_LDADD = bench/dispatch.o -lcudart_static -ldl -lrt
+
+NVCC = $(wildcard $(CUDA_HOME)/bin/nvcc)
+NVCC_COMPILE = $(NVCC) -arch=compute_80 --expt-relaxed-constexpr
+bench/dispatch.o: bench/dispatch.cu $(addprefix bench/,dispatch.h meter.h nccl_copy.h nccl_rank.h point.h)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(if $(NVCC),$(NVCC_COMPILE),$(CXX) -x c++ $(CUDA_CFLAGS)) \
+	  -std=c++20 $(NCCL_CFLAGS) -c $< -o $@
 endif
 
-EXTRA_DIST += bench/costs
+EXTRA_DIST += bench/costs bench/dispatch.cu
 if HAVE_VALGRIND
 check_PROGRAMS += bench/cost-meter
 bench_cost_meter_CPPFLAGS = $(TEST_CPPFLAGS)

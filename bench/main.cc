@@ -29,7 +29,8 @@ CLI::App* add_compare(CLI::App& app, CompareOptions& options) {
   const auto add_list = [&](const char* name, auto& values, const char* help) {
     return command->add_option(name, values, help)->delimiter(',')->allow_extra_args(false);
   };
-  add_list("--ops", options.ops, "Operations")->check(CLI::IsMember(options.ops));
+  add_list("--ops", options.ops, "Operations")
+      ->check(CLI::IsMember(std::vector<std::string>(op_names.begin(), op_names.end())));
   add_list("--sizes", options.sizes, "Bytes, with K, M or G for powers of 1024")
       ->transform(CLI::AsSizeValue(false))
       ->check(CLI::Range(size_t{4}, size_t{16} << 30));

@@ -38,6 +38,10 @@ std::string find_nccl() {
   return map->l_name;
 }
 
+std::string version_text(int code) {
+  return format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
 NcclCopy::NcclCopy(const MeterOptions& options, unsigned rank)
     : plugin_(options.plugin),
       log_(rank_log(options.log_prefix, rank)),
@@ -66,7 +70,7 @@ void NcclCopy::check(ncclResult_t result) const {
 std::string NcclCopy::version() const {
   int code = 0;
   check(ncclGetVersion(&code));
-  return format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+  return version_text(code);
 }
 
 std::string NcclCopy::verify_transport() const {

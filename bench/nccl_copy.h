@@ -15,6 +15,9 @@ namespace weft::bench {
 // The file that the dynamic loader takes for NCCL.
 std::string find_nccl();
 
+// "2.28.9" for 22809.
+std::string version_text(int code);
+
 // It stays loaded until the process ends.
 class NcclCopy {
  public:
@@ -22,15 +25,14 @@ class NcclCopy {
   NcclCopy(const MeterOptions& options, unsigned rank);
 
   void check(ncclResult_t result) const;
-  // "2.28.9"
   std::string version() const;
   // The name of the network that carries all of this rank's connections. Throws if it is not the
   // one asked for: NCCL replaces a plugin that fails by Socket, without a warning.
   std::string verify_transport() const;
-
- private:
+  // Throws if this NCCL lacks the function.
   void* find(const char* name) const;
 
+ private:
   std::string plugin_;
   std::string log_;
   void* library_;

@@ -57,6 +57,7 @@ class NcclMeter : public Meter {
 
   Sample measure(Point point, double duration) override {
     if (point.op == Op::all_to_all || point.op == Op::send_receive) connect_pairs();
+    if (point.op == Op::dispatch) team_.run([&](unsigned rank) { ranks_[rank]->open_dispatch(); });
     double latest = time_batch(point, 1);  // warms up
     team_.run([&](unsigned rank) { ranks_[rank]->clear_output(point); });
 

@@ -34,14 +34,16 @@ void check_cuda(cudaError_t result) {
 }
 
 NcclRank::NcclRank(const MeterOptions& options, unsigned rank)
-    : rank_(rank), ranks_(options.ranks), nccl_(options, rank) {
-  const size_t count = buffer_count(options.largest_bytes, ranks_) + shift_count * shift_period;
+    : rank_(rank),
+      ranks_(options.ranks),
+      capacity_(buffer_count(options.largest_bytes, ranks_) + shift_count * shift_period),
+      nccl_(options, rank) {
   check_cuda(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
-  check_cuda(cudaMalloc(&input_, count * sizeof(uint32_t)));
-  check_cuda(cudaMalloc(&output_, count * sizeof(uint32_t)));
+  check_cuda(cudaMalloc(&input_, capacity_ * sizeof(uint32_t)));
+  check_cuda(cudaMalloc(&output_, capacity_ * sizeof(uint32_t)));
   check_cuda(cudaMallocHost(&window_, window_count * sizeof(uint32_t)));
-  for (size_t done = 0; done < count; done += window_count) {
-    const size_t part = std::min(window_count, count - done);
+  for (size_t done = 0; done < capacity_; done += window_count) {
+    const size_t part = std::min(window_count, capacity_ - done);
     for (size_t i = 0; i < part; ++i) window_[i] = value(weight_of(rank), done + i);
     check_cuda(cudaMemcpy(input_ + done, window_, part * sizeof(uint32_t), cudaMemcpyDefault));
   }
@@ -52,7 +54,12 @@ void NcclRank::join(const ncclUniqueId& id) {
       nccl_.ncclCommInitRank(&comm_, static_cast<int>(ranks_), id, static_cast<int>(rank_)));
 }
 
+void NcclRank::open_dispatch() {
+  if (!dispatch_) dispatch_ = make_dispatch(nccl_, comm_, stream_, {input_, capacity_});
+}
+
 void NcclRank::clear_output(Point point) {
+  if (point.op == Op::dispatch) dispatch_->clear_output();
   const size_t count = buffer_count(point.bytes, ranks_);
   check_cuda(cudaMemsetAsync(output_, 0, count * sizeof(uint32_t), stream_));
   check_cuda(cudaStreamSynchronize(stream_));
@@ -90,6 +97,7 @@ void NcclRank::enqueue(Point point) {
       exchange(0, count, (rank_ + 1) % ranks_, (rank_ + ranks_ - 1) % ranks_);
       nccl_.check(nccl_.ncclGroupEnd());
       break;
+    case Op::dispatch: dispatch_->enqueue(shift(), count); break;
   }
 }
 
@@ -103,29 +111,35 @@ void NcclRank::exchange(size_t offset, size_t count, unsigned to, unsigned from)
 void NcclRank::verify(Point point) {
   const size_t count = point.count(ranks_);
   const size_t own_part = rank_ * count;
+  const uint32_t* output = point.op == Op::dispatch ? dispatch_->output() : output_;
   switch (point.op) {
-    case Op::all_reduce: expect(0, count, weight_of_all(ranks_), 0); break;
-    case Op::reduce_scatter: expect(0, count, weight_of_all(ranks_), own_part); break;
-    case Op::send_receive: expect(0, count, weight_of((rank_ + ranks_ - 1) % ranks_), 0); break;
+    case Op::all_reduce: expect(output, 0, count, weight_of_all(ranks_), 0); break;
+    case Op::reduce_scatter: expect(output, 0, count, weight_of_all(ranks_), own_part); break;
+    case Op::send_receive:
+      expect(output, 0, count, weight_of((rank_ + ranks_ - 1) % ranks_), 0);
+      break;
     case Op::all_gather:
     case Op::all_to_all:
+    case Op::dispatch:
       for (unsigned peer = 0; peer < ranks_; ++peer) {
-        expect(peer * count, count, weight_of(peer), point.op == Op::all_gather ? 0 : own_part);
+        expect(output, peer * count, count, weight_of(peer),
+               point.op == Op::all_gather ? 0 : own_part);
       }
   }
 }
 
-void NcclRank::expect(size_t offset, size_t count, uint32_t weight, size_t first_input) {
+void NcclRank::expect(const uint32_t* output, size_t start, size_t count, uint32_t weight,
+                      size_t first_input) {
   for (size_t done = 0; done < count; done += window_count) {
     const size_t part = std::min(window_count, count - done);
-    check_cuda(cudaMemcpyAsync(window_, output_ + offset + done, part * sizeof(uint32_t),
+    check_cuda(cudaMemcpyAsync(window_, output + start + done, part * sizeof(uint32_t),
                                cudaMemcpyDefault, stream_));
     check_cuda(cudaStreamSynchronize(stream_));
     uint32_t expected = value(weight, shift() + first_input + done);
     for (size_t i = 0; i < part; ++i, expected += weight) {
       if (window_[i] == expected) continue;
       throw Error(Status::internal_error, "wrong result on rank {}: element {} is {:#x}, not {:#x}",
-                  rank_, offset + done + i, window_[i], expected);
+                  rank_, start + done + i, window_[i], expected);
     }
   }
 }

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "nccl_copy.h"
+#include "dispatch.h"
 
 namespace weft::bench {
 
@@ -19,6 +19,8 @@ class NcclRank {
   const NcclCopy& nccl() const { return nccl_; }
 
   void join(const ncclUniqueId& id);
+  // Every rank calls this at once, before it runs a dispatch.
+  void open_dispatch();
   void clear_output(Point point);
   // Returns when the GPU has done them all.
   void run(Point point, unsigned repeats);
@@ -28,19 +30,22 @@ class NcclRank {
  private:
   void enqueue(Point point);
   void exchange(size_t offset, size_t count, unsigned to, unsigned from);
-  // Output from `offset` on must be `count` inputs from `first_input` on, summed over the ranks
+  // The output from `start` on must be `count` inputs from `first_input` on, summed over the ranks
   // whose weights make up `weight`.
-  void expect(size_t offset, size_t count, uint32_t weight, size_t first_input);
+  void expect(const uint32_t* output, size_t start, size_t count, uint32_t weight,
+              size_t first_input);
   size_t shift() const;
 
   unsigned rank_;
   unsigned ranks_;
+  size_t capacity_;  // of the input and the output, in elements
   NcclCopy nccl_;
   ncclComm_t comm_ = nullptr;
   cudaStream_t stream_ = nullptr;
   uint32_t* input_ = nullptr;
   uint32_t* output_ = nullptr;
   uint32_t* window_ = nullptr;  // pinned host memory through which both are reached
+  std::unique_ptr<Dispatch> dispatch_;
   size_t operations_ = 0;
 };
 

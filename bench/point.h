@@ -8,10 +8,10 @@
 
 namespace weft::bench {
 
-enum class Op { all_reduce, all_gather, reduce_scatter, all_to_all, send_receive };
+enum class Op { all_reduce, all_gather, reduce_scatter, all_to_all, send_receive, dispatch };
 
-inline constexpr std::array<std::string_view, 5> op_names = {
-    "all-reduce", "all-gather", "reduce-scatter", "all-to-all", "send-receive"};
+inline constexpr std::array<std::string_view, 6> op_names = {
+    "all-reduce", "all-gather", "reduce-scatter", "all-to-all", "send-receive", "dispatch"};
 
 std::string_view op_name(Op op);
 Op parse_op(std::string_view name);

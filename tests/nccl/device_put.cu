@@ -1,5 +1,6 @@
 // A kernel puts data to the next rank with a signal, through NCCL's device API, and checks what
-// the previous rank put as soon as that one's signal shows.
+// the previous rank put as soon as that one's signal shows. Its other blocks fill the GPU
+// meanwhile, so that this hangs if the driver needs a kernel for any of Weft's copies.
 #include <nccl_device.h>
 
 #include "job.h"
@@ -9,6 +10,7 @@ namespace {
 constexpr unsigned rounds = 4;
 constexpr unsigned count = 1 << 18;  // in each round
 constexpr size_t round_bytes = count * sizeof(unsigned);
+constexpr unsigned threads = 512;
 
 struct Segment {
   unsigned* data = nullptr;
@@ -19,6 +21,8 @@ __device__ unsigned value(int rank, unsigned i) { return (i + 1) * 0x9e3779b1U +
 
 __global__ void put_and_check(ncclDevComm comm, Segment source, Segment target, unsigned* right) {
   const ncclGin gin(comm, 0);
+  if (blockIdx.x > 0) return gin.waitSignal(ncclCoopCta(), 0, rounds);
+  const ncclTeam world = ncclTeamWorld(comm);
   const int next = (comm.rank + 1) % comm.nRanks;
   const int previous = (comm.rank + comm.nRanks - 1) % comm.nRanks;
   for (unsigned round = 0; round < rounds; ++round) {
@@ -27,9 +31,16 @@ __global__ void put_and_check(ncclDevComm comm, Segment source, Segment target, 
     for (unsigned i = first; i < end; i += blockDim.x) source.data[i] = value(comm.rank, i);
     __threadfence_system();
     __syncthreads();
-    if (threadIdx.x == 0) {
+    if (round % 2 == 1) {
+      // Each thread puts a piece, and neighbours' pieces lie apart.
+      constexpr size_t piece = round_bytes / threads;
+      const size_t offset = round * round_bytes + threadIdx.x * 5 % threads * piece;
+      gin.put(world, next, target.window, offset, source.window, offset, piece);
+      __syncthreads();
+      if (threadIdx.x == 0) gin.signal(world, next, ncclGin_SignalInc{0});
+    } else if (threadIdx.x == 0) {
       const size_t offset = round * round_bytes;
-      gin.put(ncclTeamWorld(comm), next, target.window, offset, source.window, offset, round_bytes,
+      gin.put(world, next, target.window, offset, source.window, offset, round_bytes,
               ncclGin_SignalInc{0});
     }
     gin.waitSignal(ncclCoopCta(), 0, round + 1);
@@ -38,6 +49,17 @@ __global__ void put_and_check(ncclDevComm comm, Segment source, Segment target, 
     }
   }
   gin.flush(ncclCoopCta());
+}
+
+// As many as can run at once.
+int most_blocks() {
+  int gpu = 0;
+  int processors = 0;
+  int each = 0;
+  CALL(cudaGetDevice(&gpu));
+  CALL(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, gpu));
+  CALL(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, put_and_check, threads, 0));
+  return processors * each;
 }
 
 Segment make_segment(ncclComm_t comm) {
@@ -71,7 +93,7 @@ int main() {
   CALL(cudaMemset(counter, 0, sizeof right));
   CALL(cudaDeviceSynchronize());
   CALL(MPI_Barrier(MPI_COMM_WORLD));
-  put_and_check<<<1, 512, 0, job.stream>>>(comm, source, target, counter);
+  put_and_check<<<most_blocks(), threads, 0, job.stream>>>(comm, source, target, counter);
   CALL(cudaGetLastError());
   // Not left to the copy below: while that waits, it may hold up the copies that Weft stages.
   CALL(cudaStreamSynchronize(job.stream));

@@ -28,7 +28,7 @@ NCCL_TEST_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CFLAGS) $(NCCL_CFLAGS) $(MPI_C_ONLY
 NCCL_TEST_LINK = -L$(NCCL_LIBDIR) -L$(CUDA_LIBDIR) -Wl,--enable-new-dtags,-rpath,$(NCCL_LIBDIR)
 NCCL_TEST_LIBS = -lnccl -lcudart_static -ldl -lrt
 
-check_PROGRAMS += tests/nccl/cases tests/nccl/ring tests/nccl/victim
+check_PROGRAMS += tests/nccl/cases tests/nccl/host-put tests/nccl/ring tests/nccl/victim
 tests_nccl_cases_CPPFLAGS = $(NCCL_TEST_CPPFLAGS)
 tests_nccl_cases_LDFLAGS = $(NCCL_TEST_LINK)
 tests_nccl_cases_LDADD = $(TEST_LIBS) $(NCCL_TEST_LIBS) $(MPI_LIBS)
@@ -41,6 +41,10 @@ tests_nccl_cases_SOURCES = \
 	tests/nccl/operations_test.cc \
 	tests/nccl/lifetimes_test.cc \
 	tests/nccl/failures_test.cc
+tests_nccl_host_put_CPPFLAGS = $(NCCL_TEST_CPPFLAGS)
+tests_nccl_host_put_LDFLAGS = $(NCCL_TEST_LINK)
+tests_nccl_host_put_LDADD = $(NCCL_TEST_LIBS) $(MPI_LIBS)
+tests_nccl_host_put_SOURCES = tests/nccl/host_put.cc
 tests_nccl_ring_CPPFLAGS = $(NCCL_TEST_CPPFLAGS)
 tests_nccl_ring_LDFLAGS = $(NCCL_TEST_LINK)
 tests_nccl_ring_LDADD = $(NCCL_TEST_LIBS) $(MPI_LIBS)
@@ -51,10 +55,9 @@ tests_nccl_victim_LDADD = $(NCCL_TEST_LIBS)
 tests_nccl_victim_SOURCES = tests/nccl/victim.cc
 
 # Device code is tied to the NCCL whose headers it saw, so that version is noted beside it.
-NVCC = $(wildcard $(CUDA_HOME)/bin/nvcc)
 check_DATA += $(and $(NVCC),$(wildcard $(NCCL_HOME)/include/nccl_device/gin.h),tests/nccl/device-put)
 tests/nccl/device-put: tests/nccl/device_put.cu tests/nccl/job.h
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -arch=compute_80 --expt-relaxed-constexpr \
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC_COMPILE) -std=c++17 \
 	  $(NCCL_CFLAGS) $(MPI_C_ONLY) $< -o $@ -L$(NCCL_LIBDIR) \
 	  -Xlinker --enable-new-dtags,-rpath,$(NCCL_LIBDIR) -lnccl $(MPI_LIBS)
 	$(AM_V_at)awk '/^.define NCCL_(MAJOR|MINOR|PATCH) / { print $$3 }' $(NCCL_HOME)/include/nccl.h | \
