@@ -175,6 +175,7 @@ std::vector<Figure> cost_of_mesh(const Bench& bench, const std::vector<size_t>& 
 std::vector<Figure> Bench::latency(const std::vector<size_t>& sizes) const {
   Rally rally(*this, sizes);
   std::vector<Figure> figures;
+  figures.reserve(sizes.size());
   for (const size_t size : sizes) {
     figures.push_back({format("latency, {}", size_text(size)), "s", rally.latency(size)});
   }
