@@ -14,8 +14,6 @@ namespace weft::compat {
 // up to 1.22.
 inline uint32_t api_version() { return std::min<uint32_t>(fi_version(), FI_VERSION(1, 22)); }
 
-inline bool has_dmabuf() { return api_version() >= FI_VERSION(1, 20); }
-
 // Before 1.19, tcp's fi_trywait leaves the queue's descriptor readable for good. A wait set, which
 // later versions deprecate, does not.
 inline bool has_working_trywait() { return fi_version() >= FI_VERSION(1, 19); }

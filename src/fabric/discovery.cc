@@ -7,12 +7,12 @@
 #include "base/log.h"
 #include "base/settings_values.h"
 #include "base/status.h"
-#include "fabric/abilities.h"
 #include "fabric/compat.h"
 #include "fabric/owned.h"
 #include "fabric/selection.h"
 #include "host/environment.h"
 #include "host/files.h"
+#include "host/job.h"
 
 namespace weft {
 namespace {
@@ -55,17 +55,19 @@ std::string provider_of(const fi_info& offer) {
   return direct ? fabric.name : fabric.prov_name;
 }
 
+// Empty unless the provider gives one. opx 2.0 to 2.5 claims to, and leaves it zero.
+std::string bus_id_of(const fid_nic& nic) {
+  if (nic.bus_attr == nullptr || nic.bus_attr->bus_type != FI_BUS_PCI) return {};
+  const fi_pci_attr& pci = nic.bus_attr->attr.pci;
+  std::string bus_id = bus_id_text(pci.domain_id, pci.bus_id, pci.device_id, pci.function_id);
+  return bus_id == "0000:00:00.0" ? "" : bus_id;
+}
+
 NicPlace place_of(const fi_info& offer, const std::string& name) {
   const fid_nic* nic = offer.nic;
   if (nic == nullptr) return place_of_nic(name);
-  NicPlace place;
-  if (nic->bus_attr != nullptr && nic->bus_attr->bus_type == FI_BUS_PCI) {
-    const fi_pci_attr& pci = nic->bus_attr->attr.pci;
-    place =
-        place_of_pci_device(bus_id_text(pci.domain_id, pci.bus_id, pci.device_id, pci.function_id));
-  } else {
-    place = place_of_nic(name);
-  }
+  const std::string bus_id = bus_id_of(*nic);
+  NicPlace place = bus_id.empty() ? place_of_nic(name) : place_of_pci_device(bus_id);
   if (nic->link_attr != nullptr && nic->link_attr->speed != 0) {
     place.megabits_per_second = nic->link_attr->speed / 1'000'000;
   }
@@ -106,9 +108,21 @@ std::optional<Nic> describe(const fi_info& offer, const std::vector<Interface>& 
   nic.info = std::move(info);
   nic.rdma = has_rdma(offer, *nic.quirks);
   nic.place = place_of(offer, nic.name);
-  // Ports of one card differ in `port`, so they may share this.
-  nic.guid = std::hash<std::string>{}(nic.place.pci_path.empty() ? nic.name : nic.place.pci_path);
   return nic;
+}
+
+// Where a provider has been told to use one card for everything, the others are only names for it.
+bool is_ruled_out(const Nic& nic) {
+  if (nic.quirks->card_variable == nullptr) return false;
+  const std::optional<size_t> card = parse_count(variable(nic.quirks->card_variable));
+  return card && !nic.name.ends_with(format("_{}", *card));
+}
+
+// Ports of one card differ in `port`, so they may share this. Hosts must not: where NVLink joins
+// them, NCCL sees all their NICs at once, and would give those alike one NIC's bandwidth in all.
+uint64_t guid_of(const Nic& nic) {
+  const std::string& card = nic.place.pci_path.empty() ? nic.name : nic.place.pci_path;
+  return std::hash<std::string>{}(format("{:x} {}", host_id(), card));
 }
 
 // Every provider's NICs. Of several offers for one NIC the first, and richest, stays.
@@ -119,7 +133,7 @@ std::vector<Nic> gather(const Settings& settings, bool gpu_memory) {
     if ((capabilities & FI_HMEM) != 0 && !gpu_memory) continue;
     for (const OwnedInfo& offer : offers_for(capabilities)) {
       std::optional<Nic> nic = describe(*offer, interfaces);
-      if (!nic) continue;
+      if (!nic || is_ruled_out(*nic)) continue;
       const bool known = std::ranges::any_of(nics, [&](const Nic& other) {
         return other.provider == nic->provider && other.name == nic->name;
       });
@@ -158,6 +172,7 @@ std::string restrictions(const Settings& settings) {
   const std::pair<const char*, std::string_view> filters[] = {
       {"FI_PROVIDER", variable("FI_PROVIDER")},
       {"NCCL_SOCKET_IFNAME", variable("NCCL_SOCKET_IFNAME")},
+      {"FI_OPX_HFI_SELECT", variable("FI_OPX_HFI_SELECT")},
       {"WEFT_NICS", settings.nics},
       {"WEFT_EXCLUDE_INTERFACES", settings.exclude_interfaces}};
   std::string text;
@@ -167,40 +182,48 @@ std::string restrictions(const Settings& settings) {
   return text;
 }
 
-struct Trial {
+struct Outcome {
   std::vector<Nic> working;
   std::vector<std::string> failures;
 };
 
-Trial try_provider(const std::vector<Nic>& candidates, const std::string& provider) {
-  Trial trial;
-  for (Nic nic : candidates) {
+Outcome try_provider(const std::vector<Nic>& candidates, const std::string& provider,
+                     Trials& trials) {
+  Outcome outcome;
+  for (const Nic& nic : candidates) {
     if (nic.provider != provider) continue;
     try {
-      nic.can = try_nic(nic);
-      trial.working.push_back(std::move(nic));
+      const auto trial = std::make_shared<Trial>(nic);
+      outcome.working.emplace_back(trial->nic()).guid = guid_of(nic);
+      trials[nic.name] = trial;
     } catch (const Error& error) {
-      trial.failures.emplace_back(error.what());
+      outcome.failures.emplace_back(error.what());
     }
   }
-  return trial;
+  return outcome;
 }
 
 }  // namespace
 
 // When all of a provider's NICs fail they have one cause, so the first speaks for the rest.
-std::vector<Nic> discover_nics(const Settings& settings, bool gpu_memory) {
+std::vector<Nic> discover_nics(const Settings& settings, bool gpu_memory, Trials& trials) {
   const std::vector<Nic> candidates = gather(settings, gpu_memory);
   std::string causes;
   for (const std::string& provider : rank_providers(candidates, settings)) {
-    Trial trial = try_provider(candidates, provider);
-    if (trial.working.empty()) {
-      causes += format(". No NIC of provider {} works: {}", provider, trial.failures.front());
+    auto [working, failures] = try_provider(candidates, provider, trials);
+    if (working.empty()) {
+      causes += format(". No NIC of provider {} works: {}", provider, failures.front());
       continue;
     }
     if (!causes.empty()) log::warn("Provider {} is used for want of a better{}", provider, causes);
-    for (const std::string& failure : trial.failures) log::warn("Skipping a NIC: {}", failure);
-    return std::move(trial.working);
+    for (const std::string& failure : failures) log::warn("Skipping a NIC: {}", failure);
+    if (const char* name = working.front().quirks->card_variable; name && working.size() > 1) {
+      log::info(
+          "Provider {} picks the card for each endpoint itself, so two NICs may be one card. "
+          "{} overrides its choice",
+          provider, name);
+    }
+    return std::move(working);
   }
   throw Error(Status::system_error, "No usable libfabric provider was found{}{}",
               restrictions(settings), causes);

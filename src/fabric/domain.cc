@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/status.h"
+#include "fabric/cache_monitor.h"
 #include "fabric/compat.h"
 
 namespace weft {
@@ -43,8 +44,10 @@ Domain::Domain(const Nic& nic, size_t cq_size, bool waitable) : nic_(nic) {
       return fi_domain(fabric_.get(), info.get(), out, nullptr);
     });
   } catch (const Error& error) {
-    if (nic.quirks->domain_hint.empty()) throw;
-    throw Error(error.status(), "{}; {}", error.what(), nic.quirks->domain_hint);
+    std::string hint = nic.quirks->needs_cache_monitor ? cache_monitor_obstacle() : "";
+    if (hint.empty()) hint = nic.quirks->domain_hint;
+    if (hint.empty()) throw;
+    throw Error(error.status(), "{}; {}", error.what(), hint);
   }
 
   compat::Extended<fi_cq_attr> queue{};
@@ -133,7 +136,7 @@ void Endpoint::set_options() {
   // A flush has to cross the NIC to mean anything.
   set_flag(get(), compat::opt_shared_memory_permitted, false);
   if (nic.gpu.direct) set_flag(get(), compat::opt_cuda_api_permitted, false);
-  if (nic.gpu.ordered_128) {
+  if (nic.gpu.ask_for_order) {
     check(set_flag(get(), compat::opt_efa_write_in_order_128, true), "fi_setopt", nic.name);
   }
 }

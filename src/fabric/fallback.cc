@@ -9,6 +9,7 @@
 #include "base/settings_values.h"
 #include "base/text.h"
 #include "fabric/compat.h"
+#include "fabric/variables.h"
 #include "fabric/owned.h"
 #include "host/environment.h"
 #include "host/files.h"
@@ -27,14 +28,6 @@ bool libfabric_has(std::string_view provider) {
     if (entry->fabric_attr->prov_name == provider) return true;
   }
   return false;
-}
-
-bool fi_provider_allows(std::string_view provider) {
-  std::string_view list = variable("FI_PROVIDER");
-  if (list.empty()) return true;
-  const bool excludes = list.starts_with('^');
-  if (excludes) list.remove_prefix(1);
-  return (std::ranges::count(fields(lower_case(list), ",;"), provider) != 0) != excludes;
 }
 
 std::string why_unused(const Card& card, const Settings& settings) {

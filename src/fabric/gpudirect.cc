@@ -5,10 +5,11 @@
 #include <algorithm>
 
 #include "base/random.h"
+#include "base/settings_values.h"
 #include "base/status.h"
 #include "fabric/compat.h"
-#include "fabric/domain.h"
 #include "host/cards.h"
+#include "host/environment.h"
 #include "host/files.h"
 
 namespace weft {
@@ -22,16 +23,6 @@ Finding fail(std::string detail, std::string remedy) {
   return {Finding::Outcome::failed, std::move(detail), std::move(remedy)};
 }
 
-// Options are set before an endpoint is enabled, so this one never is.
-int try_option(const Nic& nic, int option, bool value) {
-  const Domain domain(nic, 2048);
-  const OwnedInfo info = copy_info(nic.info.get());
-  fid_ep* opened = nullptr;
-  check(fi_endpoint(domain.get(), info.get(), &opened, nullptr), "fi_endpoint", nic.name);
-  const Owned<fid_ep> endpoint(opened);
-  return fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &value, sizeof value);
-}
-
 // The kernel module that maps GPU memory for NICs, or "".
 std::string peer_memory_module() {
   for (const char* name : {"nvidia_peermem", "nv_peer_mem", "efa_nv_peermem"}) {
@@ -41,12 +32,31 @@ std::string peer_memory_module() {
   return clients.empty() ? "" : clients.front();
 }
 
+// Unlike any that an earlier attempt has left in the buffer.
+std::string fresh_bytes() {
+  const std::string word = format("{:x} ", random_token());
+  std::string bytes;
+  while (bytes.size() < Trial::Loopback::size) bytes += word;
+  return bytes.substr(0, Trial::Loopback::size);
+}
+
+// What the GPU has where a Loopback writes.
+std::string last_bytes(const GpuContext& context, const Memory& memory) {
+  std::string bytes(Trial::Loopback::size, 0);
+  GpuStream stream(context);
+  stream.copy_to_host(bytes.data(), memory.data + memory.size - bytes.size(), bytes.size());
+  stream.synchronize();
+  return bytes;
+}
+
 }  // namespace
 
 // One NIC's way through the steps. Each may rely on those before it.
 class GpuDirectCheck::Chain {
  public:
-  Chain(GpuDirectCheck& check, Nic nic) : check_(check), nic_(std::move(nic)) {}
+  Chain(GpuDirectCheck& check, Trial& trial) : check_(check), trial_(trial), nic_(trial.nic()) {
+    nic_.gpu = {};
+  }
 
   GpuDirectReport run() {
     constexpr std::pair<std::string_view, Finding (Chain::*)()> steps[] = {
@@ -56,7 +66,8 @@ class GpuDirectCheck::Chain {
         {"provider", &Chain::provider},
         {"no-cuda-calls", &Chain::no_cuda_calls},
         {"kernel", &Chain::kernel},
-        {"registration", &Chain::registration}};
+        {"registration", &Chain::registration},
+        {"transfer", &Chain::transfer}};
     GpuDirectReport report;
     for (const auto& [name, step] : steps) {
       Finding finding = report.failure() == nullptr ? take(step) : Finding();
@@ -68,6 +79,12 @@ class GpuDirectCheck::Chain {
   }
 
  private:
+  // What became of one way to register GPU memory. Both are empty if it works.
+  struct Attempt {
+    std::string refusal;  // of the registration
+    std::string loss;     // of the bytes
+  };
+
   Finding take(Finding (Chain::*step)()) {
     try {
       return (this->*step)();
@@ -120,8 +137,13 @@ class GpuDirectCheck::Chain {
       return fail("this libfabric cannot be told to make no CUDA calls",
                   "use libfabric 1.18 or later");
     }
-    const int result = try_option(nic_, compat::opt_cuda_api_permitted, false);
+    const int result = trial_.try_option(compat::opt_cuda_api_permitted, false);
     if (result == 0) return pass(format("{} agrees to make none", nic_.provider));
+    if (const char* name = nic_.quirks->no_cuda_calls_variable; name && result == -FI_ENOPROTOOPT) {
+      if (parse_switch(variable(name)) == true) return pass(format("{} is set", name));
+      return fail(format("this {} copies small messages with CUDA calls", nic_.provider),
+                  format("set {}=1, or use libfabric 2.0 or later", name));
+    }
     return fail(format("{} would copy GPU memory with CUDA calls (FI_OPT_CUDA_API_PERMITTED: {})",
                        nic_.provider, fi_strerror(-result)),
                 "for cxi, install GDRCopy and load gdrdrv; for efa, load efa_nv_peermem or use "
@@ -133,7 +155,7 @@ class GpuDirectCheck::Chain {
     if (dmabuf_obstacle().empty()) ways += ways.empty() ? "dma-buf" : " and dma-buf";
     if (!ways.empty()) return pass(ways);
     // Some NIC drivers need no such module, and there is no list of them but experience.
-    const std::string refusal = try_registration(false);
+    const std::string& refusal = by_address().refusal;
     if (refusal.empty()) return pass("the NIC's own driver maps GPU memory");
     return fail(format("no peer-memory module is loaded, and there is no dma-buf because {} ({})",
                        dmabuf_obstacle(), refusal),
@@ -145,16 +167,29 @@ class GpuDirectCheck::Chain {
   }
 
   Finding registration() {
-    const std::string by_address = try_registration(false);
-    const std::string by_dmabuf =
-        dmabuf_obstacle().empty() ? try_registration(true) : dmabuf_obstacle();
-    nic_.gpu.by_address = by_address.empty();
-    nic_.gpu.dmabuf = by_dmabuf.empty();
+    return ways_without(&Attempt::refusal,
+                        "see that the GPU has free memory and BAR1 space, and that the peer-memory "
+                        "module was built for this driver; dmesg and FI_LOG_LEVEL=warn say more");
+  }
+
+  Finding transfer() {
+    return ways_without(&Attempt::loss,
+                        "see that neither ACS nor the IOMMU blocks the PCI path between the NIC "
+                        "and the GPU; dmesg and FI_LOG_LEVEL=warn say more");
+  }
+
+  // Passes if a way of registering is free of this `fault`, and keeps only such ways.
+  Finding ways_without(std::string Attempt::*fault, const char* remedy) {
+    const auto cause = [&](const Attempt& it) {
+      return it.refusal.empty() ? it.*fault : it.refusal;
+    };
+    const std::string address = cause(by_address());
+    const std::string dmabuf = cause(by_dmabuf());
+    nic_.gpu.by_address = address.empty();
+    nic_.gpu.dmabuf = dmabuf.empty();
     if (nic_.gpu.by_address) return pass(nic_.gpu.dmabuf ? "by address and dma-buf" : "by address");
     if (nic_.gpu.dmabuf) return pass("by dma-buf");
-    return fail(format("by address: {}; by dma-buf: {}", by_address, by_dmabuf),
-                "see that the GPU has free memory and BAR1 space, and that the peer-memory module "
-                "was built for this driver; dmesg and FI_LOG_LEVEL=warn say more");
+    return fail(format("by address: {}; by dma-buf: {}", address, dmabuf), remedy);
   }
 
   // Empty if there is none.
@@ -162,25 +197,47 @@ class GpuDirectCheck::Chain {
     if (!check_.settings_.dmabuf) return "WEFT_DMABUF is off";
     if (!gpu().dmabuf) return "the GPU driver cannot export one";
     if (!kernel_is_at_least(5, 12)) return "Linux is older than 5.12";
-    if (!compat::has_dmabuf()) return "libfabric is older than 1.20";
+    if (fi_version() < FI_VERSION(1, 20)) return "libfabric is older than 1.20";
+    if (fi_version() < nic_.quirks->dmabuf_from) {
+      return format("the {} provider of this libfabric misreads FI_MR_DMABUF", nic_.provider);
+    }
     return {};
   }
 
-  // Returns what went wrong, if anything.
-  std::string try_registration(bool as_dmabuf) {
+  const Attempt& by_address() {
+    if (!by_address_) by_address_ = attempt(false);
+    return *by_address_;
+  }
+
+  const Attempt& by_dmabuf() {
+    if (!by_dmabuf_)
+      by_dmabuf_ = dmabuf_obstacle().empty() ? attempt(true) : Attempt{dmabuf_obstacle()};
+    return *by_dmabuf_;
+  }
+
+  Attempt attempt(bool as_dmabuf) {
+    bool registered = false;
     try {
       GpuBuffer& buffer = check_.buffer();
       const GpuBuffer::Dmabuf dmabuf = as_dmabuf ? buffer.dmabuf() : GpuBuffer::Dmabuf();
       const Memory memory{static_cast<std::byte*>(buffer.data()), buffer.size(), gpu().ordinal,
                           dmabuf.descriptor, dmabuf.offset};
       const GpuContext::Scope scope(*check_.context_);
-      Domain domain(nic_, 2048);
-      const Endpoint endpoint(domain);
-      const Registration region(domain, &endpoint, memory,
-                                local_access | FI_REMOTE_WRITE | FI_REMOTE_READ, random_token());
+      const std::string bytes = fresh_bytes();
+      {
+        Trial::Loopback loopback(trial_, memory);
+        registered = true;
+        uses_write(nic_, check_.settings_) ? loopback.write(bytes) : loopback.send_tagged(bytes);
+        if (check_.settings_.flush && loopback.read() != bytes) {
+          return {.loss = "the NIC read back other bytes than it wrote"};
+        }
+      }
+      if (last_bytes(*check_.context_, memory) != bytes) {
+        return {.loss = "the GPU does not see the bytes that the NIC wrote"};
+      }
       return {};
     } catch (const Error& error) {
-      return error.what();
+      return registered ? Attempt{.loss = error.what()} : Attempt{.refusal = error.what()};
     }
   }
 
@@ -188,7 +245,10 @@ class GpuDirectCheck::Chain {
   static bool nvidia() { return gpu_driver()->vendor() == GpuVendor::nvidia; }
 
   GpuDirectCheck& check_;
-  Nic nic_;  // its GpuAbilities are hopes until the last step has passed
+  Trial& trial_;
+  Nic& nic_;  // its GpuAbilities are hopes until the last step has passed
+  std::optional<Attempt> by_address_;
+  std::optional<Attempt> by_dmabuf_;
 };
 
 std::string Finding::text() const {
@@ -203,17 +263,12 @@ const Finding* GpuDirectReport::failure() const {
 GpuDirectCheck::GpuDirectCheck(const Settings& settings, std::optional<Gpu> gpu)
     : settings_(settings), gpu_(std::move(gpu)) {}
 
-GpuDirectReport GpuDirectCheck::run(const Nic& nic) { return Chain(*this, nic).run(); }
+GpuDirectReport GpuDirectCheck::run(Trial& trial) { return Chain(*this, trial).run(); }
 
 GpuBuffer& GpuDirectCheck::buffer() {
   if (!context_) context_.emplace(*gpu_driver(), gpu_->ordinal);
   if (!buffer_) buffer_.emplace(*context_, trial_size);
   return *buffer_;
-}
-
-bool orders_128_bytes(const Nic& nic) {
-  return !nic.quirks->over_ip && compat::api_version() >= FI_VERSION(1, 18) &&
-         try_option(nic, compat::opt_efa_write_in_order_128, true) == 0;
 }
 
 }  // namespace weft

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/settings.h"
-#include "fabric/nic.h"
+#include "fabric/trial.h"
 #include "host/gpu_context.h"
 
 namespace weft {
@@ -40,7 +40,7 @@ class GpuDirectCheck {
   // `gpu` is empty on a machine without one.
   GpuDirectCheck(const Settings& settings, std::optional<Gpu> gpu);
 
-  GpuDirectReport run(const Nic& nic);
+  GpuDirectReport run(Trial& trial);
 
  private:
   class Chain;
@@ -52,8 +52,5 @@ class GpuDirectCheck {
   std::optional<GpuContext> context_;
   std::optional<GpuBuffer> buffer_;
 };
-
-// Whether the NIC can be asked to place each aligned 128 bytes of a write in order.
-bool orders_128_bytes(const Nic& nic);
 
 }  // namespace weft

@@ -33,6 +33,8 @@ struct Inventory {
   std::vector<DevicePlan> devices;  // one or more
   std::vector<Gpu> gpus;
   Topology topology;
+  Defaults defaults;  // from the profiles, less libfabric's and the NICs' that the user overruled
+  Trials trials;      // the NICs stay open for the checks that follow
   std::vector<std::string> problems;  // that made it less than it might have been
 
   const Nic& first_nic() const { return devices.front().rails.front(); }
@@ -46,13 +48,10 @@ struct TreeRequest {
   std::optional<Profile> profile;  // use this one, whatever the machine is called
 };
 
-// The NICs, grouped. Throws when there is no usable NIC.
+// Sets libfabric's variables, and finds and groups the NICs. Throws when there is no usable NIC.
 Inventory take_inventory(const Settings& settings, const TreeRequest& tree = {});
 
 // Fills in the GpuAbilities, by trial on a GPU that the process already uses.
 void check_gpudirect(const Settings& settings, Inventory& inventory);
-
-// Whether bulk data will cross this NIC on the Write carrier.
-bool uses_write(const Nic& nic, const Settings& settings);
 
 }  // namespace weft

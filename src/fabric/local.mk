@@ -1,6 +1,6 @@
 libmachine_la_SOURCES += \
-	src/fabric/abilities.cc \
-	src/fabric/abilities.h \
+	src/fabric/cache_monitor.cc \
+	src/fabric/cache_monitor.h \
 	src/fabric/compat.h \
 	src/fabric/discovery.cc \
 	src/fabric/discovery.h \
@@ -22,4 +22,8 @@ libmachine_la_SOURCES += \
 	src/fabric/selection.cc \
 	src/fabric/selection.h \
 	src/fabric/sever.cc \
-	src/fabric/sever.h
+	src/fabric/sever.h \
+	src/fabric/trial.cc \
+	src/fabric/trial.h \
+	src/fabric/variables.cc \
+	src/fabric/variables.h

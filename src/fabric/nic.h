@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "base/settings.h"
 #include "fabric/quirks.h"
 #include "host/interfaces.h"
 #include "host/sysfs.h"
@@ -18,17 +19,19 @@ struct Abilities {
   bool write = false;           // the Write carrier
   bool tagged = false;          // the Tagged carrier
   bool prefers_tagged = false;  // where it has both
+  bool emulated_write = false;  // the provider makes its writes of sends
   size_t largest_send = 0;      // of an untagged message
   size_t largest_transfer = 0;  // of a chunk
 };
 
-// What the GPUDirect checks found. Only `ordered_128` can be true without `direct`.
+// What the GPUDirect checks found. Only the two on order can be true without `direct`.
 struct GpuAbilities {
-  bool direct = false;       // GPU memory can be registered, and the NIC reaches it
-  bool by_address = false;   // one way to register it, as regMr does
-  bool dmabuf = false;       // and the other, through a dma-buf descriptor
-  bool force_flush = false;  // NCCL must flush even on GPUs where it would not
-  bool ordered_128 = false;  // the endpoint can be asked to place each 128 bytes in order
+  bool direct = false;         // GPU memory can be registered, and the NIC reaches it
+  bool by_address = false;     // one way to register it, as regMr does
+  bool dmabuf = false;         // and the other, through a dma-buf descriptor
+  bool force_flush = false;    // NCCL must flush even on GPUs where it would not
+  bool ordered_128 = false;    // a write places each aligned 128 bytes in order
+  bool ask_for_order = false;  // but only if its endpoint has asked for that
   fi_hmem_iface interface = FI_HMEM_SYSTEM;
 
   bool operator==(const GpuAbilities&) const = default;
@@ -41,8 +44,9 @@ struct Nic {
   std::shared_ptr<const fi_info> info;
   NicPlace place;
   std::optional<Interface> interface;  // for providers over IP
-  uint64_t guid = 0;
-  bool rdma = false;  // the NIC moves the bytes, and not sockets or shared memory
+  uint64_t guid = 0;                   // no other card in the job has it
+  float latency = 0;                   // of one hop, in microseconds, as NCCL is told
+  bool rdma = false;                   // the NIC moves the bytes, and not sockets or shared memory
   Abilities can;
   GpuAbilities gpu;
 
@@ -52,5 +56,12 @@ struct Nic {
   }
   bool needs(int mr_mode) const { return (info->domain_attr->mr_mode & mr_mode) != 0; }
 };
+
+// Whether bulk data will cross this NIC on the Write carrier.
+inline bool uses_write(const Nic& nic, const Settings& settings) {
+  if (!nic.can.write || !nic.can.tagged) return nic.can.write;
+  return settings.carrier == CarrierChoice::automatic ? !nic.can.prefers_tagged
+                                                      : settings.carrier == CarrierChoice::write;
+}
 
 }  // namespace weft

@@ -1,6 +1,9 @@
 // What cannot be learnt from a provider by asking or trying.
 #pragma once
 
+#include <rdma/fabric.h>
+
+#include <cstdint>
 #include <string_view>
 
 namespace weft {
@@ -31,6 +34,15 @@ struct Quirks {
   std::string_view software_fabrics;
   // The usual reason why a domain will not open.
   std::string_view domain_hint;
+  // From 2.5 a domain will not open if the monitor in FI_MR_CACHE_MONITOR cannot start.
+  bool needs_cache_monitor = false;
+  // The first libfabric in which it reads FI_MR_DMABUF. Before that it takes the description of a
+  // dma-buf for an address and a length, and may report success.
+  uint32_t dmabuf_from = FI_VERSION(1, 20);
+  // Where it lacks FI_OPT_CUDA_API_PERMITTED, the switch that keeps CUDA calls off its data path.
+  const char* no_cuda_calls_variable = nullptr;
+  // It picks the card for an endpoint itself, or by this variable, whichever domain that is in.
+  const char* card_variable = nullptr;
 };
 
 // An unknown provider gets the defaults. A row of the table gives its fields in the order above.

@@ -89,4 +89,9 @@ std::vector<NicGroup> group_nics(const Topology& topology, const std::vector<std
   return forced;
 }
 
+bool shares_switch_with_gpu(const Topology& topology, const std::string& bus_id) {
+  const PciDevice* nic = topology.find(bus_id);
+  return nic != nullptr && home_of(topology, *nic).gpus > 0;
+}
+
 }  // namespace weft

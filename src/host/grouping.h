@@ -24,4 +24,6 @@ struct NicGroup {
 std::vector<NicGroup> group_nics(const Topology& topology, const std::vector<std::string>& bus_ids,
                                  std::optional<size_t> rails = {});
 
+bool shares_switch_with_gpu(const Topology& topology, const std::string& bus_id);
+
 }  // namespace weft

@@ -3,6 +3,8 @@ libmachine_la_SOURCES += \
 	src/host/cards.h \
 	src/host/cpus.cc \
 	src/host/cpus.h \
+	src/host/defaults.cc \
+	src/host/defaults.h \
 	src/host/descriptor.h \
 	src/host/environment.cc \
 	src/host/environment.h \
@@ -19,12 +21,18 @@ libmachine_la_SOURCES += \
 	src/host/grouping.h \
 	src/host/interfaces.cc \
 	src/host/interfaces.h \
+	src/host/job.cc \
+	src/host/job.h \
 	src/host/limits.cc \
 	src/host/limits.h \
 	src/host/nccl_conf.cc \
 	src/host/nccl_conf.h \
+	src/host/nccl_values.cc \
+	src/host/nccl_values.h \
 	src/host/nccl_xml.cc \
 	src/host/nccl_xml.h \
+	src/host/pasted_text.cc \
+	src/host/pasted_text.h \
 	src/host/presence.cc \
 	src/host/presence.h \
 	src/host/private_descriptor.cc \
@@ -32,6 +40,8 @@ libmachine_la_SOURCES += \
 	src/host/profile.cc \
 	src/host/profile.h \
 	src/host/profile_parser.cc \
+	src/host/protocols.cc \
+	src/host/protocols.h \
 	src/host/signals.cc \
 	src/host/signals.h \
 	src/host/sysfs.cc \
@@ -39,4 +49,6 @@ libmachine_la_SOURCES += \
 	src/host/thread.cc \
 	src/host/thread.h \
 	src/host/topology.cc \
-	src/host/topology.h
+	src/host/topology.h \
+	src/host/tunables.cc \
+	src/host/tunables.h

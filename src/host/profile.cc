@@ -1,10 +1,14 @@
 #include "host/profile.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 
 #include "base/settings_values.h"
 #include "base/status.h"
+#include "host/environment.h"
 #include "host/files.h"
+#include "host/protocols.h"
 
 namespace weft {
 namespace {
@@ -31,6 +35,13 @@ std::vector<Profile> user_profiles(const std::string& search_path,
   return profiles;
 }
 
+std::vector<Profile> with_built_in(std::vector<Profile> profiles) {
+  for (const auto& [file, text] : built_in_profiles()) {
+    profiles.push_back(parse_profile(format("built-in {}", file), text));
+  }
+  return profiles;
+}
+
 void check_fit(const Profile& profile, const Topology& topology) {
   bool any_present = false;
   for (const PciDevice& listed : profile.devices) {
@@ -49,17 +60,50 @@ void check_fit(const Profile& profile, const Topology& topology) {
 
 }  // namespace
 
-std::optional<Profile> find_profile(const std::string& machine, const std::string& search_path,
-                                    std::vector<std::string>& problems) {
-  std::vector<Profile> profiles = user_profiles(search_path, problems);
-  for (const auto& [file, text] : built_in_profiles()) {
-    profiles.push_back(parse_profile(format("built-in {}", file), text));
-  }
-  const std::string name = lower_case(trimmed(machine));
+bool Profile::serves(const Platform& platform) const {
+  const std::string machine = lower_case(trimmed(platform.machine));
+  const auto matches = [&](const std::string& name) {
+    return name == machine || (version > 1 && fnmatch(name.c_str(), machine.c_str(), 0) == 0);
+  };
+  return (machines.empty() || std::ranges::any_of(machines, matches)) &&
+         (providers.empty() || std::ranges::count(providers, platform.provider) != 0) &&
+         platform.ranks <= most_ranks;
+}
+
+std::vector<Profile> load_profiles(const std::string& search_path,
+                                   std::vector<std::string>& problems) {
+  return with_built_in(user_profiles(search_path, problems));
+}
+
+std::vector<Profile> profiles_after(Profile first) {
+  first.machines.clear();
+  first.providers.clear();
+  return with_built_in({std::move(first)});
+}
+
+Defaults defaults_for(const std::vector<Profile>& profiles, const Platform& platform) {
+  Defaults defaults;
   for (const Profile& profile : profiles) {
-    if (std::ranges::count(profile.machines, name) != 0) return profile;
+    if (profile.serves(platform)) defaults.insert(profile.defaults.begin(), profile.defaults.end());
   }
-  return {};
+  std::erase_if(defaults, [](const auto& entry) { return entry.second.value.empty(); });
+  // Older releases of NCCL start every plugin before they compare names.
+  const std::string_view network = variable("NCCL_NET");
+  if (!network.empty() && !is_one_of(network, "Libfabric,AWS Libfabric,OFI,weft")) {
+    std::erase_if(defaults, [](const auto& entry) { return is_nccl_variable(entry.first); });
+  }
+  // With these buffers, send and receive would use LL though the user has ruled it out.
+  if (!protocols_in_use(variable("NCCL_PROTO"), false).ll) {
+    defaults.erase("NCCL_ALLOC_P2P_NET_LL_BUFFERS");
+  }
+  return defaults;
+}
+
+const Profile* tree_profile(const std::vector<Profile>& profiles, const Platform& platform) {
+  const auto found = std::ranges::find_if(profiles, [&](const Profile& profile) {
+    return !profile.devices.empty() && profile.serves(platform);
+  });
+  return found == profiles.end() ? nullptr : &*found;
 }
 
 void apply_profile(const Profile& profile, Topology& topology) {

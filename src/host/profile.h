@@ -1,22 +1,39 @@
-// Machine profiles: the PCI tree of a virtual machine that hides it. docs/topology.md has the
-// format.
+// Profiles: a platform's defaults, and the PCI tree of a virtual machine that hides it.
+// docs/profiles.md has the format.
 #pragma once
 
-#include <optional>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "host/defaults.h"
 #include "host/topology.h"
 
 namespace weft {
 
+// What a profile is chosen by.
+struct Platform {
+  std::string machine;   // its DMI product name
+  std::string provider;  // its family
+  size_t ranks = 1;      // in the job
+};
+
 struct Profile {
   std::string file;
-  std::vector<std::string> machines;  // DMI product names, in lower case
+  size_t version = 0;
+
+  // What it serves. An empty list is anything.
+  std::vector<std::string> machines;  // in lower case; from version 2, patterns as the shell's
+  std::vector<std::string> providers;
+  size_t most_ranks = SIZE_MAX;
+
+  Defaults defaults;
   int pcie_generation = 0;
   std::vector<PciDevice> devices;
+
+  bool serves(const Platform& platform) const;
 };
 
 // Each throws an Error that begins with the file and the line.
@@ -31,10 +48,17 @@ struct ProfileText {
 // The files of topology/. The build generates this function.
 std::span<const ProfileText> built_in_profiles();
 
-// The first profile for `machine` in the directories of `search_path`, or else among the built-in
-// ones. Each file that is refused adds a line to `problems`.
-std::optional<Profile> find_profile(const std::string& machine, const std::string& search_path,
-                                    std::vector<std::string>& problems);
+// Those in the directories of `search_path`, then the built-in ones. Each file that is refused adds
+// a line to `problems`.
+std::vector<Profile> load_profiles(const std::string& search_path,
+                                   std::vector<std::string>& problems);
+// `first`, for any machine and provider, then the built-in ones.
+std::vector<Profile> profiles_after(Profile first);
+
+// Each default comes from the first profile that serves the platform and names it.
+Defaults defaults_for(const std::vector<Profile>& profiles, const Platform& platform);
+// The first that serves the platform and has a tree, or null.
+const Profile* tree_profile(const std::vector<Profile>& profiles, const Platform& platform);
 
 // Moves the profile's devices to where it says. Throws, and changes nothing, if it does not fit.
 void apply_profile(const Profile& profile, Topology& topology);

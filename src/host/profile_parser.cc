@@ -4,61 +4,147 @@
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "host/files.h"
+#include "host/pasted_text.h"
 #include "host/profile.h"
 #include "host/sysfs.h"
+#include "host/tunables.h"
 
 namespace weft {
 namespace {
 
-constexpr size_t format_version = 1;
+constexpr size_t newest_version = 2;
 constexpr std::string_view switch_domain = "fffe:";  // no real machine has it
 constexpr std::string_view blanks = " \t";
+constexpr std::string_view known_providers =
+    "cxi, efa, lnx, opx, psm2, psm3, shm, sm2, sockets, tcp, ucx, udp, verbs";
+
+std::string upper_case(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) {
+    if (c >= 'a' && c <= 'z') c -= 'a' - 'A';
+  }
+  return result;
+}
 
 class Parser {
  public:
   explicit Parser(const std::string& file) { profile_.file = file; }
 
-  Profile parse(std::string_view text) {
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-    if (text.find('\0') != text.npos) fail("this is not UTF-8 text; save the file as UTF-8");
+  Profile parse(std::string_view pasted) {
+    if (pasted.find('\0') != pasted.npos) fail("this is not UTF-8 text; save the file as UTF-8");
+    std::string text = plain_text(pasted);
     const char line_end = text.find('\n') != text.npos ? '\n' : '\r';
-    if (text.ends_with(line_end)) text.remove_suffix(1);
+    if (text.ends_with(line_end)) text.pop_back();
     for (const std::string_view line : split(text, line_end)) {
       ++line_;
-      const std::string_view statement = trimmed(line.substr(0, line.find('#')));
-      const size_t gap = std::min(statement.find_first_of(blanks), statement.size());
-      if (gap > 0) read(lower_case(statement.substr(0, gap)), trimmed(statement.substr(gap)));
+      statement_ = trimmed(line.substr(0, line.find('#')));
+      const size_t gap = std::min(statement_.find_first_of(blanks), statement_.size());
+      if (gap > 0) read(lower_case(statement_.substr(0, gap)), trimmed(statement_.substr(gap)));
     }
-    if (!versioned_) fail("the file has no 'weft-profile 1' line");
-    if (profile_.machines.empty()) fail("the file has no 'machine' line");
-    if (profile_.devices.empty()) fail("the file has no 'gpu' or 'nic' line");
+    statement_ = {};
+    check_whole();
     return profile_;
   }
 
  private:
   void read(const std::string& keyword, std::string_view rest) {
-    if (!versioned_) return read_version(keyword, rest);
+    if (profile_.version == 0) return read_version(keyword, rest);
     if (keyword == "machine") return read_machine(rest);
     if (keyword == "pcie") return read_generation(rest);
     if (keyword == "numa") return read_node(rest);
     if (keyword == "switch") return read_switch(rest);
     if (keyword == "gpu") return read_devices(PciDevice::Kind::gpu, rest);
     if (keyword == "nic") return read_devices(PciDevice::Kind::nic, rest);
-    fail(format("'{}' is not one of machine, pcie, numa, switch, gpu and nic", keyword));
+    if (profile_.version == 1) {
+      fail(
+          format("'{}' is not one of machine, pcie, numa, switch, gpu and nic; any other needs "
+                 "'weft-profile 2'",
+                 keyword));
+    }
+    if (keyword == "provider") return read_provider(rest);
+    if (keyword == "max-ranks") return read_most_ranks(rest);
+    if (keyword == "set") return read_assignment(rest);
+    if (keyword == "unset") return read_unset(rest);
+    if (is_nic_property(keyword)) return add(keyword, checked(read_nic_property, keyword, rest));
+    if (keyword == "export" || keyword.find('_') != keyword.npos) {
+      fail("a variable is written as 'set NAME=value'");
+    }
+    fail(
+        format("'{}' is not one of machine, provider, max-ranks, set, unset, latency, speed, "
+               "rail-order, write-order, distant-nics, pcie, numa, switch, gpu and nic",
+               keyword));
+  }
+
+  void check_whole() const {
+    if (profile_.version == 0) fail("the file has no 'weft-profile 1' or 'weft-profile 2' line");
+    const bool has_tree = profile_.version == 1 || place_ || profile_.pcie_generation != 0;
+    if (has_tree && profile_.machines.empty()) fail("the file has no 'machine' line");
+    if (has_tree && profile_.devices.empty()) fail("the file has no 'gpu' or 'nic' line");
+    if (profile_.machines.empty() && profile_.providers.empty()) {
+      fail("the file has no 'machine' or 'provider' line");
+    }
+    if (!has_tree && profile_.defaults.empty()) fail("the file sets nothing");
   }
 
   void read_version(const std::string& keyword, std::string_view rest) {
-    if (keyword != "weft-profile") fail("a profile begins with 'weft-profile 1'");
-    if (parse_count(rest) != format_version) {
-      fail(format("the format is version '{}', and this Weft reads {}", rest, format_version));
+    if (keyword != "weft-profile")
+      fail("a profile begins with 'weft-profile 1' or 'weft-profile 2'");
+    const size_t version = parse_count(rest).value_or(0);
+    if (version < 1 || version > newest_version) {
+      fail(format("the format is version '{}', and this Weft reads 1 to {}", rest, newest_version));
     }
-    versioned_ = true;
+    profile_.version = version;
   }
 
   void read_machine(std::string_view rest) {
     if (rest.empty()) fail("'machine' takes the name in /sys/class/dmi/id/product_name");
+    if (profile_.version > 1 && printable(rest) != rest) {
+      fail(format("'machine' takes ASCII, with ? for any other byte, not '{}'", rest));
+    }
     profile_.machines.push_back(lower_case(rest));
+  }
+
+  void read_provider(std::string_view rest) {
+    if (!is_one_of(rest, known_providers)) {
+      fail(format("'provider' takes one of {}, not '{}'", known_providers, rest));
+    }
+    profile_.providers.push_back(lower_case(rest));
+  }
+
+  void read_most_ranks(std::string_view rest) {
+    if (profile_.most_ranks != SIZE_MAX) fail("'max-ranks' is given twice");
+    profile_.most_ranks = number("max-ranks", rest, 1, 1 << 24);
+  }
+
+  void read_assignment(std::string_view rest) {
+    const size_t equals = rest.find('=');
+    if (equals == rest.npos || equals == 0) fail("a variable is written as 'set NAME=value'");
+    const std::string name = upper_case(trimmed(rest.substr(0, equals)));
+    add(name, checked(read_variable, name, trimmed(rest.substr(equals + 1))));
+  }
+
+  void read_unset(std::string_view rest) {
+    if (is_nic_property(rest)) return add(lower_case(rest), "");
+    if (!is_tuning_variable(rest)) {
+      fail(format("'unset' takes one name that a profile can set, not '{}'", rest));
+    }
+    add(upper_case(rest), "");
+  }
+
+  void add(const std::string& name, const std::string& value) {
+    if (!profile_.defaults.emplace(name, Default{value, profile_.file}).second) {
+      fail(format("{} is given twice", name));
+    }
+  }
+
+  // Gives a reader's complaint its place in the file.
+  std::string checked(decltype(read_variable) reader, const std::string& name,
+                      std::string_view text) const {
+    try {
+      return reader(name, text);
+    } catch (const Error& error) {
+      fail(error.what());
+    }
   }
 
   void read_generation(std::string_view rest) {
@@ -107,13 +193,17 @@ class Parser {
   }
 
   [[noreturn]] void fail(const std::string& cause) const {
-    throw Error(Status::invalid_usage, "{}:{}: {}", profile_.file, std::max(line_, 1),
-                printable(cause));
+    const bool ascii = std::ranges::all_of(statement_, [](unsigned char c) { return c < 0x80; });
+    throw Error(
+        Status::invalid_usage, "{}:{}: {}{}", profile_.file, std::max(line_, 1), printable(cause),
+        ascii
+            ? ""
+            : ". The line has a character that is not ASCII, and may be invisible: type it again");
   }
 
   Profile profile_;
   int line_ = 0;
-  bool versioned_ = false;
+  std::string_view statement_;  // of that line
   unsigned switches_ = 0;
   std::optional<PciDevice> place_;  // of the devices that follow
 };

@@ -81,6 +81,11 @@ NicPlace place_of_pci_device(const std::string& bus_id) {
   return place;
 }
 
+unsigned function_on_card(const std::string& name) {
+  const std::string guid = read_line("/sys/class/infiniband/" + name + "/node_guid");
+  return leading_number<unsigned>(guid.substr(guid.rfind(':') + 1), 16).value_or(0) & 0xff;
+}
+
 std::optional<unsigned> link_width(const std::string& bus_id) {
   const auto width =
       leading_number<unsigned>(read_line("/sys/bus/pci/devices/" + bus_id + "/current_link_width"));

@@ -26,6 +26,9 @@ NicPlace place_of_nic(const std::string& name);
 // `bus_id` is like 0000:10:1b.0.
 NicPlace place_of_pci_device(const std::string& bus_id);
 
+// Which of its card's functions an EFA device is: the low byte of its node GUID. 0 if unknown.
+unsigned function_on_card(const std::string& name);
+
 // The lanes of a device's or bridge's link, if sysfs knows.
 std::optional<unsigned> link_width(const std::string& bus_id);
 

@@ -1,20 +1,13 @@
-// Every change that Weft makes to the environment. docs/gpudirect.md lists them for users.
-//
-// A variable is set only where it is needed and the user left it unset or empty, and with a log
-// line.
+// NCCL's variables, which it reads after the plugin's init. One is set only where the user left it
+// unset or empty, and with a log line.
 #pragma once
 
-#include <vector>
-
 #include "fabric/inventory.h"
-#include "host/cards.h"
 
 namespace weft {
 
-// Fork safety and the registration-cache monitor. libfabric reads them at its first call.
-void prepare_libfabric(const std::vector<Card>& cards);
-
-// NCCL_PROTO and NCCL_TOPO_FILE. NCCL reads them after the plugin's init.
-void prepare_nccl(const Inventory& inventory);
+// Sets the profiles' defaults, NCCL_PROTO and NCCL_TOPO_FILE, and gives each device the values that
+// are then in force.
+void prepare_nccl(Inventory& inventory);
 
 }  // namespace weft

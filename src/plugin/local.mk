@@ -9,8 +9,6 @@ libnccl_net_weft_la_SOURCES += \
 	src/plugin/memory.h \
 	src/plugin/net.cc \
 	src/plugin/properties.h \
-	src/plugin/protocols.cc \
-	src/plugin/protocols.h \
 	src/plugin/rma.cc \
 	src/plugin/shared_calls.cc \
 	src/plugin/shared_calls.h \

@@ -23,12 +23,11 @@ abi::Properties<V> properties_of(int device) {
   out.name = listing.name.c_str();
   out.pciPath = nic.place.pci_path.empty() ? nullptr : nic.place.pci_path.c_str();
   // NCCL gives devices with equal guid and port one bandwidth budget between them.
-  out.guid = listing.plan.rails.size() == 1 ? nic.guid : std::hash<std::string>{}(listing.name);
+  for (const Nic& rail : listing.plan.rails) out.guid = out.guid * 31 + rail.guid;
   out.port = nic.place.port;
   out.ptrSupport = pointer_support(nic.gpu);
   out.speed = static_cast<int>(listing.plan.megabits_per_second(settings));
-  out.latency =
-      settings.latency ? static_cast<float>(settings.latency->count()) : nic.quirks->latency;
+  out.latency = nic.latency;
   out.maxComms = 1 << 20;
   out.maxRecvs = max_group;
   // A registration serves one range, one device and one direction.

@@ -67,7 +67,6 @@ Inventory inventory_or_causes(const std::vector<Card>& cards, const Settings& se
 std::vector<DevicePlan> start_up(const Settings& settings) {
   const std::vector<Card> cards = fabric_cards();
   introduce();
-  prepare_libfabric(cards);
   Inventory inventory = inventory_or_causes(cards, settings);
   if (const std::string reason = reason_to_step_aside(cards, inventory.first_nic());
       !reason.empty()) {

@@ -1,7 +1,9 @@
-// `weft config`: the settings as the library would read them.
+// `weft config`: the settings as the library would read them, and the defaults that it would set.
 #include "base/settings_table.h"
 #include "base/status.h"
+#include "host/nccl_conf.h"
 #include "tools/command.h"
+#include "tools/config_survey.h"
 #include "tools/json.h"
 #include "tools/output.h"
 
@@ -13,29 +15,68 @@ struct ConfigOptions {
   bool markdown = false;
 };
 
-void print_plain(const std::vector<Setting>& table, const SettingsSurvey& survey) {
-  std::vector<Row> rows = {{"SETTING", "VALUE", "FROM", "MEANING"}};
-  for (size_t i = 0; i < table.size(); ++i) {
-    const std::string value = table[i].field.show(survey.settings);
-    const std::string& source = survey.sources[i];
-    rows.push_back({table[i].name, value.empty() ? "-" : value, source.empty() ? "default" : source,
-                    table[i].meaning});
+// The one of NCCL's configuration files that set this variable, or "".
+std::string file_of(const std::string& variable) {
+  const auto& files = adopt_nccl_conf().file_of;
+  return files.contains(variable) ? files.at(variable) : "";
+}
+
+std::string source_text(const std::string& variable) {
+  if (variable.empty()) return "default";
+  const std::string file = file_of(variable);
+  return file.empty() ? variable : format("{} in {}", variable, printable(file));
+}
+
+void print_platform(const PlatformSurvey& survey) {
+  if (survey.values.empty()) return;
+  const auto& [machine, provider, ranks] = survey.platform;
+  print("\nWith provider {}{}{}", printable(provider), machine.empty() ? "" : " on " + machine,
+        ranks > 1 ? format(", in a job of {} ranks", ranks) : "");
+  std::vector<Row> rows = {{"NAME", "VALUE", "FROM"}};
+  for (const auto& [name, value, source] : survey.values) {
+    rows.push_back({printable(name), printable(value), printable(source)});
   }
   print_table(rows);
 }
 
-void print_json(const std::vector<Setting>& table, const SettingsSurvey& survey) {
+Json platform_json(const PlatformSurvey& survey) {
+  Json values = Json::object();
+  for (const auto& [name, value, source] : survey.values) {
+    values.set(name, Json::object({{"value", value}, {"from", source}}));
+  }
+  return Json::object({{"machine", Json::text_or_null(survey.platform.machine)},
+                       {"provider", survey.platform.provider},
+                       {"ranks", survey.platform.ranks},
+                       {"values", values}});
+}
+
+void print_plain(const std::vector<Setting>& table, const SettingsSurvey& survey,
+                 const PlatformSurvey& platform) {
+  std::vector<Row> rows = {{"SETTING", "VALUE", "FROM", "MEANING"}};
+  for (size_t i = 0; i < table.size(); ++i) {
+    const std::string value = table[i].field.show(survey.settings);
+    rows.push_back({table[i].name, value.empty() ? "-" : value, source_text(survey.sources[i]),
+                    table[i].meaning});
+  }
+  print_table(rows);
+  print_platform(platform);
+}
+
+void print_json(const std::vector<Setting>& table, const SettingsSurvey& survey,
+                const PlatformSurvey& platform) {
   Json settings = Json::object();
   for (size_t i = 0; i < table.size(); ++i) {
     const Field& field = table[i].field;
     const std::string& source = survey.sources[i];
     settings.set(table[i].name, Json::object({{"value", field.show(survey.settings)},
                                               {"from", Json::text_or_null(source)},
+                                              {"file", Json::text_or_null(file_of(source))},
                                               {"default", field.show({})},
                                               {"takes", field.forms},
                                               {"meaning", table[i].meaning}}));
   }
   print("{}", Json::object({{"settings", settings},
+                            {"platform", platform_json(platform)},
                             {"problems", Json::array(survey.problems, std::identity())},
                             {"notes", Json::array(survey.notes, std::identity())}})
                   .text());
@@ -62,8 +103,12 @@ int config(const ConfigOptions& options) {
     print_markdown(table);
     return 0;
   }
-  const SettingsSurvey survey = survey_settings();
-  (options.json ? print_json : print_plain)(table, survey);
+  SettingsSurvey survey = survey_settings();
+  const PlatformSurvey platform = survey_platform(survey.settings);
+  for (const auto& problems : {adopt_nccl_conf().problems, platform.problems}) {
+    survey.problems.insert(survey.problems.end(), problems.begin(), problems.end());
+  }
+  (options.json ? print_json : print_plain)(table, survey, platform);
   for (const std::string& note : survey.notes) complain(note);
   for (const std::string& problem : survey.problems) complain(problem);
   return survey.problems.empty() ? 0 : exit_failure;

@@ -26,6 +26,8 @@ weft_SOURCES = \
 	src/tools/command.cc \
 	src/tools/command.h \
 	src/tools/config.cc \
+	src/tools/config_survey.cc \
+	src/tools/config_survey.h \
 	src/tools/dump_files.cc \
 	src/tools/dump_files.h \
 	src/tools/env.cc \

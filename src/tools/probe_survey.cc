@@ -16,7 +16,9 @@ std::vector<ProbedPair> check_pairs(const Settings& settings, const Inventory& i
     GpuDirectCheck check(settings, gpu);
     const auto ordinal = gpu ? std::optional(gpu->ordinal) : std::nullopt;
     for (const DevicePlan& device : inventory.devices) {
-      for (const Nic& nic : device.rails) pairs.push_back({nic.name, ordinal, check.run(nic)});
+      for (const Nic& nic : device.rails) {
+        pairs.push_back({nic.name, ordinal, check.run(*inventory.trials.at(nic.name))});
+      }
     }
   }
   return pairs;

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <list>
 #include <thread>
 
 #include "base/pages.h"
@@ -20,6 +21,7 @@
 #include "host/grouping.h"
 #include "host/interfaces.h"
 #include "host/limits.h"
+#include "host/nccl_values.h"
 #include "host/presence.h"
 #include "host/sysfs.h"
 #include "support/plugin.h"
@@ -240,6 +242,90 @@ TEST(Variables, WritersLoseNothingAndReadersSurvive) {
     for (const char writer : {'A', 'B'}) {
       EXPECT_EQ(variable(format("TEST_{}{}", writer, i).c_str()), "set");
     }
+  }
+}
+
+// On a host where NCCL may use LL128 by itself, unless told otherwise.
+std::string values_with(const char* name, const std::string& value, bool ll128 = true) {
+  const Environment given{{name, value}};
+  return nccl_values(ll128, 75);
+}
+
+struct Pair {
+  const char* name;
+  const char* one;
+  const char* other;
+};
+
+TEST(NcclValues, EqualMeaningsAreSpeltAlike) {
+  for (const auto& [name, one, other] : std::initializer_list<Pair>{
+           {"NCCL_PROTO", "simple", "Simple"},
+           {"NCCL_PROTO", "^LL128", "Simple,LL"},
+           {"NCCL_PROTO", "LL;allreduce:ll", "^ll128,simple"},
+           {"NCCL_PROTO", "reduce:LL;allgather:LL", "AllGather:LL;Reduce:LL"},
+           {"NCCL_ALGO", "", "ring,tree,collnetdirect,collnetchain,nvls,nvlstree,pat"},
+           {"NCCL_ALGO", "Ring,Tree", "tree,ring"},
+           {"NCCL_BUFFSIZE", "", "4194304"},
+           {"NCCL_BUFFSIZE", "-2", "0x400000"},
+           {"NCCL_LL_BUFFSIZE", "", "524288"},
+           {"NCCL_LL128_BUFFSIZE", "", "4915200"},
+           {"NCCL_P2P_NET_CHUNKSIZE", "", "131072"},
+           {"NCCL_P2P_NET_CHUNKSIZE", "524288", "1048576"},  // more than the buffer has room for
+           {"NCCL_NVLS_CHUNKSIZE", "", "131072"},
+           {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "", "true"},  // which NCCL reads as 0
+           {"NCCL_P2P_LL_THRESHOLD", "", "1"},             // there are no buffers for LL
+           {"NCCL_SYM_GIN_KERNELS_ENABLE", "", "2"},
+           {"NCCL_RMA_DISABLE", "", "0"}}) {
+    EXPECT_EQ(values_with(name, one), values_with(name, other)) << name << "=" << other;
+  }
+  EXPECT_EQ(values_with("NCCL_PROTO", "", false), values_with("NCCL_PROTO", "^LL128"));
+}
+
+TEST(NcclValues, OtherMeaningsDiffer) {
+  for (const auto& [name, one, other] :
+       std::initializer_list<Pair>{{"NCCL_PROTO", "", "Simple"},
+                                   {"NCCL_PROTO", "", "^LL128"},
+                                   {"NCCL_PROTO", "", "LL,LL128,Simple"},  // which forces LL128 on
+                                   {"NCCL_PROTO", "Simple", "allreduce:Simple"},
+                                   {"NCCL_PROTO", "reduce:LL", "allreduce:LL"},
+                                   {"NCCL_ALGO", "", "^NVLS"},
+                                   {"NCCL_ALGO", "Ring,Future", "Ring,Other"},
+                                   {"NCCL_BUFFSIZE", "8388608", "8M"},  // which NCCL reads as 8
+                                   {"NCCL_LL_BUFFSIZE", "", "1048576"},
+                                   {"NCCL_LL128_BUFFSIZE", "", "1048576"},
+                                   {"NCCL_P2P_NET_CHUNKSIZE", "", "524288"},
+                                   {"NCCL_CHUNK_SIZE", "", "65536"},
+                                   {"NCCL_NVLS_CHUNKSIZE", "", "524288"},
+                                   {"NCCL_NVLSTREE_MAX_CHUNKSIZE", "", "524288"},
+                                   {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "", "1"},
+                                   {"NCCL_SYM_GIN_KERNELS_ENABLE", "", "0"},
+                                   {"NCCL_RMA_DISABLE", "", "1"}}) {
+    EXPECT_NE(values_with(name, one), values_with(name, other)) << name << "=" << other;
+  }
+  EXPECT_NE(nccl_values(true, 35), nccl_values(true, 75));
+}
+
+TEST(NcclValues, KeepTheirNamesAndSizeWhateverTheUserTypes) {
+  const auto names = [](const std::string& values) {
+    std::vector<std::string> lines = fields(values, "\n");
+    for (std::string& line : lines) line.erase(line.find('='));
+    return lines;
+  };
+  const std::vector<std::string> usual = names(nccl_values(true, 0));
+  const std::string lists =
+      "^CollNetDirect,CollNetChain,NVLSTree;allreduce:CollNetDirect,CollNetChain,NVLSTree;"
+      "broadcast:^CollNetDirect,CollNetChain,NVLS;reduce:^CollNetDirect,CollNetChain,Tree;"
+      "reducescatter:^CollNetDirect,CollNetChain,Ring";
+  for (const std::string& text : {lists, std::string(5000, 'x'), std::string("a\nB=1\n\xff")}) {
+    std::list<Environment> given;
+    for (const std::string& name : usual) {
+      const bool is_list = name == "NCCL_PROTO" || name == "NCCL_ALGO";
+      given.emplace_back(std::initializer_list<std::pair<std::string, std::string>>{
+          {name, is_list ? text : "-9223372036854775807"}});
+    }
+    const std::string values = nccl_values(true, 1e6);
+    EXPECT_EQ(names(values), usual);
+    EXPECT_LT(values.size(), 1024U);
   }
 }
 

@@ -11,9 +11,12 @@ tests_gpu_libgdrapi_la_LIBADD = tests/gpu/libcuda.la
 tests_gpu_libgdrapi_la_SOURCES = tests/gpu/stand_in_gdrcopy.cc
 
 EXTRA_DIST += \
+	tests/gpu/efa-tests \
 	tests/gpu/machines.sh \
 	tests/gpu/nccl-tests \
 	tests/gpu/probe-tests \
+	tests/gpu/profile-tests \
+	tests/gpu/provider-tests \
 	tests/gpu/startup-tests \
 	tests/gpu/suites.sh \
 	tests/gpu/topology-tests

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Imaginary machines for the scripts here: hwloc descriptions, stand-in GPUs, emulated NICs, sysfs.
 source "$TEST_SOURCE/tests/support/tap.sh"
+unset NCCL_NET NCCL_NET_PLUGIN NCCL_PROTO NCCL_TOPO_FILE
 
 # on_machine [VARIABLE=VALUE]... COMMAND...: `gpu` (nvidia, amd or none) picks the driver, and the
 # NICs are emulated if SHIM_PROFILE is set. Sets `output` (both streams) and `status`.
@@ -18,6 +19,15 @@ on_machine() {
     status=$?
   echo "$output"
 }
+
+# start [VARIABLE=VALUE]...: the library, as NCCL starts it. start_plugin.cc says what it prints.
+start() {
+  on_machine "$@" tests/gpu/start-plugin
+  equal "$status" 0
+}
+
+# variables_set [PREFIX]: those that the last `start` set, on one line.
+variables_set() { sed -n "s/^set: \(${1-}\)/\1/p" <<<"$output" | paste -sd' '; }
 
 has() { grep -qE -- "$1" <<<"$output" || { echo "expected: $1" && false; }; }
 lacks() { ! grep -qE -- "$1" <<<"$output" || { echo "did not expect: $1" && false; }; }
@@ -116,7 +126,7 @@ own_sysfs() {
   mount --rbind "$TMPDIR/dev" /dev
 }
 
-clear_sysfs() { rm -rf /sys/{class,module,bus,kernel}/* /dev/{infiniband,cxi0}; }
+clear_sysfs() { rm -rf /sys/{class,module,bus,kernel}/* /dev/{infiniband,cxi0,kdreg2}; }
 
 # rdma_card NAME VENDOR DEVICE [STATE]
 rdma_card() {
@@ -134,8 +144,8 @@ cxi_card() { mkdir -p /sys/class/cxi/cxi0 && touch /dev/cxi0; }
 check_with_sysfs() {
   [[ ${sysfs-} ]] || if own_sysfs; then sysfs=own; else sysfs=shared; fi
   if [[ $sysfs == own ]]; then
-    clear_sysfs
     check "$@"
+    clear_sysfs
   else
     skip_check "$1" "needs a mount namespace"
   fi

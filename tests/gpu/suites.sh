@@ -8,10 +8,15 @@ if [[ -x tests/gpu/host-tests ]]; then
   suite gpu/amd/stream 60 LD_PRELOAD="$TEST_BUILD/tests/gpu/.libs/libamdhip64.so.6" "${on_gpu[@]}"
   optional_suite gpu/real/stream 60 "${on_gpu[@]}"
   suite gpu/startup 180 "$TEST_SOURCE/tests/gpu/startup-tests"
+  suite gpu/profiles 180 "$TEST_SOURCE/tests/gpu/profile-tests"
+  suite providers/rules 180 "$TEST_SOURCE/tests/gpu/provider-tests"
 else
-  skip gpu/host "needs GoogleTest"
-  skip gpu/startup "needs GoogleTest"
+  for name in gpu/{host,startup,profiles} providers/rules; do skip "$name" "needs GoogleTest"; done
 fi
+
+# shellcheck source=tests/support/rigs.sh
+source "$TEST_SOURCE/tests/support/rigs.sh"
+rig_suite providers/efa p5en tests/gpu/start-plugin "$TEST_SOURCE/tests/gpu/efa-tests"
 
 # device_suite NAME FILTER [VARIABLE=VALUE]...: on the stand-in driver that `stand_in` names. With
 # none it runs on the machine's own GPU, and only when asked for.

@@ -107,7 +107,7 @@ void LateWrites::write(const Region* region, std::byte* to, std::span<const std:
   count_access(to, from.size());
   if (region == nullptr || !region->device) {
     std::copy(from.begin(), from.end(), to);
-  } else if (!from.empty()) {
+  } else if (!from.empty() && machine().gpu_memory != GpuMemory::blocked) {
     counter(Count::device_bytes).add(from.size());
     if (machine().late.count() == 0) return region->device->write(to, from);
     writes_.push_back({region, to, {from.begin(), from.end()}, Clock::now() + machine().late});

@@ -37,7 +37,8 @@ class Nic : public Wire {
 
   int set_option(int level, int option, const void* value, size_t size) override {
     require(!endpoint_.enabled, "an option was set after fi_enable");
-    if (level != FI_OPT_ENDPOINT || machine().version < FI_VERSION(1, 18)) return -FI_ENOPROTOOPT;
+    if (level != FI_OPT_ENDPOINT || machine().version < profile_.cuda_option_from)
+      return -FI_ENOPROTOOPT;
     if (option == FI_OPT_FI_HMEM_P2P) return profile_.is_efa() ? 0 : -FI_ENOPROTOOPT;
     if (option != cuda_api_permitted && !profile_.is_efa()) return -FI_ENOPROTOOPT;
     require(size == sizeof(bool), "option {} takes a bool", option);

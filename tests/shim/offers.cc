@@ -139,7 +139,9 @@ fi_info* describe(const Profile& profile, int number, const fi_info& hints) {
   offer->fabric_attr->name = strdup(profile.fabric);
   offer->fabric_attr->prov_name = strdup(profile.provider);
   offer->fabric_attr->api_version = machine().version;
-  offer->nic = new NicAttributes(nic, pci_address(number), profile.gigabits * 1'000'000'000);
+  const bool placed = machine().version >= profile.pci_address_from;
+  offer->nic = new NicAttributes(nic, placed ? pci_address(number) : fi_pci_attr{},
+                                 profile.gigabits * 1'000'000'000);
   return offer;
 }
 

@@ -64,7 +64,7 @@ constexpr Profile efa_direct_rx() {
   return profile;
 }
 
-// prov/cxi: include/cxip.h, src/cxip_info.c, cxip_dom.c, cxip_mr.c
+// prov/cxi: include/cxip.h, src/cxip_info.c, cxip_dom.c, cxip_ep.c, cxip_iomm.c, cxip_mr.c
 constexpr Profile cxi{
     .name = "cxi",
     .provider = "cxi",
@@ -86,8 +86,11 @@ constexpr Profile cxi{
     .receive_depth = 1024,
     .eager_size = 16384,
     .eager_variable = "FI_CXI_RDZV_THRESHOLD",
+    .dmabuf_from = FI_VERSION(2, 5),
+    .cuda_option_from = FI_VERSION(2, 0),
     .write_data = false,
     .traffic_labels_only = true,
+    .needs_cache_monitor = true,
     .unreachable = FI_EHOSTUNREACH,
     .bad_key = FI_EIO,
 };
@@ -112,6 +115,8 @@ constexpr Profile opx{
     .mr_mode_for_gpus = FI_MR_HMEM,
     .inject_size = 16,
     .eager_size = 16384,
+    .dmabuf_from = FI_VERSION(2, 6),
+    .pci_address_from = FI_VERSION(2, 6),
 };
 
 // prov/psm3/src: psmx3_attr.c, psmx3_rma.c
@@ -128,7 +133,7 @@ constexpr Profile psm3{
     .largest_send = 0xfffff000,
     .largest_transfer = 0xfffff000,
     .eager_size = 64000,
-    .dmabuf = false,
+    .dmabuf_from = UINT32_MAX,
     .cq_data_only_if_asked = true,
     .offers_autoselect = true,
     .bad_key = FI_EINVAL,

@@ -38,15 +38,20 @@ struct Profile {
   size_t eager_size = 0;
   const char* eager_variable = nullptr;  // overrides it
 
+  // The first libfabric in which it has each of these.
+  uint32_t dmabuf_from = FI_VERSION(1, 20);
+  uint32_t cuda_option_from = FI_VERSION(1, 18);
+  uint32_t pci_address_from = 0;  // before that it claims one, and leaves it zero
+
   bool write_data = true;
   bool emulated_write = false;
   bool cancel = true;
-  bool dmabuf = true;
   bool cq_data_only_if_asked = false;
   bool cq_can_overrun = false;
   bool target_must_know_initiator = false;
   bool aborts_on_fork = false;
   bool traffic_labels_only = false;
+  bool needs_cache_monitor = false;
   // With several NICs, the first offer is a stand-in for "any of them".
   bool offers_autoselect = false;
   // The errors for work sent to a closed endpoint and under a stale key. With 0 it never completes.

@@ -34,7 +34,7 @@ int locate(Region& region, const fi_mr_attr& attributes, uint64_t flags) {
 int reach_device(Region& region, fi_hmem_iface interface, bool dmabuf) {
   const Domain& domain = region.domain;
   if (dmabuf) {
-    require(machine().version >= FI_VERSION(1, 20) && domain.profile->dmabuf,
+    require(machine().version >= domain.profile->dmabuf_from,
             "{} would misread a registration with FI_MR_DMABUF", domain.profile->name);
   }
   if (interface == FI_HMEM_SYSTEM) return dmabuf ? -FI_EINVAL : 0;

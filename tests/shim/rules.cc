@@ -46,6 +46,13 @@ void check_limits(const Endpoint& endpoint, const Operation& operation, const Pr
           "{} bytes exceed inject_size", operation.size);
   require(profile.tag_bits == 64 || operation.tag >> profile.tag_bits == 0,
           "tag {:#x} has more than {} bits", operation.tag, profile.tag_bits);
+  // cxi copies a small transmit into its command, and before 2.0 may do so with CUDA.
+  const bool from_gpu = operation.count > 0 && operation.regions[0] && operation.regions[0]->device;
+  const bool copied = (sends || operation.call == Call::write) && from_gpu && operation.size > 0 &&
+                      operation.size <= profile.inject_size &&
+                      variable("FI_CXI_DISABLE_NON_INJECT_MSG_IDC") != "1";
+  require(!copied || machine().version >= profile.cuda_option_from,
+          "{} would copy {} bytes with a CUDA call", profile.name, operation.size);
   if (!operation.has(FI_REMOTE_CQ_DATA)) return;
   const size_t room = endpoint.info->domain_attr->cq_data_size;
   require(room == 8 || (room > 0 && operation.data >> 8 * room == 0),

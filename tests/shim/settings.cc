@@ -34,7 +34,10 @@ GpuMemory read_gpu_memory() {
   if (value == "peermem") return GpuMemory::peermem;
   if (value == "dmabuf") return GpuMemory::dmabuf;
   if (value == "copies") return GpuMemory::copies;
-  require(value == "1", "SHIM_HMEM={} is not 0, 1, peermem, dmabuf or copies", value);
+  if (value == "blocked") return GpuMemory::blocked;
+  if (value == "unreadable") return GpuMemory::unreadable;
+  require(value == "1", "SHIM_HMEM={} is not 0, 1, peermem, dmabuf, copies, blocked or unreadable",
+          value);
   return GpuMemory::full;
 }
 

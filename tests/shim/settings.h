@@ -59,7 +59,7 @@ struct Alive {
   ~Alive() { counter(which).add(-1); }
 };
 
-enum class GpuMemory { none, full, peermem, dmabuf, copies };
+enum class GpuMemory { none, full, peermem, dmabuf, copies, blocked, unreadable };
 
 // The machine that the profiles play. It is fixed at the first call.
 struct Machine {

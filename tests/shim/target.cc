@@ -154,6 +154,7 @@ void Target::serve_read(const Header& header) {
   const auto [region, start] = resolve(header, FI_REMOTE_READ);
   if (region == nullptr) return refuse(header);
   if (region->device && header.size > 0) {
+    if (machine().gpu_memory == GpuMemory::unreadable) return refuse(header);
     counter(Count::device_reads).add(1);
     endpoint_.domain.late_writes.land(Clock::time_point::max());
   }

@@ -1,0 +1,59 @@
+#include "host/nccl_values.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "host/environment.h"
+#include "host/protocols.h"
+
+namespace weft {
+namespace {
+
+constexpr long long automatic = -2;  // NCCL's own way to write "unset"
+
+long long buffer_size(const char* name, long long by_default) {
+  const long long size = nccl_number(name, automatic);
+  return size == automatic ? by_default : size;
+}
+
+}  // namespace
+
+std::string nccl_values(bool default_has_ll128, float latency) {
+  std::string text;
+  const auto add = [&](const char* name, const auto& value) {
+    text += format("{}={}\n", name, value);
+  };
+  const auto add_number = [&](const char* name, long long by_default) {
+    add(name, nccl_number(name, by_default));
+  };
+  const auto add_switch = [&](const char* name, bool by_default) {
+    add(name, nccl_number(name, by_default) != 0 ? 1 : 0);
+  };
+  add("NCCL_PROTO", normal_protocols(variable("NCCL_PROTO"), default_has_ll128));
+  add("NCCL_ALGO", normal_algorithms(variable("NCCL_ALGO")));
+
+  const long long buffer = buffer_size("NCCL_BUFFSIZE", 4 << 20);
+  add("NCCL_BUFFSIZE", buffer);
+  add("NCCL_LL_BUFFSIZE", buffer_size("NCCL_LL_BUFFSIZE", 512 << 10));
+  add("NCCL_LL128_BUFFSIZE", buffer_size("NCCL_LL128_BUFFSIZE", 4800 << 10));
+  // A buffer holds eight chunks, and NCCL cuts a larger chunk down to that.
+  add("NCCL_P2P_NET_CHUNKSIZE",
+      std::min(nccl_number("NCCL_P2P_NET_CHUNKSIZE", 128 << 10), buffer / 8));
+  add_number("NCCL_CHUNK_SIZE", 0);
+  add_number("NCCL_NVLS_CHUNKSIZE", 128 << 10);
+  add_number("NCCL_NVLSTREE_MAX_CHUNKSIZE", automatic);
+
+  // Between hosts, send and receive use LL only if they have buffers for it.
+  const bool ll_buffers = nccl_number("NCCL_ALLOC_P2P_NET_LL_BUFFERS") == 1;
+  add("NCCL_ALLOC_P2P_NET_LL_BUFFERS", ll_buffers ? 1 : 0);
+  constexpr long long ll_threshold = 16 << 10;
+  add("NCCL_P2P_LL_THRESHOLD",
+      ll_buffers ? nccl_number("NCCL_P2P_LL_THRESHOLD", ll_threshold) : ll_threshold);
+
+  add_switch("NCCL_SYM_GIN_KERNELS_ENABLE", true);
+  add_switch("NCCL_RMA_DISABLE", false);
+  add("WEFT_LATENCY", format("{:.0f}", latency));
+  return text;
+}
+
+}  // namespace weft
