@@ -193,12 +193,12 @@ class Parser {
   }
 
   [[noreturn]] void fail(const std::string& cause) const {
-    const bool ascii = std::ranges::all_of(statement_, [](unsigned char c) { return c < 0x80; });
-    throw Error(
-        Status::invalid_usage, "{}:{}: {}{}", profile_.file, std::max(line_, 1), printable(cause),
-        ascii
-            ? ""
-            : ". The line has a character that is not ASCII, and may be invisible: type it again");
+    const bool plain =
+        std::ranges::all_of(statement_, [](char c) { return c == '\t' || (c >= ' ' && c <= '~'); });
+    const char* hint =
+        ". The line has a character that is not plain ASCII, and may be invisible: type it again";
+    throw Error(Status::invalid_usage, "{}:{}: {}{}", profile_.file, std::max(line_, 1),
+                printable(cause), plain ? "" : hint);
   }
 
   Profile profile_;

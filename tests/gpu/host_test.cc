@@ -1,4 +1,4 @@
-// The parts of src/host that no other suite reaches in all their cases.
+// The parts of src/host and src/fabric that no other suite reaches in all their cases.
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <gtest/gtest.h>
@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "base/pages.h"
+#include "fabric/discovery.h"
 #include "host/cpus.h"
 #include "host/environment.h"
 #include "host/files.h"
@@ -243,6 +244,23 @@ TEST(Variables, WritersLoseNothingAndReadersSurvive) {
       EXPECT_EQ(variable(format("TEST_{}{}", writer, i).c_str()), "set");
     }
   }
+}
+
+// What the GPUDirect trial does, but to host memory, so that real providers can run it.
+TEST(Loopback, MovesBytesOnEachCarrierAndReadsThemBack) {
+  Trials trials;
+  const Nic nic = discover_nics({}, false, trials).front();
+  const Pages memory(64 * KiB);
+  const std::string_view end(reinterpret_cast<char*>(memory.data()) + 60 * KiB, 4 * KiB);
+  for (const bool write : {true, false}) {
+    if (!(write ? nic.can.write : nic.can.tagged)) continue;
+    const std::string bytes(Trial::Loopback::size, write ? 'w' : 't');
+    Trial::Loopback loopback(*trials.at(nic.name), {memory.data(), memory.size()});
+    write ? loopback.write(bytes) : loopback.send_tagged(bytes);
+    EXPECT_EQ(end, bytes);
+    EXPECT_EQ(loopback.read(), bytes);
+  }
+  EXPECT_NE(end.front(), 0);
 }
 
 // On a host where NCCL may use LL128 by itself, unless told otherwise.

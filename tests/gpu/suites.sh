@@ -39,6 +39,8 @@ tagged_rails=("${late[@]}" SHIM_PROFILE=cxi SHIM_NICS=2 WEFT_RAILS=2 WEFT_CARRIE
 stand_in=libcuda.so.1
 device_suite nvidia/write 'GpuDirect.*:GpuGuest.*' "${write_rails[@]}"
 device_suite nvidia/tagged 'GpuDirect.*' "${tagged_rails[@]}"
+device_suite nvidia/old-cxi GpuDirect.SizesFromGpuToGpu "${tagged_rails[@]}" SHIM_VERSION=1.22 \
+  FI_PROVIDER=cxi FI_MR_CACHE_MONITOR=disabled
 device_suite nvidia/tcp 'NoGpuDirect.*'
 stand_in=libamdhip64.so.6
 device_suite amd 'GpuDirect.*:GpuGuest.*' "${late[@]}" SHIM_PROFILE=efa-direct

@@ -1,7 +1,4 @@
 // Fabrics, domains and address tables.
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <cstring>
 
 #include "objects.h"
@@ -12,21 +9,10 @@ namespace {
 
 Relaxed<uint64_t> domains_opened;
 
-// From 2.5 cxi has no domain without the monitor that the user has named.
-bool monitor_starts() {
-  const std::string_view monitor = variable("FI_MR_CACHE_MONITOR");
-  if (machine().version < FI_VERSION(2, 5)) return true;
-  if (monitor == "kdreg2") return access("/dev/kdreg2", F_OK) == 0;
-  if (monitor != "userfaultfd") return true;
-  constexpr int user_mode_only = 1;
-  return close(static_cast<int>(syscall(SYS_userfaultfd, user_mode_only))) == 0;
-}
-
 int open_beneath(Domain& domain, fi_info* offer) {
   fid_fabric* fabric = domain.fabric.inner.get();
   if (domain.profile != nullptr) {
     if (domain.nic.is(machine().no_domain)) return -FI_ENOSYS;
-    if (domain.profile->needs_cache_monitor && !monitor_starts()) return -FI_ENOSYS;
     const std::vector<std::string>& interfaces = machine().interfaces;
     const std::string& interface = interfaces[domain.nic.number % interfaces.size()];
     if (const int error = real::tcp_on(interface.c_str(), domain.tcp)) return error;

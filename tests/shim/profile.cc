@@ -64,7 +64,7 @@ constexpr Profile efa_direct_rx() {
   return profile;
 }
 
-// prov/cxi: include/cxip.h, src/cxip_info.c, cxip_dom.c, cxip_ep.c, cxip_iomm.c, cxip_mr.c
+// prov/cxi: include/cxip.h, src/cxip_info.c, cxip_dom.c, cxip_ep.c, cxip_mr.c
 constexpr Profile cxi{
     .name = "cxi",
     .provider = "cxi",
@@ -90,7 +90,6 @@ constexpr Profile cxi{
     .cuda_option_from = FI_VERSION(2, 0),
     .write_data = false,
     .traffic_labels_only = true,
-    .needs_cache_monitor = true,
     .unreachable = FI_EHOSTUNREACH,
     .bad_key = FI_EIO,
 };

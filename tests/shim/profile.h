@@ -51,7 +51,6 @@ struct Profile {
   bool target_must_know_initiator = false;
   bool aborts_on_fork = false;
   bool traffic_labels_only = false;
-  bool needs_cache_monitor = false;
   // With several NICs, the first offer is a stand-in for "any of them".
   bool offers_autoselect = false;
   // The errors for work sent to a closed endpoint and under a stale key. With 0 it never completes.
