@@ -1,0 +1,175 @@
+#include "wire/agreement.h"
+
+#include <algorithm>
+#include <climits>
+#include <tuple>
+
+#include "base/status.h"
+
+namespace weft {
+namespace {
+
+using wire::Offer;
+
+bool agree_on_tagged(const Offer& a, const Offer& b) {
+  const unsigned common = a.abilities & b.abilities & (Offer::write | Offer::tagged);
+  if (common == 0) throw Error(Status::invalid_usage, "the two ends have no carrier in common");
+  for (const int wish : {a.forced | b.forced, a.preferred | b.preferred}) {
+    if ((wish & common) != 0) return (wish & common & Offer::tagged) != 0;
+  }
+  return common == Offer::tagged;
+}
+
+bool on_one_subnet(const Offer::Rail& a, const Offer::Rail& b) {
+  return a.address.shares_prefix(b.address, std::min({a.prefix_bits, b.prefix_bits, uint8_t{128}}));
+}
+
+// Every pair of rails, the likeliest to work first. Addresses only order them: a trial decides.
+std::vector<RailPair> rank_pairs(const Offer& a, const Offer& b, bool one_host) {
+  std::vector<RailPair> pairs;
+  const auto standby_ends = [&](const RailPair& pair) {
+    return int{pair.ours >= a.rail_count - a.standby_count} +
+           int{pair.theirs >= b.rail_count - b.standby_count};
+  };
+  for (unsigned i = 0; i < a.rail_count; ++i) {
+    for (unsigned j = 0; j < b.rail_count; ++j) {
+      RailPair& pair = pairs.emplace_back(RailPair{i, j});
+      pair.standby = standby_ends(pair) > 0;
+      pair.doubtful =
+          !one_host && a.rails[i].prefix_bits > 0 && a.rails[i].address == b.rails[j].address;
+    }
+  }
+  std::ranges::stable_sort(pairs, {}, [&](const RailPair& pair) {
+    return std::tuple(pair.standby, pair.doubtful,
+                      !on_one_subnet(a.rails[pair.ours], b.rails[pair.theirs]), standby_ends(pair));
+  });
+  return pairs;
+}
+
+// Moves to the front the pairs that give every rail a partner, the least used of those on its
+// subnet, and returns how many they are. Where no two rails share a subnet the network is taken to
+// be a routed one.
+size_t prefer_pairs(std::vector<RailPair>& pairs, const Offer& a, const Offer& b) {
+  const auto kind = [&](const RailPair& pair) {
+    return std::tuple(pair.standby, pair.doubtful,
+                      on_one_subnet(a.rails[pair.ours], b.rails[pair.theirs]));
+  };
+  const auto best = kind(pairs.front());
+  std::array<unsigned, wire::max_rails> uses_a{};
+  std::array<unsigned, wire::max_rails> uses_b{};
+  auto chosen = pairs.begin();
+  for (unsigned most = 0; most < wire::max_rails; ++most) {
+    for (auto pair = chosen; pair != pairs.end() && kind(*pair) == best; ++pair) {
+      unsigned& used_a = uses_a[pair->ours];
+      unsigned& used_b = uses_b[pair->theirs];
+      if (std::min(used_a, used_b) > 0 || std::max(used_a, used_b) > most) continue;
+      ++used_a;
+      ++used_b;
+      std::rotate(chosen++, pair, pair + 1);
+    }
+  }
+  return chosen - pairs.begin();
+}
+
+// Where the CPU copies the bytes, each worker gets a link of its own.
+void add_bulk_links(std::span<RailPair> pairs, size_t links, const Offer& a, const Offer& b) {
+  for (RailPair& pair : pairs) {
+    const unsigned most = links / pairs.size() - 1;
+    const unsigned workers = std::max(a.rails[pair.ours].workers, b.rails[pair.theirs].workers);
+    // A socket is locked during a copy. Where one thread makes them all, the two ends would take
+    // turns.
+    pair.one_way = workers == 0 && most >= 2;
+    pair.bulk_links = pair.one_way ? 2 : std::min(std::max(workers, 1U), most);
+  }
+}
+
+// `a` is the leader's offer, so that both ends get the same order.
+void pair_rails(Agreement& agreement, const Offer& a, const Offer& b, bool one_host) {
+  constexpr size_t half = wire::max_links / 2;  // for the preferred pairs, and for the others
+  std::vector<RailPair>& pairs = agreement.pairs;
+  pairs = rank_pairs(a, b, one_host);
+  const size_t preferred = agreement.preferred_pairs = prefer_pairs(pairs, a, b);
+  pairs.resize(std::min(pairs.size(), preferred + half));
+  if ((a.abilities & b.abilities & Offer::cpu_copies) == 0) return;
+  add_bulk_links(std::span(pairs).first(preferred), half, a, b);
+  add_bulk_links(std::span(pairs).subspan(preferred), half, a, b);
+}
+
+// Takes the first line off `text`.
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+}  // namespace
+
+size_t largest_message(size_t largest_transfer) {
+  const size_t chunk = largest_transfer / wire::chunk_alignment * wire::chunk_alignment;
+  return std::min<size_t>(std::min<size_t>(chunk, INT_MAX) * wire::max_chunks, INT_MAX);
+}
+
+Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
+  const Offer& ours = our_hello.offer;
+  const Offer& theirs = their_hello.offer;
+  if (theirs.standby_count >= theirs.rail_count || theirs.rail_count > wire::max_rails ||
+      theirs.frame_size < smallest_frame || theirs.largest_transfer < smallest_frame) {
+    throw Error(Status::remote_error, "its offer is malformed");
+  }
+  const auto both = [&](uint8_t bit) { return (ours.abilities & theirs.abilities & bit) != 0; };
+  Agreement agreement;
+  agreement.tagged = agree_on_tagged(ours, theirs);
+  agreement.wide_data = both(Offer::wide_data);
+  agreement.write_lengths = both(Offer::write_lengths);
+  agreement.proves_delivery = both(agreement.tagged ? Offer::proves_sends : Offer::proves_writes);
+  agreement.ring = both(Offer::ring);
+  agreement.leader = our_hello.from_device <= their_hello.from_device;
+  agreement.frame_size = std::min(ours.frame_size, theirs.frame_size);
+  const size_t eager_max =
+      std::min<size_t>({ours.eager_max, theirs.eager_max, agreement.frame_size - eager_overhead});
+  // An eager message may have a tagged receive cancelled, which empty ones alone are not worth.
+  agreement.eager_limit = agreement.tagged && eager_max == 0 ? 0 : eager_max + 1;
+  agreement.largest_transfer = std::min(ours.largest_transfer, theirs.largest_transfer) /
+                               wire::chunk_alignment * wire::chunk_alignment;
+  agreement.largest_message = largest_message(agreement.largest_transfer);
+
+  const bool one_host = our_hello.host == their_hello.host;
+  if (agreement.leader) {
+    pair_rails(agreement, ours, theirs, one_host);
+  } else {
+    pair_rails(agreement, theirs, ours, one_host);
+    for (RailPair& pair : agreement.pairs) std::swap(pair.ours, pair.theirs);
+  }
+  return agreement;
+}
+
+std::string disagreement(const wire::Hello& ours, std::string_view our_values,
+                         const wire::Hello& theirs, std::string_view their_values) {
+  const auto name = [](const wire::Hello& hello) {
+    return format("{} (pid {})", printable(wire::stored_text(hello.host)), hello.pid);
+  };
+  const auto contrast = [&](std::string_view here, std::string_view there) {
+    return format("{} has {} and {} has {}", name(ours), printable(here), name(theirs),
+                  printable(there));
+  };
+  const auto version = [](const wire::Hello& hello) {
+    return format("libfabric {}.{}", hello.offer.dialect >> 16, hello.offer.dialect & 0xffff);
+  };
+  if (ours.offer.dialect != theirs.offer.dialect) {
+    return format(
+        "{}, which cannot work together on this provider: use the same libfabric version "
+        "on every host",
+        contrast(version(ours), version(theirs)));
+  }
+  std::string differences;
+  while (!our_values.empty() || !their_values.empty()) {
+    const std::string_view here = take_line(our_values);
+    const std::string_view there = take_line(their_values);
+    if (here != there) differences += (differences.empty() ? "" : "; ") + contrast(here, there);
+  }
+  if (differences.empty()) return {};
+  return format("The ranks disagree, and NCCL would hang: {}. Give every rank the same value",
+                differences);
+}
+
+}  // namespace weft

@@ -1,0 +1,55 @@
+// What two devices agree on. Each end derives the same from the two offers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "wire/frame.h"
+#include "wire/notes.h"
+#include "wire/records.h"
+
+namespace weft {
+
+// A rail of ours and one of the peer's, between which there may be links.
+struct RailPair {
+  unsigned ours = 0;
+  unsigned theirs = 0;
+  unsigned bulk_links = 0;  // besides the lead link, which otherwise carries chunks too
+  bool one_way = false;     // there are two bulk links, and each end places chunks on one
+  bool standby = false;     // one of its rails is
+  bool doubtful = false;    // its addresses suggest that it cannot work
+};
+
+struct Agreement {
+  bool tagged = false;
+  bool wide_data = false;
+  bool write_lengths = false;
+  bool proves_delivery = false;  // of the carrier's chunks, which then need no confirmation
+  bool ring = false;
+  bool leader = false;  // this end speaks first on a new link
+  size_t frame_size = 0;
+  size_t eager_limit = 0;  // a shorter message can travel in the record stream
+  size_t largest_transfer = 0;
+  size_t largest_message = 0;
+  // The first `preferred_pairs` are used from the start. The others are tried when those fail.
+  std::vector<RailPair> pairs;
+  size_t preferred_pairs = 0;
+
+  bool fits_stream(size_t size) const { return size < eager_limit; }
+};
+
+// What a frame needs besides the message.
+inline constexpr size_t eager_overhead = sizeof(wire::Frame) + wire::record_size<wire::Eager>();
+inline constexpr size_t smallest_frame = 256;
+
+size_t largest_message(size_t largest_transfer);
+
+// Throws when the offers have nothing in common.
+Agreement agree(const wire::Hello& ours, const wire::Hello& theirs);
+
+// Why NCCL or the provider would hang between two ends that can otherwise talk, or "". The values
+// are the tails of the hellos.
+std::string disagreement(const wire::Hello& ours, std::string_view our_values,
+                         const wire::Hello& theirs, std::string_view their_values);
+
+}  // namespace weft

@@ -1,0 +1,12 @@
+noinst_LTLIBRARIES += libwire.la
+libwire_la_SOURCES = \
+	src/wire/agreement.cc \
+	src/wire/agreement.h \
+	src/wire/completion_data.h \
+	src/wire/format.h \
+	src/wire/frame.h \
+	src/wire/handle.cc \
+	src/wire/handle.h \
+	src/wire/notes.h \
+	src/wire/onesided_records.h \
+	src/wire/records.h

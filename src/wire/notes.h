@@ -1,0 +1,113 @@
+// The notes that cross the sideband.
+#pragma once
+
+#include "host/interfaces.h"
+#include "wire/format.h"
+
+namespace weft::wire {
+
+inline constexpr size_t largest_note = 128 << 10;
+
+// Where a device accepts sideband sockets.
+struct SidebandAddress {
+  IpAddress address;
+  uint16_t port;  // 0 for none
+};
+
+using SidebandAddresses = std::array<SidebandAddress, 4>;
+
+// What a device can do. Both ends derive the same Agreement from the two offers.
+struct Offer {
+  // The bits of `abilities`.
+  static constexpr uint8_t write = 1;
+  static constexpr uint8_t tagged = 2;
+  static constexpr uint8_t wide_data = 4;       // completion data has eight bytes
+  static constexpr uint8_t write_lengths = 8;   // a write's completion gives the target its length
+  static constexpr uint8_t proves_writes = 16;  // a write's success means that it has arrived
+  static constexpr uint8_t proves_sends = 32;   // and a tagged send's
+  static constexpr uint8_t ring = 64;           // the NIC places a write without the CPU's help
+  static constexpr uint8_t cpu_copies = 128;    // as in Quirks
+
+  struct Rail {
+    IpAddress address;
+    uint8_t prefix_bits;  // 0 for a rail without an IP address
+    uint8_t workers;
+  };
+
+  uint32_t frame_size;
+  uint32_t eager_max;
+  uint32_t largest_transfer;
+  uint32_t dialect;  // the provider's libfabric version, if versions cannot work together; or 0
+  uint8_t abilities;
+  uint8_t forced;     // the carrier that the user asked for, if any
+  uint8_t preferred;  // the one that suits the provider
+  uint8_t rail_count;
+  uint32_t standby_count;  // the last of the rails
+  std::array<Rail, max_rails> rails;
+};
+
+// The first note in each direction on every socket. Its tail is the values of NCCL's variables on
+// which all ranks must agree, a "NAME=value" line for each.
+struct Hello {
+  static constexpr Type type = Type::hello;
+  uint32_t magic;
+  uint32_t version;
+  uint64_t from_device;
+  uint64_t to_device;   // known only from a handle, so it keeps strangers out
+  uint64_t token;       // the writer's name for the reader
+  uint64_t your_token;  // 0 until it is known
+  SidebandAddresses addresses;
+  Offer offer;
+  std::array<char, 64> host;
+  std::array<char, 64> job;
+  uint32_t pid;
+  int32_t rank;
+};
+
+template <Type T>
+struct EmptyNote {
+  static constexpr Type type = T;
+  uint32_t unused;
+};
+
+// A ping is answered whatever the device is doing, so it shows that the process runs.
+using Ping = EmptyNote<Type::ping>;
+using Pong = EmptyNote<Type::pong>;
+// A probe is answered only after the device was polled, so silence on a link is the link's fault.
+using Probe = EmptyNote<Type::probe>;
+using Answer = EmptyNote<Type::answer>;
+// The writer is about to close the socket by choice. A socket that ends without this note has lost
+// its process.
+using Goodbye = EmptyNote<Type::goodbye>;
+
+// One end of a link. While it is open its tail is the endpoint's address.
+struct LinkState {
+  static constexpr Type type = Type::link_state;
+  enum class State : uint16_t {
+    open,
+    followed,   // closed because the other end was
+    withdrawn,  // closed by choice
+    failed,
+  };
+  uint32_t epoch;
+  uint16_t link;
+  State state;
+  // In this epoch: the writes and tagged sends that the reader has to see before nothing more can
+  // arrive. It counts once the link is closed.
+  uint64_t chunks_sent;
+  // Where the reader may write frames over this link, if `has_ring`.
+  uint64_t has_ring;
+  uint64_t ring_address;
+  uint64_t ring_key;
+};
+
+// A piece of the record stream, as its tail, from a process that cannot wait for it to be
+// acknowledged.
+struct Spill {
+  static constexpr Type type = Type::spill;
+  uint64_t offset;
+};
+
+static_assert(sizeof(Offer) == 168 && sizeof(Hello) == 416 && sizeof(LinkState) == 40);
+
+}  // namespace weft::wire
