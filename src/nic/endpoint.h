@@ -1,0 +1,82 @@
+// An endpoint with its frame buffers. Where endpoints are cheap each link has one of its own;
+// elsewhere all the links on a rail share one.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/pages.h"
+#include "fabric/domain.h"
+#include "nic/op.h"
+
+namespace weft {
+
+// Whoever may use its lane may use it.
+class BufferedEndpoint {
+ public:
+  // With a `frame_size` of 0 it carries only chunks.
+  BufferedEndpoint(Domain& domain, unsigned lane, size_t frame_size, int traffic_class);
+  ~BufferedEndpoint() { close(); }
+
+  // Its lane's place on the rail.
+  unsigned lane() const { return lane_; }
+  bool shared() const { return !nic_.quirks->cpu_copies; }
+  bool is_open() const { return endpoint_.has_value(); }
+  Endpoint& get() { return *endpoint_; }
+  // The one that sends frames, which may be the same.
+  fid_ep* frame_sender() const { return frame_sender_; }
+  // Only Lane::close may call this while operations are posted.
+  void close();
+
+  // What a peer needs for `connect`.
+  Address address() const;
+  void attach(Route& route);
+  // Throws if the address is of no use.
+  void connect(Route& route, const Address& peer);
+  void detach(Route& route) { std::erase(routes_, &route); }
+  // Every route that may have operations here.
+  const std::vector<Route*>& routes() const { return routes_; }
+
+  // The buffers that are to be kept posted, and their route.
+  std::span<Op> receive_buffers() { return std::span(frames_).first(receives_); }
+  Route& inbound() { return inbound_; }
+  bool short_of_receives() const { return !inbound_.waiting_receives.empty(); }
+
+  // A buffer for a frame to send. Null when all are in use.
+  Op* take_frame() {
+    if (free_frames_.empty()) return nullptr;
+    Op* frame = free_frames_.back();
+    free_frames_.pop_back();
+    return frame;
+  }
+  void return_frame(Op& frame) { free_frames_.push_back(&frame); }
+
+  // Points `op` at a few registered bytes, for a flush to read into or an empty chunk to name.
+  void use_scratch(Op& op) const;
+  Route& route_to_self();
+
+  // Takes over a frame that the provider still holds when its link ends.
+  void adopt(Op& frame);
+  // Whether such frames have used up so many buffers that the endpoint had better be replaced.
+  bool clogged() const;
+
+ private:
+  static constexpr size_t scratch_size = 128;
+
+  const Nic& nic_;
+  const unsigned lane_;
+  const size_t receives_;
+  std::vector<Op> frames_;  // the receives come first
+  std::vector<Op*> free_frames_;
+  Pages memory_;
+  Registration registration_;
+  std::optional<Endpoint> endpoint_;
+  std::optional<Endpoint> control_;  // only sends frames, so that they never queue behind chunks
+  fid_ep* frame_sender_;
+  Route inbound_;
+  Route self_;
+  Route orphans_;
+  std::vector<Route*> routes_;
+};
+
+}  // namespace weft

@@ -1,0 +1,102 @@
+#include "nic/flusher.h"
+
+#include "base/log.h"
+
+namespace weft {
+namespace {
+
+// A NIC that cannot read has its endpoint replaced. One that still cannot is dead, and what it
+// wrote this long ago has crossed the bus.
+constexpr Time time_to_read = 1s;
+constexpr Time time_to_cross = 2s;
+
+}  // namespace
+
+void GpuFlush::abandon() {
+  target_ = nullptr;
+  unposted_ = 0;
+  release_if_done();
+}
+
+void GpuFlush::release_if_done() {
+  if (!done()) return;
+  region_.set(nullptr);
+  unlink();
+}
+
+void Flusher::start(GpuFlush& flush, Region& region, const std::byte* target, unsigned rails) {
+  under_way_.push_back(flush);
+  flush.region_.set(&region);
+  flush.target_ = target;
+  flush.unposted_ = rails;
+  flush.started_at_ = clock_.now();
+  post(flush);
+}
+
+void Flusher::post(GpuFlush& flush) {
+  const Time now = clock_.now();
+  for (unsigned left = flush.unposted_; left != 0; left &= left - 1) {
+    Rail& rail = rails_[std::countr_zero(left)];
+    const unsigned bit = 1U << rail.index();
+    BufferedEndpoint* endpoint = rail.shared_endpoint();
+    const bool able = endpoint != nullptr && (unable_ & bit) == 0;
+    if (!able && now - std::min(flush.started_at_, rail.landed_at()) > time_to_cross) {
+      flush.unposted_ &= ~bit;
+      if (std::exchange(warned_, true)) continue;
+      log::warn("Rail {} cannot read from the GPU, so flushes wait {} s instead", rail.nic().name,
+                time_to_cross / 1s);
+    } else if (endpoint != nullptr) {
+      GpuFlush::Read& read = flush.reads_[rail.index()];
+      read.flush = &flush;
+      read.kind = Op::Kind::read;
+      read.size = 1;
+      read.address = flush.region_->address_of(flush.target_);
+      read.key = flush.region_->key(rail.index());
+      endpoint->use_scratch(read);
+      rail.lane(0).submit(read, endpoint->route_to_self());
+      rail.lane(0).ring_doorbell();
+      flush.unposted_ &= ~bit;
+      flush.posted_ |= bit;
+      flush.posted_at_ = now;
+    }
+  }
+  flush.release_if_done();
+}
+
+void Flusher::on_read_ended(Rail& rail, const Event& event) {
+  GpuFlush& flush = *static_cast<GpuFlush::Read*>(event.op)->flush;
+  const unsigned bit = 1U << rail.index();
+  flush.posted_ &= ~bit;
+  if (event.type == Event::Type::done) {
+    unable_ &= ~bit;
+  } else {
+    unable_ |= bit;
+    if (flush.target_ != nullptr) flush.unposted_ |= bit;
+    if (event.type == Event::Type::failed) rail.count_error();
+  }
+  flush.release_if_done();
+}
+
+void Flusher::tick(Time now) {
+  for (GpuFlush& flush : under_way_) {
+    for (Rail& rail : rails_) {
+      const bool reading = (flush.posted_ >> rail.index() & 1) != 0;
+      if (reading && rail.in_use() && now - flush.posted_at_ > time_to_read) {
+        rail.retire(*flush.reads_[rail.index()].route->endpoint, now);
+      }
+    }
+    post(flush);
+  }
+}
+
+bool Flusher::abandon(const Region& region) {
+  bool reading = false;
+  for (GpuFlush& flush : under_way_) {
+    if (!flush.uses(region)) continue;
+    flush.abandon();
+    reading |= !flush.done();
+  }
+  return reading;
+}
+
+}  // namespace weft

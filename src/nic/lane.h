@@ -1,0 +1,111 @@
+// A domain and its completion queue: the unit of parallel work. A lane knows nothing of the
+// protocol; it posts operations, and turns completions into events.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/polite_mutex.h"
+#include "nic/batch_queue.h"
+#include "nic/endpoint.h"
+#include "nic/op_table.h"
+#include "nic/worker.h"
+
+namespace weft {
+
+// The holder of the device's lock calls every public function. It also polls the lane, unless the
+// lane has a worker. Then the worker does, under the lane's own lock, and operations and events
+// pass between the two threads without that lock.
+class Lane final : private Worker::Job {
+ public:
+  // `index` is its place among all the lanes of the device.
+  Lane(const Nic& nic, unsigned index, bool has_worker, const Tuning& tuning,
+       const AwakeClock& clock);
+  ~Lane() { stop_worker(); }
+
+  unsigned index() const { return index_; }
+  bool has_worker() const { return has_worker_; }
+  uint64_t retries() const { return retries_.load(std::memory_order_relaxed); }
+
+  // Keeps the worker out, for as long as an endpoint is used directly.
+  std::unique_lock<PoliteMutex> hold();
+  Domain& domain() { return domain_; }
+
+  void start_worker();
+  void stop_worker() { worker_.reset(); }
+
+  // Returns whether a tagged receive is with the provider already. If not, an event will say when.
+  bool submit(Op& op, Route& route);
+  // Where operations can share a doorbell, the last one that was submitted waits for this call.
+  void ring_doorbell() {
+    if (last_frame_ != nullptr || last_chunk_ != nullptr) post_last();
+  }
+  // Moves what has happened since the last call into `events`, which is empty.
+  void collect(std::vector<Event>& events) {
+    if (has_worker_) return published_.take(events);
+    poll();
+    if (!events_.empty()) events.swap(events_);
+  }
+
+  // Takes back what has not been posted, so that Route::chunks_sent is final.
+  void withdraw(Route& route);
+  // Ends a tagged receive, unless a message has matched it.
+  void cancel(Op& op);
+  void cancel_receives(Route& route);
+  // Every operation on the endpoints then has its last event. Nothing is polled between
+  // `before_closing` and the close.
+  void close(
+      std::span<BufferedEndpoint* const> endpoints,
+      const std::function<void()>& before_closing = [] {});
+
+ private:
+  enum class Outcome { posted, failed, must_wait };
+
+  bool work() override;
+  int prepare_to_sleep() override;
+
+  // Returns whether anything happened.
+  bool poll();
+  void take_submissions();
+  Outcome post_or_queue(Op& op, uint64_t flags = 0);
+  void post_last();
+  void retry(Route& route);
+  void post_waiting(List<Op, OnLane>& waiting);
+  bool must_wait(const Op& op);
+  Outcome try_post(Op& op, uint64_t flags);
+  bool read_completions(bool explain_failures = true);
+  void read_failure(bool explain);
+  void read_until_quiet();
+  void finish(Op& op, Event::Type type, uint32_t length = 0);
+  void withdraw_waiting(Route& route);
+  void publish();
+
+  Domain domain_;
+  const Quirks& quirks_;
+  const unsigned index_;
+  const bool has_worker_;
+  const size_t most_chunks_out_;
+  const Tuning& tuning_;
+  const AwakeClock& clock_;
+  std::unique_ptr<Worker> worker_;
+
+  BatchQueue<Op*> submissions_;
+  BatchQueue<Event> published_;
+
+  alignas(64) PoliteMutex mutex_;
+  OpTable posted_;
+  size_t chunks_out_ = 0;
+  Op* last_frame_ = nullptr;  // these two wait for the doorbell
+  Op* last_chunk_ = nullptr;
+  List<Route, OnLane> blocked_;  // routes with operations that are not yet posted
+  uint64_t turn_ = 1;            // a new one begins with each read of the completion queue
+  bool has_posted_ = false;      // anything, since the last poll
+  std::vector<Op*> taken_;
+  std::vector<Event> events_;
+  std::atomic<uint64_t> retries_ = 0;
+};
+
+}  // namespace weft

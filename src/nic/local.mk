@@ -1,0 +1,23 @@
+noinst_LTLIBRARIES += libnic.la
+libnic_la_SOURCES = \
+	src/nic/batch_queue.h \
+	src/nic/endpoint.cc \
+	src/nic/endpoint.h \
+	src/nic/flusher.cc \
+	src/nic/flusher.h \
+	src/nic/lane.cc \
+	src/nic/lane.h \
+	src/nic/op.h \
+	src/nic/op_table.h \
+	src/nic/rail.cc \
+	src/nic/rail.h \
+	src/nic/rails.cc \
+	src/nic/rails.h \
+	src/nic/region.cc \
+	src/nic/region.h \
+	src/nic/region_cache.h \
+	src/nic/tuning.cc \
+	src/nic/tuning.h \
+	src/nic/wakeup.h \
+	src/nic/worker.cc \
+	src/nic/worker.h

@@ -1,0 +1,99 @@
+// One NIC of a device: its lanes, and the endpoints on them.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "nic/lane.h"
+#include "nic/region.h"
+#include "report/report.h"
+
+namespace weft {
+
+// How long a link on a shared endpoint may take to drain, before the endpoint is replaced.
+inline constexpr Time drain_time = 500ms;
+
+// The device's lock guards it, except during `open`.
+//
+// Opening a rail, and replacing its shared endpoint, can take long: the provider may wait for sends
+// in flight, and GPU memory may have to be registered again. So `begin_opening` takes the rail out
+// of use, any thread calls `open` without the lock, and `end_opening` puts it back.
+class Rail {
+ public:
+  // Its lanes are numbered from `first_lane`. A standby rail stays closed until it is wanted.
+  Rail(const Nic& nic, unsigned index, unsigned first_lane, bool standby, const Tuning& tuning,
+       const AwakeClock& clock);
+  ~Rail();
+
+  const Nic& nic() const { return nic_; }
+  unsigned index() const { return index_; }
+  // While it is not, nothing of its lanes or endpoints may be touched.
+  bool in_use() const { return in_use_; }
+
+  void want_open() { wanted_ = true; }
+  bool was_wanted() const { return wanted_; }
+  bool needs_opening(Time now) const;
+  void begin_opening();
+  void open(Registrar& registrar, int traffic_class);
+  void end_opening(Time now);
+
+  std::span<const std::unique_ptr<Lane>> lanes() const { return lanes_; }
+  // Lane 0 has no worker, and carries the frames.
+  Lane& lane(unsigned number) const { return *lanes_[number]; }
+  unsigned lane_for_bulk(unsigned turn) const { return workers_ == 0 ? 0 : 1 + turn % workers_; }
+
+  // Whether `endpoint_for` has one to give.
+  bool accepts_links() const;
+  // The shared endpoint, or a new one where each link has its own. Throws if it will not open.
+  BufferedEndpoint& endpoint_for(unsigned lane, bool with_frames, int traffic_class);
+  // Null unless there is one that accepts work.
+  BufferedEndpoint* shared_endpoint() const { return accepts_links() ? shared_ : nullptr; }
+
+  // Withdraws every link from the endpoint, which closes once they have drained or had their time.
+  void retire(BufferedEndpoint& endpoint, Time now);
+  // Closes the retired endpoints that are not shared. Returns whether there were any.
+  bool close_retired();
+  // Frees the closed endpoints that every link has left. Their events must have been handled.
+  void free_closed();
+  void close_all(Registrar& registrar);
+
+  void count_sent(size_t bytes) { counters_.sent_bytes += bytes; }
+  void count_received(size_t bytes) { counters_.received_bytes += bytes; }
+  void count_error() { ++counters_.errors; }
+  void count_failover() { ++counters_.failovers; }
+  RailReport report() const;
+
+  // When a peer's data last arrived in a buffer.
+  Time landed_at() const { return landed_at_; }
+  void note_landing() { landed_at_ = clock_.now(); }
+
+ private:
+  bool shares_endpoint() const { return !nic_.quirks->cpu_copies; }
+  BufferedEndpoint& open_endpoint(unsigned lane, bool with_frames, int traffic_class);
+  void close_shared(Registrar& registrar);
+  void register_regions(Registrar& registrar);
+
+  const Nic& nic_;
+  const unsigned index_;
+  const unsigned first_lane_;
+  const unsigned workers_;
+  const Tuning& tuning_;
+  const AwakeClock& clock_;
+  bool wanted_;
+  bool opening_ = false;
+  bool in_use_ = false;
+  Time next_try_{};
+  std::optional<Time> shared_closes_at_;  // once it is retired, whatever is still under way
+
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  bool registered_ = false;
+  std::list<BufferedEndpoint> endpoints_;
+  BufferedEndpoint* shared_ = nullptr;
+  std::vector<BufferedEndpoint*> retired_;
+
+  RailReport counters_;
+  Time landed_at_{};
+};
+
+}  // namespace weft

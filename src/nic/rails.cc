@@ -1,0 +1,102 @@
+#include "nic/rails.h"
+
+namespace weft {
+namespace {
+
+size_t lane_count(const wire::Offer& offer, size_t rails) {
+  size_t lanes = rails;
+  for (size_t rail = 0; rail < rails; ++rail) lanes += offer.rails.at(rail).workers;
+  return lanes;
+}
+
+}  // namespace
+
+Rails::Rails(std::span<const Nic> nics, const Tuning& tuning, const AwakeClock& clock,
+             int traffic_class)
+    : tuning_(tuning),
+      traffic_class_(traffic_class),
+      registrar_(nics.front(), lane_count(tuning.offer, nics.size()),
+                 tuning.offer.standby_count > 0 || nics.front().needs(FI_MR_ENDPOINT)),
+      flusher_(rails_, clock) {
+  for (const Nic& nic : nics) {
+    const size_t index = rails_.size();
+    const bool standby = index >= nics.size() - tuning.offer.standby_count;
+    rails_.emplace_back(nic, index, lane_count(tuning.offer, index), standby, tuning_, clock);
+    if (!standby) name_ += (name_.empty() ? "" : "+") + nic.name;
+  }
+  events_.reserve(1024);
+  while (Rail* rail = begin_opening(clock.now())) {
+    open(*rail);
+    end_opening(*rail, clock.now());
+  }
+}
+
+void Rails::handle_events(Rail& rail, Arrivals& arrivals) {
+  for (const Event& event : events_) {
+    if (event.type == Event::Type::landed) {
+      arrivals.on_write(event.completion_data, event.length);
+      continue;
+    }
+    Op& op = *event.op;
+    Route& route = *op.route;
+    BufferedEndpoint& endpoint = *route.endpoint;
+    if (op.kind == Op::Kind::frame_in) {
+      if (event.length > 0) arrivals.on_frame({op.data, std::min<size_t>(event.length, op.size)});
+      if (!endpoint.is_open()) continue;
+      if (event.type == Event::Type::failed) rail.count_error();
+      rail.lane(endpoint.lane()).submit(op, route);
+    } else if (op.sends_frame()) {
+      if (route.user != nullptr) route.user->on_event(event);  // the frame may have outlived it
+      endpoint.return_frame(op);
+    } else if (route.user != nullptr) {
+      route.user->on_event(event);
+    } else {
+      flusher_.on_read_ended(rail, event);
+    }
+  }
+  events_.clear();
+}
+
+bool Rails::tick(Time now) {
+  flusher_.tick(now);
+  bool closed = false;
+  for (Rail& rail : rails_) {
+    rail.free_closed();
+    closed |= rail.close_retired();
+  }
+  return closed;
+}
+
+Rail* Rails::begin_opening(Time now) {
+  for (Rail& rail : rails_) {
+    if (!rail.needs_opening(now)) continue;
+    rail.begin_opening();
+    list_polled_lanes();
+    return &rail;
+  }
+  return nullptr;
+}
+
+void Rails::end_opening(Rail& rail, Time now) {
+  rail.end_opening(now);
+  keyed_rails_ = std::max(keyed_rails_, rail.index() + 1);
+  list_polled_lanes();
+}
+
+void Rails::list_polled_lanes() {
+  polled_.clear();
+  for (Rail& rail : rails_) {
+    if (!rail.in_use()) continue;
+    for (const auto& lane : rail.lanes()) polled_.emplace_back(&rail, lane.get());
+  }
+}
+
+void Rails::stop_workers() {
+  for (const auto& [rail, lane] : polled_) lane->stop_worker();
+}
+
+void Rails::close_all() {
+  for (Rail& rail : rails_) rail.close_all(registrar_);
+}
+
+}  // namespace weft

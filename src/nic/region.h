@@ -1,0 +1,135 @@
+// Memory that is registered on every open lane of a device.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <shared_mutex>
+#include <utility>
+#include <vector>
+
+#include "base/list.h"
+#include "fabric/domain.h"
+#include "host/descriptor.h"
+#include "wire/format.h"
+
+namespace weft {
+
+class Region;
+
+struct RegionRequest {
+  Memory memory;
+  uint64_t allocation = 0;  // GpuAllocation::id, for GPU memory
+  bool writable = false;    // by peers
+  bool readable = false;    // by peers
+
+  // Whether one region can serve both.
+  bool is_like(const RegionRequest& other) const {
+    return allocation == other.allocation && memory.gpu == other.memory.gpu &&
+           writable == other.writable && readable == other.readable;
+  }
+};
+
+// The domains in which a device's regions are registered, and the regions themselves.
+//
+// Registration is slow, and libfabric lets it run beside traffic. So the registrar has its own
+// lock, and needs no device lock.
+class Registrar {
+ public:
+  // `may_repeat` says that memory may have to be registered again after its first time.
+  Registrar(const Nic& nic, size_t lanes, bool may_repeat)
+      : nic_(nic), may_repeat_(may_repeat), places_(lanes) {}
+
+  struct Place {
+    unsigned rail = 0;
+    unsigned lane = 0;
+    Domain* domain = nullptr;            // null while it is not open
+    const Endpoint* endpoint = nullptr;  // it matters under FI_MR_ENDPOINT
+  };
+
+  // Registers all regions, present and future, on the lanes of one rail. If that throws, none is.
+  void add_rail(std::span<const Place> places);
+  void remove_rail(unsigned rail);
+
+ private:
+  friend class Region;
+
+  void unbind_rail(unsigned rail);
+
+  const Nic& nic_;
+  const bool may_repeat_;
+  std::shared_mutex places_mutex_;  // shared while a region is made or ended
+  std::vector<Place> places_;       // by lane
+  std::mutex list_mutex_;
+  List<Region> regions_;
+};
+
+// Any thread may make or end one. The device's lock guards its count of uses.
+class Region : public Hook<> {
+ public:
+  Region(Registrar& registrar, const RegionRequest& request);
+  ~Region();
+
+  const RegionRequest& request() const { return request_; }
+  bool on_gpu() const { return request_.memory.gpu >= 0; }
+  // Whether a transfer on the device of `registrar` may use this range.
+  bool covers(const Registrar& registrar, const std::byte* data, size_t size,
+              bool to_receive) const {
+    const Memory& memory = request_.memory;
+    const size_t offset =
+        reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(memory.data);
+    return &registrar == &registrar_ && (request_.writable || !to_receive) &&
+           offset <= memory.size && size <= memory.size - offset;
+  }
+  // Whether an open request uses it.
+  bool busy() const { return uses_ > 0; }
+
+  // These two change when a rail opens, which is before any link on it comes up.
+  void* descriptor(unsigned lane) const {
+    return bindings_[lane].descriptor.load(std::memory_order_relaxed);
+  }
+  uint64_t key(unsigned rail) const { return keys_[rail].load(std::memory_order_relaxed); }
+  // How a peer names `byte`.
+  uint64_t address_of(const std::byte* byte) const {
+    return reinterpret_cast<uintptr_t>(byte) - origin_;
+  }
+
+ private:
+  friend class Registrar;
+  friend class RegionUse;
+
+  struct Binding {
+    Registration registration;
+    std::atomic<void*> descriptor = nullptr;
+  };
+
+  void bind(const Registrar::Place& place);
+
+  Registrar& registrar_;
+  RegionRequest request_;
+  const uintptr_t origin_;
+  const uint64_t wished_key_;
+  Descriptor dmabuf_;              // our own copy, where we may have to register again
+  std::vector<Binding> bindings_;  // by lane
+  std::array<std::atomic<uint64_t>, wire::max_rails> keys_{};
+  unsigned uses_ = 0;
+};
+
+// A request's claim on a region, or on none.
+class RegionUse {
+ public:
+  RegionUse() = default;
+  RegionUse(const RegionUse&) = delete;
+  ~RegionUse() { set(nullptr); }
+
+  void set(Region* region) {
+    if (region != nullptr) ++region->uses_;
+    if (Region* old = std::exchange(region_, region)) --old->uses_;
+  }
+  Region* get() const { return region_; }
+  Region* operator->() const { return region_; }
+
+ private:
+  Region* region_ = nullptr;
+};
+
+}  // namespace weft

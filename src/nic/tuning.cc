@@ -1,0 +1,140 @@
+#include "nic/tuning.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/status.h"
+#include "host/cpus.h"
+#include "host/presence.h"
+#include "wire/agreement.h"
+
+namespace weft {
+namespace {
+
+using wire::Offer;
+
+constexpr size_t eager_on_tcp = 16 << 10;
+constexpr size_t frame_on_tcp = 4 * (eager_on_tcp + eager_overhead);  // a burst in one call
+constexpr size_t usual_frame = 8 << 10;  // one packet on the fabrics with the smallest
+constexpr unsigned most_workers = 8;
+constexpr uint64_t megabits_per_worker = 8'000;
+
+// The application's thread and NCCL's proxy thread both spin.
+constexpr unsigned cpus_for_nccl = 2;
+
+unsigned workers_for(const Nic& nic, size_t rails, unsigned cpus, const Settings& settings) {
+  if (!nic.quirks->cpu_copies) return 0;
+  if (settings.lanes) return (*settings.lanes + rails - 1) / rails;
+  const unsigned spare = std::min(cpus - std::min(cpus, cpus_for_nccl), most_workers) / rails;
+  const uint64_t speed = nic.place.megabits_per_second;
+  if (speed == 0) return spare;
+  return std::min<uint64_t>(spare, (speed + megabits_per_worker - 1) / megabits_per_worker);
+}
+
+// Receives whose messages may be long in coming must not fill a shared endpoint's queue: the one
+// that is then kept out could be the one that they all wait for. Frames take up to half of it.
+size_t most_posted_ahead(std::span<const Nic> rails) {
+  size_t most = SIZE_MAX;
+  for (const Nic& nic : rails) {
+    if (!nic.quirks->cpu_copies) most = std::min(most, nic.info->rx_attr->size / 2);
+  }
+  return most;
+}
+
+uint8_t abilities_of(const Nic& nic) {
+  const Quirks& quirks = *nic.quirks;
+  const bool emulates_writes = quirks.may_emulate_writes && nic.can.prefers_tagged;
+  const std::pair<bool, uint8_t> bits[] = {
+      {nic.can.write, Offer::write},
+      {nic.can.tagged, Offer::tagged},
+      {nic.info->domain_attr->cq_data_size >= 8, Offer::wide_data},
+      {quirks.write_lengths, Offer::write_lengths},
+      {quirks.write_proof != 0, Offer::proves_writes},
+      {quirks.send_proof != 0, Offer::proves_sends},
+      {quirks.write_proof != 0 && !emulates_writes, Offer::ring},
+      {quirks.cpu_copies, Offer::cpu_copies}};
+  uint8_t abilities = 0;
+  for (const auto& [has, bit] : bits) abilities |= has ? bit : 0;
+  return abilities;
+}
+
+void offer_carriers(Offer& offer, std::span<const Nic> rails, const Settings& settings) {
+  offer.abilities = UINT8_MAX;
+  offer.preferred = Offer::write;
+  for (const Nic& nic : rails) {
+    offer.abilities &= abilities_of(nic);
+    if (!uses_write(nic, settings)) offer.preferred = Offer::tagged;
+  }
+  if (settings.carrier == CarrierChoice::automatic) return;
+  const bool tagged = settings.carrier == CarrierChoice::tagged;
+  offer.forced = (tagged ? Offer::tagged : Offer::write) & offer.abilities;
+  if (offer.forced == 0) {
+    log::warn("WEFT_CARRIER={} is not followed: provider {} cannot do that on {}",
+              tagged ? "tagged" : "write", rails[0].provider, rails[0].name);
+  }
+}
+
+void offer_sizes(Offer& offer, std::span<const Nic> rails, const Settings& settings) {
+  const Nic& first = rails.front();
+  const bool tcp = first.quirks->cpu_copies;
+  // A message in the record stream is copied by the CPU, which must not touch GPU memory.
+  offer.eager_max =
+      first.gpu.direct
+          ? 0
+          : settings.eager_max.value_or(tcp ? eager_on_tcp : usual_frame - eager_overhead);
+  size_t frame = std::max(offer.eager_max + eager_overhead, tcp ? frame_on_tcp : usual_frame);
+  for (const Nic& nic : rails) frame = std::min(frame, nic.can.largest_send);
+  if (frame < smallest_frame) {
+    throw Error(Status::system_error, "Provider {} sends at most {} bytes, and Weft needs {}",
+                first.provider, frame, smallest_frame);
+  }
+  offer.frame_size = frame;
+  offer.largest_transfer = largest_transfer(rails);
+}
+
+}  // namespace
+
+unsigned cpu_share() {
+  const CpuBudget budget = cpu_budget();
+  unsigned on_host = 0;
+  unsigned on_our_cpus = 0;
+  for (const Presence& rank : list_presences()) {
+    ++on_host;
+    if (rank.mask_id == budget.mask_id) ++on_our_cpus;
+  }
+  return std::min(budget.allowed / std::max(on_our_cpus, 1U), budget.quota / std::max(on_host, 1U));
+}
+
+size_t largest_transfer(std::span<const Nic> rails) {
+  size_t largest = 1 << 30;
+  for (const Nic& nic : rails) largest = std::min(largest, nic.can.largest_transfer);
+  return largest;
+}
+
+Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,
+            const Settings& settings) {
+  Tuning tuning{.cpu_copies = rails.front().quirks->cpu_copies,
+                .cpus = cpus,
+                .inline_max = settings.inline_max,
+                .stripe_min = settings.stripe_min,
+                .most_posted_ahead = most_posted_ahead(rails),
+                .cq_size = settings.cq_size};
+  Offer& offer = tuning.offer;
+  offer_carriers(offer, rails, settings);
+  offer_sizes(offer, rails, settings);
+  if (rails.front().quirks->one_version_only) offer.dialect = fi_version();
+
+  offer.standby_count = standby_count;
+  const size_t own_rails = rails.size() - standby_count;
+  for (const Nic& nic : rails) {
+    Offer::Rail& rail = offer.rails.at(offer.rail_count++);
+    if (nic.interface) rail = {nic.interface->address, nic.interface->prefix_bits};
+    rail.workers = workers_for(nic, own_rails, cpus, settings);
+    if (offer.rail_count <= own_rails) tuning.workers += rail.workers;
+  }
+  // A worker that spins without a CPU of its own takes it from one that has work.
+  if (tuning.workers + cpus_for_nccl <= cpus) tuning.spin = settings.spin;
+  return tuning;
+}
+
+}  // namespace weft

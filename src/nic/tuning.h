@@ -1,0 +1,34 @@
+// How a device uses the machine: the settings, with every "auto" decided.
+#pragma once
+
+#include <span>
+
+#include "base/clock.h"
+#include "base/settings.h"
+#include "fabric/nic.h"
+#include "wire/notes.h"
+
+namespace weft {
+
+struct Tuning {
+  wire::Offer offer{};
+  bool cpu_copies = false;  // as in Quirks
+  unsigned workers = 0;     // without those of standby rails
+  unsigned cpus = 1;        // this rank's share of the host
+  size_t inline_max = 0;
+  size_t stripe_min = 0;
+  size_t most_posted_ahead = 0;  // tagged receives, before their messages are known to exist
+  size_t cq_size = 0;
+  Time spin{};
+};
+
+// Call it when the device is first used: by then the other ranks on this host can be counted.
+unsigned cpu_share();
+
+// The last `standby_count` of the rails are standby rails.
+Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,
+            const Settings& settings);
+
+size_t largest_transfer(std::span<const Nic> rails);
+
+}  // namespace weft
