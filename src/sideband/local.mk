@@ -1,0 +1,9 @@
+noinst_LTLIBRARIES += libsideband.la
+libsideband_la_SOURCES = \
+	src/sideband/server.cc \
+	src/sideband/server.h \
+	src/sideband/sideband.h \
+	src/sideband/socket.cc \
+	src/sideband/socket.h \
+	src/sideband/tcp_sideband.cc \
+	src/sideband/tcp_sideband.h

@@ -1,0 +1,142 @@
+#include "sideband/socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+namespace weft {
+namespace {
+
+// Without it, TCP's back-off would keep a socket mute long after its network has come back.
+constexpr int unacknowledged_milliseconds = 3000;
+constexpr size_t most_output = 16 << 20;
+
+template <class Value>
+void set_option(int socket, int level, int name, Value value) {
+  setsockopt(socket, level, name, &value, sizeof value);
+}
+
+PrivateDescriptor open_socket(int family) {
+  PrivateDescriptor descriptor(
+      [&] { return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+  if (!descriptor) throw_errno("open a socket");
+  return descriptor;
+}
+
+}  // namespace
+
+PrivateDescriptor listen_at(wire::SidebandAddress& place, const std::optional<PortRange>& ports) {
+  PrivateDescriptor listener;
+  take_port(ports, place.address.text(), [&](uint16_t port) {
+    sockaddr_storage storage{};
+    socklen_t size = place.address.to_sockaddr(port, storage);
+    auto* address = reinterpret_cast<sockaddr*>(&storage);
+    listener = open_socket(storage.ss_family);
+    if (port != 0) set_option(listener.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+    if (bind(listener.get(), address, size) != 0 || listen(listener.get(), SOMAXCONN) != 0 ||
+        getsockname(listener.get(), address, &size) != 0) {
+      if (errno == EADDRINUSE) return false;
+      throw_errno("listen on " + place.address.text());
+    }
+    place.port =
+        ntohs(reinterpret_cast<sockaddr_in*>(&storage)->sin_port);  // IPv6 has it there too
+    return true;
+  });
+  return listener;
+}
+
+Socket::Socket(PrivateDescriptor descriptor, bool connected)
+    : descriptor_(std::move(descriptor)), connected_(connected) {
+  set_option(descriptor_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(descriptor_.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, unacknowledged_milliseconds);
+}
+
+Socket Socket::dial(const wire::SidebandAddress& place) {
+  sockaddr_storage address{};
+  const socklen_t size = place.address.to_sockaddr(place.port, address);
+  Socket result(open_socket(address.ss_family), false);
+  if (connect(result.descriptor_.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 &&
+      errno != EINPROGRESS) {
+    result.error_ = errno;
+  }
+  return result;
+}
+
+std::optional<Socket> Socket::accept(const PrivateDescriptor& listener) {
+  for (;;) {
+    PrivateDescriptor descriptor(
+        [&] { return accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
+    if (descriptor) return Socket(std::move(descriptor), true);
+    if (errno == EAGAIN) return std::nullopt;
+    if (errno != ECONNABORTED && errno != EINTR) throw_errno("accept a peer's socket");
+  }
+}
+
+void Socket::watch(int epoll, uint64_t name) {
+  epoll_event event{EPOLLIN | EPOLLOUT | EPOLLET, {.u64 = name}};
+  const int action = std::exchange(watched_, true) ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+  if (epoll_ctl(epoll, action, descriptor_.get(), &event) != 0) error_ = errno;
+}
+
+void Socket::write(wire::Bytes bytes) {
+  if (output_.size() > most_output) error_ = ENOBUFS;
+  if (error_ != 0 || write_error_ != 0) return;
+  output_.insert(output_.end(), bytes.begin(), bytes.end());
+  flush();
+}
+
+// What has arrived can still be read after a failed write, so that failure waits for `read`.
+void Socket::flush() {
+  if (output_.empty() || error_ != 0 || write_error_ != 0) return;
+  const ssize_t sent = send(descriptor_.get(), output_.data(), output_.size(), MSG_NOSIGNAL);
+  if (sent < 0) {
+    if (errno != EAGAIN && errno != EINTR) write_error_ = errno;
+    return;
+  }
+  connected_ = true;
+  output_.erase(output_.begin(), output_.begin() + sent);
+}
+
+bool Socket::read() {
+  if (error_ != 0) return false;
+  input_.erase(input_.begin(),
+               input_.begin() + static_cast<ptrdiff_t>(std::exchange(consumed_, 0)));
+  if (input_.size() > sizeof(wire::Head) + wire::largest_note) {
+    error_ = EPROTO;
+    return false;
+  }
+  std::byte buffer[16 << 10];
+  const ssize_t count = recv(descriptor_.get(), buffer, sizeof buffer, 0);
+  if (count > 0) {
+    input_.insert(input_.end(), buffer, buffer + count);
+  } else if (write_error_ != 0) {
+    error_ = write_error_;
+  } else if (count == 0) {
+    error_ = ended;
+  } else if (errno != EAGAIN) {
+    error_ = errno;
+  }
+  return count > 0;
+}
+
+std::optional<wire::Record> Socket::next_note() {
+  wire::Bytes rest = wire::Bytes(input_).subspan(consumed_);
+  const auto note = wire::take_record(rest);
+  consumed_ = input_.size() - rest.size();
+  return note;
+}
+
+void Socket::reset_on_close() const {
+  set_option(descriptor_.get(), SOL_SOCKET, SO_LINGER, linger{1, 0});
+}
+
+// Closing a socket with unread input resets it, and that drops what we have yet to send.
+void Socket::close_orderly() {
+  flush();
+  shutdown(descriptor_.get(), SHUT_WR);
+  for (int reads = 0; reads < 64 && read(); ++reads) consumed_ = input_.size();
+  descriptor_ = {};
+}
+
+}  // namespace weft

@@ -1,0 +1,56 @@
+// Plain non-blocking TCP, for the sideband. A forked child does not inherit these sockets, so that
+// it cannot hide its parent's death.
+#pragma once
+
+#include <vector>
+
+#include "host/descriptor.h"
+#include "host/ports.h"
+#include "host/private_descriptor.h"
+#include "wire/notes.h"
+
+namespace weft {
+
+// Stores the port in `place`.
+PrivateDescriptor listen_at(wire::SidebandAddress& place, const std::optional<PortRange>& ports);
+
+class Socket {
+ public:
+  static Socket dial(const wire::SidebandAddress& place);
+  // Empty when nobody is waiting.
+  static std::optional<Socket> accept(const PrivateDescriptor& listener);
+
+  // Has `epoll` report this socket under `name`.
+  void watch(int epoll, uint64_t name);
+
+  // What the kernel does not take at once is kept for `flush`.
+  void write(wire::Bytes bytes);
+  void flush();
+  // Reads once. False when there was nothing, for now or for good.
+  bool read();
+  // The next note, if all of it has been read. It is valid until the next `read`.
+  std::optional<wire::Record> next_note();
+
+  bool connected() const { return connected_; }
+  // 0 while it is usable; otherwise an errno value, or `ended`.
+  int error() const { return error_; }
+  static constexpr int ended = -1;
+
+  // An orderly close tells the peer that we are gone. So any other socket is closed with a reset.
+  void reset_on_close() const;
+  void close_orderly();
+
+ private:
+  Socket(PrivateDescriptor descriptor, bool connected);
+
+  PrivateDescriptor descriptor_;
+  std::vector<std::byte> input_;
+  size_t consumed_ = 0;
+  std::vector<std::byte> output_;
+  bool connected_;
+  bool watched_ = false;
+  int error_ = 0;
+  int write_error_ = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,262 @@
+#include "sideband/tcp_sideband.h"
+
+#include <algorithm>
+
+#include "base/random.h"
+
+namespace weft {
+namespace {
+
+constexpr Time answer_time = 300ms;  // before other addresses are tried
+constexpr Time redial_interval = 500ms;
+constexpr Time interest = 2s;  // how long after a question we keep trying
+constexpr Time reset_grace = 2s;
+constexpr size_t most_calls = 16;
+constexpr size_t most_news = 16 << 20;
+
+// Something at the address is alive, and says that the peer is not there.
+bool is_refusal(int error) {
+  return error == ECONNREFUSED || error == EPROTO || error == Socket::ended;
+}
+
+std::string answer_text(int error) {
+  if (error == 0) return "no answer";
+  return error == EPROTO || error == Socket::ended ? "another program or host" : errno_text(error);
+}
+
+}  // namespace
+
+std::optional<wire::Hello> read_hello(const wire::Record& note, uint64_t our_device) {
+  wire::Bytes body = note.body;
+  const auto hello = wire::take<wire::Hello>(body);
+  if (note.type != wire::Type::hello || !hello || hello->magic != wire::magic ||
+      hello->version != wire::version || hello->to_device != our_device ||
+      hello->from_device == 0 || hello->token == 0) {
+    return std::nullopt;
+  }
+  return hello;
+}
+
+TcpSideband::TcpSideband(int epoll, const Greeting& ours, uint64_t their_device,
+                         const wire::SidebandAddresses& addresses)
+    : epoll_(epoll),
+      nccl_values_(ours.nccl_values),
+      addresses_(addresses),
+      address_count_(std::ranges::find(addresses, 0, &wire::SidebandAddress::port) -
+                     addresses.begin()),
+      hello_(ours.hello) {
+  hello_.to_device = their_device;
+  hello_.token = random_token();
+}
+
+void TcpSideband::send_note(wire::Bytes note, bool expects_answer) {
+  const std::lock_guard lock(mutex_);
+  if (expects_answer) expect_answer();
+  for (Call& call : calls_) call.socket.write(note);
+}
+
+Sideband::News TcpSideband::take_news() {
+  if (!has_news_) return {};
+  const std::lock_guard lock(mutex_);
+  has_news_ = false;
+  return std::exchange(news_, {});
+}
+
+std::string TcpSideband::obstacle() {
+  const std::lock_guard lock(mutex_);
+  const bool connected =
+      std::ranges::any_of(calls_, [](const Call& call) { return call.socket.connected(); });
+  return connected ? "" : answers();
+}
+
+std::string TcpSideband::answers() const {
+  std::string text;
+  for (int i = 0; i < address_count_; ++i) {
+    text += format("{}{} port {}: {}", i > 0 ? ", " : "", addresses_.at(i).address.text(),
+                   addresses_.at(i).port, answer_text(attempts_.at(i).error));
+  }
+  return text;
+}
+
+void TcpSideband::hang_up() {
+  const std::lock_guard lock(mutex_);
+  close_all();
+}
+
+void TcpSideband::close_all() {
+  over_ = true;
+  for (Call& call : calls_) call.socket.close_orderly();
+  calls_.clear();
+}
+
+void TcpSideband::end(const std::string& cause) {
+  const std::lock_guard lock(mutex_);
+  read_all();
+  declare_gone(cause);
+  close_all();
+}
+
+void TcpSideband::declare_gone(const std::string& cause) {
+  if (over_.exchange(true)) return;
+  news_.end = cause;
+  has_news_ = true;
+}
+
+void TcpSideband::expect_answer() {
+  asked_at_ = SteadyClock::now();
+  if (!unanswered_since_) unanswered_since_ = asked_at_;
+  needs_tick_ = true;
+}
+
+void TcpSideband::call() {
+  const std::lock_guard lock(mutex_);
+  expect_answer();
+  dial(0);
+}
+
+TcpSideband::Call& TcpSideband::add(Socket socket, int address) {
+  if (calls_.size() == most_calls) {
+    calls_.front().socket.reset_on_close();
+    calls_.pop_front();
+  }
+  Call& call = calls_.emplace_back(Call{std::move(socket), address});
+  call.socket.watch(epoll_, hello_.to_device);
+  call.socket.write(note_of(hello_, std::as_bytes(std::span(nccl_values_))));
+  return call;
+}
+
+void TcpSideband::dial(int address) {
+  attempts_.at(address).at = SteadyClock::now();
+  add(Socket::dial(addresses_.at(address)), address);
+}
+
+void TcpSideband::dial_all() {
+  for (int address = 0; address < address_count_; ++address) {
+    if (SteadyClock::now() - attempts_.at(address).at < redial_interval) continue;
+    if (std::ranges::count(calls_, address, &Call::address) > 0) continue;
+    try {
+      dial(address);
+    } catch (const Error&) {
+      reset_at_.reset();  // our own lack of descriptors proves nothing about the peer
+    }
+  }
+}
+
+bool TcpSideband::matches(const wire::Hello& hello) const {
+  return hello.from_device == hello_.to_device &&
+         (hello_.your_token == 0 || hello_.your_token == hello.token) &&
+         (hello.your_token == 0 || hello.your_token == hello_.token);
+}
+
+bool TcpSideband::answers_to(const wire::Hello& hello) {
+  const std::lock_guard lock(mutex_);
+  return !over_ && matches(hello);
+}
+
+void TcpSideband::attach(Socket socket, const wire::Record& hello) {
+  const std::lock_guard lock(mutex_);
+  if (over_) return;
+  if (const auto theirs = read_hello(hello, hello_.from_device)) hello_.your_token = theirs->token;
+  on_note(add(std::move(socket), accepted), hello);
+  read_all();
+}
+
+void TcpSideband::read() {
+  const std::lock_guard lock(mutex_);
+  read_all();
+}
+
+// A refusal alone never proves an exit: a firewall answers in the same way. It does after a reset,
+// which shows that the peer was at the other end until just now.
+void TcpSideband::read_all() {
+  calls_.remove_if([&](Call& call) { return !read(call); });
+  if (over_) return close_all();
+  const auto attempts = std::span(attempts_).first(address_count_);
+  if (!calls_.empty() || !std::ranges::all_of(attempts, is_refusal, &Attempt::error)) return;
+  declare_gone(reset_at_
+                   ? format("its socket was reset and nothing of it listens any more ({}), so "
+                            "it has exited or was killed",
+                            answers())
+                   : format("every address refuses us ({}): a firewall is in the way, or the "
+                            "peer is no longer there",
+                            answers()));
+}
+
+// False once the socket is of no more use.
+bool TcpSideband::read(Call& call) {
+  Socket& socket = call.socket;
+  socket.flush();
+  do {
+    while (const auto note = socket.next_note()) {
+      if (on_note(call, *note)) continue;
+      on_loss(call, EPROTO);
+      return false;
+    }
+  } while (socket.read());
+  if (socket.error() == 0) return true;
+  on_loss(call, socket.error());
+  return false;
+}
+
+bool TcpSideband::on_note(Call& call, const wire::Record& note) {
+  if (!call.greeted) {
+    const auto hello = read_hello(note, hello_.from_device);
+    if (!hello || !matches(*hello)) return false;
+    hello_.your_token = hello->token;
+    call.greeted = true;
+    for (Attempt& attempt : attempts_) attempt.error = 0;
+  }
+  unanswered_since_.reset();
+  reset_at_.reset();
+  news_.heard = has_news_ = true;
+  if (note.type == wire::Type::ping) {
+    call.socket.write(note_of(wire::Pong{}));
+  } else if (note.type != wire::Type::pong) {
+    const wire::Head head{note.type, static_cast<uint32_t>(note.body.size())};
+    for (const wire::Bytes bytes : {wire::bytes_of(head), note.body}) {
+      news_.notes.insert(news_.notes.end(), bytes.begin(), bytes.end());
+    }
+  }
+  return news_.notes.size() <= most_news;
+}
+
+void TcpSideband::on_loss(const Call& call, int error) {
+  if (call.greeted && error == Socket::ended) {
+    return declare_gone(
+        "its socket was closed, so it has exited, was killed, or has given up on us");
+  }
+  call.socket.reset_on_close();
+  if (call.greeted && (error == ECONNRESET || error == EPIPE)) {
+    // A process that dies with unread input resets its sockets, but so does a network at times.
+    reset_at_ = SteadyClock::now();
+    attempts_ = {};
+  } else if (!call.greeted) {
+    attempts_.at(call.address).error = error;
+    // A dial that has failed is overdue, so that the next tick dials again.
+    if (unanswered_since_) unanswered_since_ = SteadyClock::time_point{};
+  }
+  needs_tick_ = true;
+}
+
+void TcpSideband::tick() {
+  if (!needs_tick_) return;
+  const std::lock_guard lock(mutex_);
+  const auto now = SteadyClock::now();
+  const bool waiting = unanswered_since_ && now - asked_at_ < interest;
+  needs_tick_ = !over_ && (waiting || reset_at_);
+  if (!needs_tick_) return;
+
+  if (reset_at_ || now - unanswered_since_.value_or(now) > answer_time) dial_all();
+  read_all();
+  if (!reset_at_ || now - *reset_at_ < reset_grace) return;
+  // A socket that the peer's kernel keeps open shows a process that is only stopped.
+  if (std::ranges::none_of(calls_, [](const Call& call) { return call.socket.connected(); })) {
+    return declare_gone(format("its socket failed ({}), and it cannot be reached ({})",
+                               errno_text(ECONNRESET), answers()));
+  }
+  if (waiting) return;
+  expect_answer();
+  for (Call& call : calls_) call.socket.write(note_of(wire::Ping{}));
+}
+
+}  // namespace weft
