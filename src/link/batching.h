@@ -1,0 +1,51 @@
+// When records leave.
+//
+// Posting a request only writes records; `test` sends them, so all that NCCL posts in one pass of
+// its loop shares a frame. With a NIC that is all. Where the CPU moves the bytes, a frame holds up
+// NCCL's thread at both ends for as long as 32 KiB of data would, so records wait longer.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+namespace weft {
+
+enum class Due {
+  now,        // at the next `test`
+  when_idle,  // the peer will want it, but has other work meanwhile
+  any_time,   // nobody waits for it, so it goes with the next frame or tick
+};
+
+// One for each device, whose lock guards it.
+class Batching {
+ public:
+  explicit Batching(bool cpu_copies) : cpu_copies_(cpu_copies) {}
+
+  // Whether a frame is cheap enough to send as soon as a poll has given cause for one.
+  bool sends_after_poll() const { return !cpu_copies_; }
+
+  // Time is counted in polls here, because reading a clock would cost more than a poll.
+  uint64_t deadline(Due due) const {
+    return polls_ + (due == Due::when_idle && cpu_copies_ ? patience : 0);
+  }
+  bool has_passed(uint64_t deadline) const { return deadline <= polls_; }
+  void count_poll(bool found_work) { polls_ += found_work ? 1 : idle_poll; }
+
+  // A small message or a grant was written, or a receive was filled.
+  void note_news() { ++news_; }
+  // After such news, a `test` that would be slow first lets NCCL visit its other requests, to
+  // collect what is done and to post what can share the frame. `seen` is kept for each request.
+  bool lets_others_go_first(uint32_t& seen) const {
+    return cpu_copies_ && std::exchange(seen, news_) != news_;
+  }
+
+ private:
+  static constexpr uint64_t idle_poll = 4;
+  static constexpr uint64_t patience = 48 * idle_poll;  // some tens of microseconds
+
+  const bool cpu_copies_;
+  uint64_t polls_ = 0;
+  uint32_t news_ = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,59 @@
+// Finds the links to a peer that are dead, stuck or far too slow.
+//
+// A link is blamed only for time in which the peer kept answering probes on the sideband. So a peer
+// that is frozen or busy never costs a link.
+#pragma once
+
+#include "link/record_stream.h"
+
+namespace weft {
+
+// The device's lock guards it.
+class LinkHealth {
+ public:
+  LinkHealth(Links& links, const RecordStream& stream) : links_(links), stream_(stream) {}
+
+  // `needed` says that the peer is awaited, `queued` that chunks wait for a link, and `heard_at`
+  // when the peer last gave any sign of life. Returns whether it should be probed.
+  bool check(Time now, bool needed, bool queued, Time heard_at);
+  void on_answer(Time now);
+  Time answered_at() const { return answered_at_; }
+
+  // When a chunk was last confirmed, or none was under way.
+  Time delivered_at() const { return delivered_at_; }
+
+  static constexpr Time suspicion = 200ms;  // without progress, before the peer is probed
+  static constexpr Time longest_answer_gap = 750ms;
+
+ private:
+  struct PathHealth {
+    Time pinged_at{};
+    Time usable_at{};      // when it was last up, or not needed
+    unsigned strikes = 0;  // times that it was given up on for silence, lately
+    // The present measurement of its speed.
+    uint64_t bytes_before = 0;
+    Time busy{};
+    Time loaded{};            // the part of that with enough in flight to show its speed
+    unsigned slow_times = 0;  // in a row
+  };
+
+  Time stuck_since(const Link& link) const;
+  Time stuck_for(Time since) const;
+  void blame(Link& link, Time since, Time now);
+  bool check_absence(const Path& path, Time now);
+  void measure(Time elapsed);
+  void compare_speed(const Path& path);
+
+  Links& links_;
+  const RecordStream& stream_;
+  std::vector<Time> idle_at_;  // by link: when it last had nothing to do
+  std::vector<PathHealth> paths_;
+  Time checked_at_{};
+  Time needed_at_{};
+  Time answered_at_{};
+  Time answering_since_{};
+  Time struck_at_{};
+  Time delivered_at_{};
+};
+
+}  // namespace weft

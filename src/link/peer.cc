@@ -1,0 +1,251 @@
+#include "link/peer.h"
+
+#include "base/log.h"
+
+namespace weft {
+namespace {
+
+using wire::Bytes;
+using wire::parse;
+
+// The news that a peer has gone can overtake the last of its data.
+constexpr Time time_for_last_data = 20ms;
+
+}  // namespace
+
+Peer::Peer(Common& common, std::shared_ptr<Sideband> sideband, Identity guess)
+    : common_(common),
+      sideband_(std::move(sideband)),
+      identity_(std::move(guess)),
+      links_({*this, *sideband_, common.clock, agreement_}, common.rails, common.budget, identity_),
+      stream_(common.streams, *this, links_, agreement_, common.clock),
+      scheduler_(links_, common.rails.tuning(), agreement_, common.clock),
+      liveness_(links_, stream_, scheduler_, *sideband_, common.settings, identity_,
+                common.clock.now()) {}
+
+Peer::~Peer() { sideband_->hang_up(); }
+
+void Peer::add_service(wire::Layer layer, std::unique_ptr<Service> service) {
+  services_.at(static_cast<size_t>(layer)) = std::move(service);
+}
+
+template <class Call>
+void Peer::for_each_service(Call call) {
+  for (const auto& service : services_) {
+    if (service) call(*service);
+  }
+}
+
+bool Peer::unused() const {
+  return std::ranges::all_of(services_, [](const auto& one) { return !one || one->unused(); });
+}
+
+bool Peer::tick(Time now) {
+  try {
+    if (!failed()) read_sideband(now);
+    if (ends_at_ && now >= *ends_at_) fail(Status::remote_error, end_);
+    links_.tick(now);
+    scheduler_.resume();
+    if (!failed()) stream_.send();
+  } catch (const std::exception& error) {
+    on_error(error.what());
+  }
+  return is_ending() || links_.any_in(Link::Phase::draining) ||
+         (!failed() && greeted_ && stream_.link() == nullptr);
+}
+
+bool Peer::check(Time now, Time elapsed) {
+  if (failed()) return false;
+  try {
+    stream_.tick(now);
+    if (const auto verdict = liveness_.check(now, unused())) fail(Status::remote_error, *verdict);
+  } catch (const std::exception& error) {
+    on_error(error.what());
+  }
+  const uint64_t messages = counters_.sent_messages + counters_.received_messages;
+  const Awaited awaited = liveness_.awaited();
+  counters_.waits.sample(identity_, elapsed, awaited,
+                         std::exchange(messages_seen_, messages) != messages);
+  times_next_ = true;
+  return awaited.any();
+}
+
+// ---- The sideband
+
+void Peer::read_sideband(Time now) {
+  const Sideband::News news = sideband_->take_news();
+  if (news.heard) liveness_.on_heard(now);
+  for (Bytes notes = news.notes; !notes.empty() && !failed();) {
+    const auto note = wire::take_record(notes);
+    if (!note || !on_note(*note, now)) reject("note");
+  }
+  if (!news.end.empty() && !ends_at_) {
+    ends_at_ = now + time_for_last_data;
+    end_ = news.end;
+  }
+}
+
+bool Peer::on_note(const wire::Record& note, Time now) {
+  switch (note.type) {
+    case wire::Type::hello:
+      return parse<wire::Hello>(note.body, [&](const auto& hello, Bytes values) {
+        on_hello(hello, values);
+        return true;
+      });
+    case wire::Type::probe: sideband_->send(wire::Answer{}); return true;
+    case wire::Type::answer: liveness_.on_answer(now); return true;
+    case wire::Type::goodbye: said_goodbye_ = true; return true;
+    case wire::Type::link_state:
+      return parse<wire::LinkState>(note.body, [&](const auto& state, Bytes address) {
+        return links_.on_state(state, address);
+      });
+    case wire::Type::spill:
+      return parse<wire::Spill>(note.body, [&](const auto& spill, Bytes records) {
+        stream_.on_records(spill.offset, records);
+        return true;
+      });
+    default: return false;
+  }
+}
+
+// Every new socket begins with one. Notes may have been lost with an old socket.
+void Peer::on_hello(const wire::Hello& hello, Bytes nccl_values) {
+  for (Link& link : links_) link.announce();
+  if (std::exchange(greeted_, true)) return;
+  identity_ = {printable(wire::stored_text(hello.host)), hello.pid, hello.rank,
+               printable(wire::stored_text(hello.job))};
+  record(EventKind::connected, identity_, common_.rails.name());
+  try {
+    agreement_ = agree(common_.hello, hello);
+  } catch (const Error& error) {
+    return fail(error.status(), error.what());
+  }
+  disagreement_ =
+      weft::disagreement(common_.hello, common_.nccl_values, hello,
+                         {reinterpret_cast<const char*>(nccl_values.data()), nccl_values.size()});
+  if (agreement_.ring) open_ring();
+  links_.lay_out(hello.token, ring_ ? &ring_->region : nullptr);
+}
+
+void Peer::open_ring() {
+  try {
+    stream_.use_ring(ring_.emplace(common_.rails.registrar()).pages.data(), token());
+  } catch (const Error& error) {
+    log::info("{} has to send its grants as messages: {}", identity_.text(), error.what());
+  }
+}
+
+// ---- The record stream
+
+void Peer::on_frame(const wire::Frame& frame, Bytes records) {
+  Link* link = links_.at(frame.link);
+  if (link == nullptr || failed()) return;
+  liveness_.on_heard(common_.clock.now());
+  try {
+    link->on_frame(frame);
+    if ((frame.flags & wire::Frame::padded) == 0) stream_.on_frame(frame, records);
+  } catch (const std::exception& error) {
+    on_error(error.what());
+  }
+}
+
+void Peer::on_records(Bytes records) {
+  try {
+    while (!records.empty() && !failed()) {
+      const auto record = wire::take_record(records);
+      if (!record) return reject("record");
+      const auto layer = static_cast<size_t>(wire::layer_of(record->type));
+      Service* service = layer < services_.size() ? services_[layer].get() : nullptr;
+      if (!(service ? service->on_record(*record) : on_link_record(*record))) reject("record");
+    }
+  } catch (const std::exception& error) {
+    on_error(error.what());
+  }
+}
+
+bool Peer::on_link_record(const wire::Record& record) {
+  request_tick();
+  if (record.type == wire::Type::ready) {
+    return parse<wire::Ready>(record.body, [&](const auto& ready, Bytes) {
+      Link* link = links_.at(ready.link);
+      if (link != nullptr) link->on_ready(ready.epoch);
+      return link != nullptr;
+    });
+  }
+  return record.type == wire::Type::fenced &&
+         parse<wire::Fenced>(record.body, [&](const auto& fenced, Bytes) {
+           Link* link = links_.at(fenced.link);
+           if (link != nullptr && !link->on_fenced(fenced)) {
+             fail(Status::system_error,
+                  format("data that {} reported as delivered never reached it",
+                         link->path().rail.nic().name));
+           }
+           return link != nullptr;
+         });
+}
+
+// Ready follows, in the stream, every Close and every new key that a sender must know first.
+void Peer::on_link_up(Link& link) {
+  const Path& path = link.path();
+  if (link.leads() && (path.pair.standby || path.rail.nic().needs(FI_MR_ENDPOINT))) {
+    for_each_service([](Service& service) { service.resend_keys(); });
+  }
+  scheduler_.forget_speed(link);
+  stream_.append(wire::Ready{link.index(), link.epoch()});
+}
+
+void Peer::on_link_fenced(Link& link) {
+  if (!failed()) {
+    for_each_service([](Service& service) { service.confirm_landed(); });
+    stream_.append(wire::Fenced{link.index(), link.epoch(), link.chunks_landed()});
+  }
+  link.lose_expected();
+}
+
+// ---- The end
+
+void Peer::spill() {
+  for_each_service([](Service& service) { service.confirm_landed(); });
+  stream_.spill(*sideband_);
+}
+
+void Peer::fail(Status status, const std::string& cause) {
+  if (failed()) return;
+  status_ = status;
+  failure_ = format("Lost the peer {} on {}: {}", identity_.text(), links_.describe(), cause);
+  const bool expected = cause.empty() || ((said_goodbye_ || unused()) && liveness_.phase().empty());
+  if (!expected) counters_.lost = cause;
+  if (!cause.empty())
+    record(expected ? EventKind::left : EventKind::lost, identity_, counters_.lost);
+  if (!expected) request_dump(DumpReason::failure);
+  sideband_->hang_up();
+  links_.abandon();
+  for_each_service([&](Service& service) { service.on_peer_failed(status); });
+  request_tick();
+}
+
+void Peer::reject(const char* what) {
+  fail(Status::remote_error, format("it sent a malformed {}", what));
+}
+
+void Peer::log_failure() {
+  if (!std::exchange(failure_logged_, true)) log::warn("{}", failure_);
+}
+
+bool Peer::finished() const {
+  return failed() && unused() && !links_.any_in(Link::Phase::draining);
+}
+
+PeerReport Peer::report() const {
+  PeerReport report = counters_;
+  report.who = identity_;
+  report.paths = links_.report();
+  if (failed()) {
+    report.waits.now = {};
+  } else if (report.phase = liveness_.phase(); !report.phase.empty()) {
+    report.silence = liveness_.silence(common_.clock.now());
+  }
+  return report;
+}
+
+}  // namespace weft

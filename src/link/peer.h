@@ -1,0 +1,160 @@
+// All that lies between one of our devices and one device of another process: the sideband, the
+// links and the record stream. The layers above are its services.
+#pragma once
+
+#include <memory>
+
+#include "link/liveness.h"
+
+namespace weft {
+
+// A protocol that runs on a peer's records and chunks.
+class Service {
+ public:
+  virtual ~Service() = default;
+
+  // False means that the peer broke the protocol.
+  virtual bool on_record(const wire::Record& record) = 0;
+  // Regions have been registered anew, so the peer needs the present keys of what it may reach.
+  virtual void resend_keys() = 0;
+  // A fence follows: every chunk that has landed must now be confirmed in the stream.
+  virtual void confirm_landed() = 0;
+  virtual void on_peer_failed(Status status) = 0;
+  // Whether it has nothing that refers to the peer.
+  virtual bool unused() const = 0;
+};
+
+// The device's lock guards it, and all that it hands out.
+class Peer final : public Hook<>, private Link::Observer, private RecordStream::Reader {
+ public:
+  // What the peers of one device have in common.
+  struct Common {
+    const Settings& settings;
+    const wire::Hello& hello;
+    const std::string& nccl_values;
+    const AwakeClock& clock;
+    Rails& rails;
+    LinkBudget budget;
+    RecordStream::Common streams{rails.tuning().cpu_copies};
+    List<Peer> due;  // for a tick
+  };
+
+  // `guess` names the peer until it has said hello.
+  Peer(Common& common, std::shared_ptr<Sideband> sideband, Identity guess);
+  ~Peer();
+
+  void add_service(wire::Layer layer, std::unique_ptr<Service> service);
+  Service& service(wire::Layer layer) const { return *services_[static_cast<size_t>(layer)]; }
+
+  const Identity& identity() const { return identity_; }
+  uint64_t token() const { return sideband_->token(); }
+  // It is blank until the peer has said hello, which is before any record arrives.
+  const Agreement& agreement() const { return agreement_; }
+  // Why no connection may be made to it, or "".
+  const std::string& disagreement() const { return disagreement_; }
+  Rails& rails() const { return common_.rails; }
+  Batching& batching() const { return common_.streams.batching; }
+  std::pmr::memory_resource& memory() const { return common_.streams.memory; }
+  Links& links() { return links_; }
+  RecordStream& stream() { return stream_; }
+  Scheduler& scheduler() { return scheduler_; }
+  Liveness& liveness() { return liveness_; }
+
+  void on_frame(const wire::Frame& frame, wire::Bytes records);
+  void request_tick() override { common_.due.push_back(*this); }
+  // Reads notes, and moves recovery along. Returns whether it should be called again soon.
+  bool tick(Time now);
+  // The timers. Returns whether the peer is awaited.
+  bool check(Time now, Time elapsed);
+  // Whether its end has been reported, and will be acted on at a coming tick.
+  bool is_ending() const { return ends_at_ && !failed(); }
+
+  // The peer needs the stream as far as it is written now, to finish what we have reported done.
+  uint64_t owe_stream() { return owed_until_ = stream_.outbox().end(); }
+  bool is_owed_nothing() const {
+    return failed() || stream_.outbox().acknowledged() >= owed_until_;
+  }
+  // Hands the unacknowledged stream to the kernel, which delivers it even if this process ends.
+  void spill();
+  void say_goodbye() { sideband_->send(wire::Goodbye{}); }
+
+  // The first failure ends every service, and the peer with them.
+  void fail(Status status, const std::string& cause);
+  void reject(const char* what) override;
+  bool failed() const { return status_ != Status::success; }
+  const std::string& failure() const { return failure_; }
+  // As opposed to having said goodbye, or ended while nothing referred to it.
+  bool was_lost() const { return !counters_.lost.empty(); }
+  // Logs the failure, once.
+  void log_failure();
+  bool finished() const;
+
+  void count_sent(size_t bytes) {
+    counters_.sent_bytes += bytes;
+    ++counters_.sent_messages;
+  }
+  void count_received(size_t bytes) {
+    counters_.received_bytes += bytes;
+    ++counters_.received_messages;
+  }
+  // The rail that the stream's bytes count for.
+  Rail& stream_rail() { return stream_.link() ? stream_.link()->path().rail : common_.rails[0]; }
+  // One message is timed for each check. This gives its start, and zero for all others.
+  Time start_timing() {
+    return std::exchange(times_next_, false) ? common_.clock.read_source() : Time{};
+  }
+  void stop_timing(Time start) { counters_.message_times.add(common_.clock.read_source() - start); }
+  PeerReport report() const;
+
+ private:
+  struct Ring {
+    explicit Ring(Registrar& registrar)
+        : region(registrar, {.memory = {pages.data(), pages.size()}, .writable = true}) {}
+
+    Pages pages{wire::ring_size};
+    Region region;
+  };
+
+  void on_link_up(Link& link) override;
+  void on_link_fenced(Link& link) override;
+  void on_error(const char* what) override { fail(Status::system_error, what); }
+  void on_records(wire::Bytes records) override;
+
+  void read_sideband(Time now);
+  bool on_note(const wire::Record& note, Time now);
+  void on_hello(const wire::Hello& hello, wire::Bytes nccl_values);
+  void open_ring();
+  bool on_link_record(const wire::Record& record);
+  bool unused() const;
+  template <class Call>
+  void for_each_service(Call call);
+
+  Common& common_;
+  const std::shared_ptr<Sideband> sideband_;
+  Identity identity_;
+  bool greeted_ = false;
+  Agreement agreement_;
+  std::string disagreement_;
+  std::optional<Ring> ring_;
+
+  Links links_;
+  RecordStream stream_;
+  Scheduler scheduler_;
+  Liveness liveness_;
+  uint64_t owed_until_ = 0;
+
+  PeerReport counters_;
+  uint64_t messages_seen_ = 0;  // at the last check
+  bool times_next_ = false;
+
+  std::optional<Time> ends_at_;
+  std::string end_;
+  bool said_goodbye_ = false;
+  Status status_ = Status::success;
+  std::string failure_;
+  bool failure_logged_ = false;
+
+  std::array<std::unique_ptr<Service>, 3> services_;  // by layer
+};
+
+}  // namespace weft

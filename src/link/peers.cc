@@ -1,0 +1,116 @@
+#include "link/peers.h"
+
+namespace weft {
+namespace {
+
+constexpr Time check_interval = 10ms;
+
+// Before a peer is given up on, for what it sent last. Other peers may keep the queues filled.
+constexpr unsigned most_polls_to_drain = 64;
+
+}  // namespace
+
+Peers::Peers(Rails& rails, Services& services, AwakeClock& clock, const Settings& settings,
+             const wire::Hello& hello, const std::string& nccl_values, size_t bulk_links)
+    : rails_(rails),
+      services_(services),
+      clock_(clock),
+      common_{settings, hello, nccl_values, clock, rails, LinkBudget(bulk_links)},
+      checked_at_(clock.now()) {}
+
+Peer& Peers::peer_on(std::shared_ptr<Sideband> sideband, Identity guess) {
+  const uint64_t token = sideband->token();
+  auto found = peers_.find(token);
+  if (found == peers_.end()) {
+    auto peer = std::make_unique<Peer>(common_, std::move(sideband), std::move(guess));
+    services_.serve(*peer);
+    found = peers_.emplace(token, std::move(peer)).first;
+    found->second->request_tick();
+  }
+  return *found->second;
+}
+
+void Peers::request_tick(uint64_t token) {
+  if (const auto found = peers_.find(token); found != peers_.end()) found->second->request_tick();
+}
+
+// A frame without a peer's token is a stranger's, or late, and is dropped.
+void Peers::on_frame(wire::Bytes frame) {
+  const auto header = wire::take<wire::Frame>(frame);
+  const auto found = header ? peers_.find(header->token) : peers_.end();
+  if (found != peers_.end()) found->second->on_frame(*header, frame);
+}
+
+// One ring for each poll, so that a poll costs the same however many peers are awaited.
+bool Peers::read_next_ring() {
+  List<RecordStream, AwaitsRing>& streams = common_.streams.awaiting_ring;
+  RecordStream& stream = streams.front();
+  if (!stream.awaits_ring()) {
+    List<RecordStream, AwaitsRing>::remove(stream);
+    return false;
+  }
+  streams.push_back(stream);
+  return stream.read_ring();
+}
+
+// Closing an endpoint yields events, which let links settle, which lets others join: hence the
+// loop.
+void Peers::tick() {
+  for (bool closed = true; closed || !common_.due.empty();) {
+    const Time now = clock_.tick();
+    active_ |= rails_.poll(*this);
+    const bool checks = now - checked_at_ >= check_interval;
+    if (checks) {
+      for (const auto& [token, peer] : peers_) peer->request_tick();
+    }
+    tick_due(now);
+    if (checks) check_all(now);
+    closed = rails_.tick(now);
+  }
+  send_all();
+}
+
+void Peers::tick_due(Time now) {
+  List<Peer> due;
+  for (List<Peer>* list : {&common_.due, &unsettled_}) {
+    for (Peer& peer : *list) due.push_back(peer);
+  }
+  if (due.find([](const Peer& peer) { return peer.is_ending(); }) != nullptr) {
+    for (unsigned polls = 0; polls < most_polls_to_drain && rails_.poll(*this);) ++polls;
+  }
+  while (!due.empty()) {
+    Peer& peer = due.front();
+    peer.unlink();
+    const bool unsettled = peer.tick(now);
+    if (peer.finished()) {
+      peers_.erase(peer.token());
+    } else if (unsettled && !peer.linked()) {
+      unsettled_.push_back(peer);
+    }
+  }
+}
+
+void Peers::check_all(Time now) {
+  const Time elapsed = now - std::exchange(checked_at_, now);
+  bool waiting = false;
+  for (const auto& [token, peer] : peers_) waiting |= peer->check(now, elapsed);
+  sampled_ += elapsed;
+  if (waiting) waiting_ += elapsed;
+}
+
+void Peers::shut_down() {
+  for (const auto& [token, peer] : peers_) peer->fail(Status::internal_error, "");
+  rails_.close_all();
+  tick();
+}
+
+DeviceReport Peers::report() const {
+  DeviceReport report{.name = rails_.name(), .sampled = sampled_, .waiting = waiting_};
+  for (const Rail& rail : rails_) {
+    if (rail.was_wanted()) report.rails.push_back(rail.report());
+  }
+  for (const auto& [token, peer] : peers_) report.peers.push_back(peer->report());
+  return report;
+}
+
+}  // namespace weft

@@ -1,0 +1,143 @@
+// The two streams of records between us and a peer. Each record arrives once and in order, in
+// frames that may be lost with a link and are then repeated on another.
+//
+// A frame is normally sent as a message. But where the peer is known to be looking for the records,
+// and the NIC can, the frame is written into the peer's ring instead. The ring is only a short cut:
+// what is not acknowledged soon goes again as a message.
+#pragma once
+
+#include "link/batching.h"
+#include "link/inbox.h"
+#include "link/links.h"
+
+namespace weft {
+
+struct HasUnsent;
+struct AwaitsRing;
+
+// The device's lock guards it.
+class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
+ public:
+  class Reader {
+   public:
+    virtual void on_records(wire::Bytes records) = 0;
+    virtual void reject(const char* what) = 0;
+
+   protected:
+    ~Reader() = default;
+  };
+
+  // What the streams of one device have in common.
+  struct Common {
+    explicit Common(bool cpu_copies) : batching(cpu_copies) {}
+
+    Batching batching;
+    List<RecordStream, HasUnsent> with_unsent;
+    List<RecordStream, AwaitsRing> awaiting_ring;
+    // For copies of what arrives early. It keeps what it has once been given.
+    std::pmr::unsynchronized_pool_resource memory{{.largest_required_pool_block = 128 << 10}};
+  };
+
+  RecordStream(Common& common, Reader& reader, Links& links, const Agreement& agreement,
+               const AwakeClock& clock);
+
+  // `token` is our name for the peer, which writes its frames at `ring`.
+  void use_ring(const std::byte* ring, uint64_t token);
+
+  template <class Body>
+  void append(const Body& body, wire::Bytes tail = {}, Due due = Due::now) {
+    append_expected(body, tail, due);
+    ring_allowed_from_ = outbox_.end();
+  }
+  // For a record that the peer looks for whenever it needs it. Its size is a multiple of 8.
+  template <class Body>
+  void append_expected(const Body& body, wire::Bytes tail, Due due) {
+    outbox_.append(body, tail);
+    send_soon(due);
+  }
+
+  // Has what is unsent go out.
+  void send_soon(Due due = Due::now) {
+    if (due == Due::any_time) return;
+    const uint64_t deadline = common_.batching.deadline(due);
+    const bool listed = Hook<HasUnsent>::linked();
+    deadline_ = listed ? std::min(deadline_, deadline) : deadline;
+    if (!listed) common_.with_unsent.push_back(*this);
+  }
+  // The same, with a frame even if it has only an acknowledgement to carry.
+  void acknowledge_soon(Due due = Due::now) {
+    acknowledgement_due_ = true;
+    send_soon(due);
+  }
+  bool due() const { return common_.batching.has_passed(deadline_); }
+  void send();
+  void tick(Time now);
+
+  const Outbox& outbox() const { return outbox_; }
+  // The peer has acted on the record that ends at `position`, so it has all up to there.
+  void note_received(uint64_t position) {
+    if (position <= outbox_.acknowledged()) return;
+    outbox_.acknowledge(position);
+    progress_at_ = clock_.now();
+  }
+
+  void on_frame(const wire::Frame& frame, wire::Bytes records);
+  void on_records(uint64_t offset, wire::Bytes records);
+
+  // Returns whether it may have found a frame.
+  bool read_ring() {
+    if (ring_ == nullptr) return false;
+    const auto expected = static_cast<uint32_t>(inbox_.received());
+    if (std::memcmp(ring_ + wire::ring_place(expected), &expected, sizeof expected) != 0)
+      return false;
+    read_ring_frames();
+    return true;
+  }
+  // While more is awaited than has stopped being so, the device's polls read the ring.
+  void await_ring();
+  void stop_awaiting_ring(unsigned count = 1) { ring_waiters_ -= count; }
+  bool awaits_ring() const { return ring_waiters_ > 0 || inbox_.has_gap(); }
+
+  // The link that messages go over, if any.
+  Link* link() const { return link_; }
+  Time linked_at() const { return linked_at_; }
+  // Since when something has waited in vain to be acknowledged.
+  Time waiting_since() const { return progress_at_; }
+
+  // Whether the stream up to `position` will arrive even if this process ends now.
+  bool safe_until(uint64_t position) const;
+  // Makes it so.
+  void spill(Sideband& sideband);
+
+ private:
+  void choose_link();
+  bool write_to_ring();
+  void read_ring_frames();
+  void watch_ring();
+
+  Common& common_;
+  Reader& reader_;
+  Links& links_;
+  const Agreement& agreement_;
+  const AwakeClock& clock_;
+  Outbox outbox_;
+  Inbox inbox_;
+
+  Link* link_ = nullptr;
+  uint32_t link_epoch_ = 0;
+  uint64_t deadline_ = 0;
+  uint64_t told_ = 0;  // what our last frame acknowledged
+  bool acknowledgement_due_ = false;
+  uint64_t spilled_ = 0;
+  Time linked_at_{};
+  Time progress_at_;
+
+  uint64_t ring_allowed_from_ = 0;
+  uint64_t ring_used_until_ = 0;
+  size_t ring_turn_ = 0;
+  const std::byte* ring_ = nullptr;
+  uint64_t token_ = 0;
+  unsigned ring_waiters_ = 0;
+};
+
+}  // namespace weft
