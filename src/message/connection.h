@@ -1,0 +1,132 @@
+// What the two ends of NCCL's one-way comm have in common.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "link/peer.h"
+#include "message/pools.h"
+
+namespace weft {
+
+// A small message that was sent ahead of its grant counts against a budget for its peer, until the
+// grant arrives. That bounds what the receiver has to keep.
+class EarlyBudget {
+ public:
+  static constexpr size_t whole = 1 << 20;
+
+  bool allows(size_t message) const { return used_ + weight(message) <= whole; }
+  void take(size_t message) { used_ += weight(message); }
+  void give_back(size_t message) { used_ -= weight(message); }
+  size_t used() const { return used_; }
+
+  static constexpr size_t weight(size_t message) { return message + 256; }
+
+ private:
+  size_t used_ = 0;
+};
+
+// The device's lock guards it.
+class Connection : protected ChunkOwner {
+ public:
+  enum class Side : uint8_t { sender, receiver };
+
+  // What the connections to one peer have in common.
+  struct Common {
+    Peer& peer;
+    Pools& pools;
+    EarlyBudget sent_early;
+    EarlyBudget held_early;
+    size_t credit_in_grants = 0;  // budget that grants which are being batched would give back
+  };
+
+  Connection(Common& common, Side side, uint32_t id);
+  Connection(const Connection&) = delete;
+  virtual ~Connection() { pools_.open_requests -= open_requests_; }
+
+  Peer& peer() const { return peer_; }
+  RecordStream& stream() const { return stream_; }
+  Pools& pools() const { return pools_; }
+  Side side() const { return side_; }
+  uint32_t id() const { return id_; }
+  bool has_open_requests() const { return open_requests_ > 0; }
+
+  bool failed() const { return status_ != Status::success; }
+  // The first cause sticks. An empty one leaves the explaining to the peer.
+  void fail(Status status, std::string cause);
+  // The failure, which is logged when it first reaches the caller.
+  Status report();
+  // The same, for a caller that throws.
+  Error failure() const;
+
+  virtual void on_close(const wire::Close& close);
+  // The peer needs the stream up to here, to finish what we have reported done.
+  uint64_t owed_until() const { return owed_until_; }
+
+  // Whether a buffer can be used; if not, the log says why.
+  bool check_buffer(const Buffer& buffer) const {
+    const bool receives = side_ == Side::receiver;
+    return (buffer.region != nullptr &&
+            buffer.region->covers(registrar_, buffer.data, buffer.size, receives)) ||
+           check_unregistered(buffer);
+  }
+  virtual bool uses(const Region& region) const = 0;
+
+  // Tells the peer, fails whatever is open, and takes down the links that could touch a buffer.
+  // Once those have drained, `drop_transfers` forgets the buffers.
+  DrainingLinks abort();
+  virtual void drop_transfers() = 0;
+
+  // Device keeps these two.
+  std::vector<Region*> regions;  // registered through this comm, once for each time
+  unsigned pins = 0;             // other threads that are aborting it, so that it cannot be freed
+
+ protected:
+  bool failed_remotely() const { return status_ == Status::remote_error; }
+  // Fails both ends.
+  void refuse_oversized(uint32_t size, uint32_t room);
+  void count_opened() { ++open_requests_, ++pools_.open_requests; }
+  void count_retired() { --open_requests_, --pools_.open_requests; }
+  // The peer is watched while it is awaited. A failure ends all waits.
+  void await(Wait wait) {
+    ++awaited_[static_cast<size_t>(wait)];
+    peer_.liveness().await(wait);
+  }
+  void stop_awaiting(Wait wait) {
+    if (failed()) return;
+    --awaited_[static_cast<size_t>(wait)];
+    peer_.liveness().stop_awaiting(wait);
+  }
+  unsigned awaited(Wait wait) const { return awaited_[static_cast<size_t>(wait)]; }
+  uint64_t owe_stream() { return owed_until_ = peer_.owe_stream(); }
+
+  // Its last words before a Close, and its part of that record.
+  virtual void prepare_close(wire::Close& close) = 0;
+  // It is called while the waits are still counted.
+  virtual void on_failed() = 0;
+  // Takes down the links that could touch a buffer, and returns whether there may be any.
+  virtual bool revoke() = 0;
+
+  Common& common_;
+  Peer& peer_;
+  Pools& pools_;
+  RecordStream& stream_;
+  const Agreement& agreement_;
+  uint32_t their_id_ = 0;  // 0 until it is known, and after a Close
+  unsigned open_requests_ = 0;
+
+ private:
+  bool check_unregistered(const Buffer& buffer) const;
+  void send_close(wire::Close close);
+
+  const Registrar& registrar_;
+  const Side side_;
+  const uint32_t id_;
+  Status status_ = Status::success;
+  std::string cause_;
+  bool reported_ = false;
+  std::array<unsigned, 4> awaited_{};
+  uint64_t owed_until_ = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,71 @@
+#include "message/progress.h"
+
+namespace weft {
+namespace {
+
+[[gnu::always_inline]] inline bool is_done(const Request& request) {
+  if (request.kind == Request::Kind::receive) {
+    return static_cast<const Receive&>(request).unfilled == 0;
+  }
+  if (request.kind == Request::Kind::send) {
+    return static_cast<Sender&>(request.connection).done(static_cast<const Send&>(request));
+  }
+  return static_cast<Receiver&>(request.connection).done(static_cast<const Flush&>(request));
+}
+
+void retire(Request& request, int* sizes) {
+  if (request.kind == Request::Kind::receive) {
+    auto& receive = static_cast<Receive&>(request);
+    for (unsigned i = 0; sizes != nullptr && i < receive.count; ++i) sizes[i] = receive.sizes[i];
+    static_cast<Receiver&>(request.connection).retire(receive);
+  } else if (request.kind == Request::Kind::send) {
+    auto& send = static_cast<Send&>(request);
+    if (sizes != nullptr) *sizes = static_cast<int>(send.size);
+    static_cast<Sender&>(request.connection).retire(send);
+  } else {
+    static_cast<Receiver&>(request.connection).retire(static_cast<Flush&>(request));
+  }
+}
+
+// NCCL tests a small send when it has no more to post, so that one need not wait for the others.
+bool may_work_for(Request& request, const Batching& batching) {
+  return !batching.lets_others_go_first(request.news_seen) ||
+         (request.kind == Request::Kind::send && static_cast<Send&>(request).finished);
+}
+
+// Some requests of a connection that has failed wait only for their own lane: a flush, a send whose
+// every chunk was confirmed, and a receive whose messages have all come in the stream.
+bool may_yet_finish(const Request& request) {
+  if (request.kind == Request::Kind::flush) return true;
+  if (request.kind == Request::Kind::receive) {
+    return static_cast<const Receive&>(request).unarrived == 0;
+  }
+  const auto& send = static_cast<const Send&>(request);
+  return !send.finished && send.chunk_count > 0 && send.confirmed == send.chunk_count;
+}
+
+}  // namespace
+
+// A request that is done is reported before anything else is sent, since the GPU is waiting for it.
+// What is left unsent goes with the next call, unless none is certain to come.
+Status test_request(Peers& peers, Request& request, bool& done, int* sizes) {
+  Connection& connection = request.connection;
+  done = is_done(request);
+  if (!done && may_work_for(request, peers.batching())) {
+    if (request.kind == Request::Kind::send) connection.stream().read_ring();
+    peers.send_due();
+    done = is_done(request);
+    if (!done && peers.poll()) {
+      done = is_done(request);
+      if (!done && peers.batching().sends_after_poll()) peers.send_due();
+    }
+  }
+  if (!done) {
+    return !connection.failed() || may_yet_finish(request) ? Status::success : connection.report();
+  }
+  retire(request, sizes);
+  if (connection.pools().open_requests == 0) peers.send_all();
+  return Status::success;
+}
+
+}  // namespace weft

@@ -1,0 +1,119 @@
+// The receiving end of a connection.
+#pragma once
+
+#include <list>
+#include <memory_resource>
+#include <span>
+
+#include "message/connection.h"
+
+namespace weft {
+
+class Receiver;
+
+// The receiver's part of a carrier: how a buffer is opened to chunks.
+class ReceiveCarrier {
+ public:
+  // Room for the longest tail of a grant.
+  using Tail = std::array<std::byte, 8 * sizeof(wire::Posting)>;
+
+  // Opens the buffer, and completes its grant. Returns the grant's tail, which lies in `tail`.
+  virtual wire::Bytes expose(Receiver& receiver, ReceiveBuffer& buffer, wire::Grant& grant,
+                             Tail& tail) const = 0;
+  // Undoes that, once no chunk can land any more.
+  virtual void conceal(Receiver& receiver, ReceiveBuffer& buffer) const = 0;
+  // False if the peer broke the protocol. `buffer` is null if it is no longer open.
+  virtual bool on_size(Receiver& receiver, ReceiveBuffer* buffer, uint32_t size) const = 0;
+
+  // These have no work for a carrier that posts nothing, or needs no keys.
+  virtual void on_granted(Receiver& /*receiver*/, ReceiveBuffer& /*buffer*/) const {}
+  virtual void on_grants_wanted(Receiver& /*receiver*/, ReceiveBuffer& /*buffer*/) const {}
+  virtual void resend_keys(Receiver& /*receiver*/, ReceiveBuffer& /*buffer*/) const {}
+  virtual void launch(Receiver& /*receiver*/, MessageChunk& /*chunk*/) const {}
+  virtual void on_posted(Receiver& /*receiver*/, MessageChunk& /*chunk*/) const {}
+
+ protected:
+  ~ReceiveCarrier() = default;
+};
+
+class Receiver final : public Connection {
+ public:
+  Receiver(Common& common, uint32_t id, uint32_t their_id, const ReceiveCarrier& carrier);
+  ~Receiver() override;
+
+  // Leaves `request` null when the caller should try again.
+  Status post(std::span<const Buffer> buffers, Request*& request);
+  void retire(Receive& receive) {
+    count_retired();
+    pools_.receives.free(receive);
+  }
+
+  // Null if all that has arrived is known to be visible on the GPU.
+  Flush* flush(Region& region, const std::byte* target);
+  bool done(const Flush& flush) const;
+  void retire(Flush& flush);
+  // Returns whether any is still reading.
+  bool abandon_flushes();
+
+  // What the peer sends. False means that it broke the protocol.
+  bool on_eager(const wire::Eager& eager, wire::Bytes message);
+  bool on_ask(const wire::Ask& ask, wire::Bytes);
+  bool on_size(const wire::Size& size, wire::Bytes);
+  void on_close(const wire::Close& close) override;
+
+  // As for a Service.
+  void resend_keys();
+  void confirm_landed();
+
+  // For the carriers.
+  uint32_t their_id() const { return their_id_; }
+  bool grants_wanted() const { return grants_wanted_; }
+  MessageChunk& add_chunk(ReceiveBuffer& buffer, size_t index, size_t offset, size_t size);
+  void land(ReceiveBuffer& buffer, unsigned index, Link& link);
+  void finish_if_whole(ReceiveBuffer& buffer);
+
+  bool uses(const Region& region) const override;
+  void drop_transfers() override;
+
+ private:
+  struct EarlyMessage {
+    int tag;
+    std::pmr::vector<std::byte> bytes;
+  };
+
+  void launch(Chunk& chunk) override { carrier_.launch(*this, static_cast<MessageChunk&>(chunk)); }
+  void on_event(Chunk& chunk, const Event& event) override;
+  void on_lost(Chunk& chunk) override;
+  void prepare_close(wire::Close& /*close*/) override { confirm_landed(); }
+  void on_failed() override;
+  bool revoke() override;
+
+  void open(Receive& receive, unsigned slot, const Buffer& wish);
+  void grant(ReceiveBuffer& buffer, bool expose);
+  void want_grants();
+  void copy_into(ReceiveBuffer& buffer, wire::Bytes message);
+  void drop_chunk(MessageChunk& chunk);
+  void finish(ReceiveBuffer& buffer);
+  void free(ReceiveBuffer& buffer);
+
+  const ReceiveCarrier& carrier_;
+  List<Receive> receives_;
+  List<ReceiveBuffer> buffers_;
+  List<Flush> flushes_;
+  std::pmr::list<EarlyMessage> early_;
+  uint32_t next_number_ = wire::first_number;
+  bool grants_wanted_ = true;
+  size_t last_eager_size_ = 0;
+  unsigned open_flushes_ = 0;
+  bool has_unconfirmed_ = false;  // chunks, which the sender takes its NIC's word for
+  unsigned unflushed_rails_ = 0;  // a bit for each over which data has come since the last flush
+  uint64_t confirmed_until_ = 0;  // the end, in the stream, of the last message's confirmations
+  uint64_t filled_by_chunks_ = 0;
+  uint64_t closes_after_ = 0;  // so many of those, once the sender has closed
+};
+
+inline Receiver& receiver_of(const ReceiveBuffer& buffer) {
+  return static_cast<Receiver&>(buffer.receive.connection);
+}
+
+}  // namespace weft

@@ -1,0 +1,126 @@
+// What is in flight: requests, and the chunks that they are cut into.
+#pragma once
+
+#include "link/chunk.h"
+#include "nic/flusher.h"
+#include "weft/abi/net.h"
+
+namespace weft {
+
+class Connection;
+struct ReceiveBuffer;
+struct Send;
+
+inline constexpr size_t max_group = 8;                     // NCCL's maxRecvs
+inline constexpr size_t max_receives = abi::max_requests;  // on one connection
+inline constexpr size_t max_sends = max_receives * max_group;
+
+// Memory as the caller names it.
+struct Buffer {
+  std::byte* data;
+  size_t size;
+  int tag;
+  Region* region;
+};
+
+// What NCCL holds, and passes to `test`.
+struct Request {
+  enum class Kind : uint8_t { send, receive, flush };
+
+  Request(Kind kind_of, Connection& owner) : connection(owner), kind(kind_of) {}
+
+  Connection& connection;
+  const Kind kind;
+  uint32_t news_seen = 0;  // for Batching
+};
+
+struct InMessage;
+
+// One attempt to move one piece of a message.
+struct MessageChunk : Chunk, Hook<InMessage> {
+  using Chunk::Chunk;
+
+  union {
+    Send* send;
+    ReceiveBuffer* buffer;
+  };
+  uint32_t offset;
+  uint8_t index;
+  bool concluded = false;    // it was confirmed, or never will be
+  bool unannounced = false;  // it is posted to receive, and the sender has yet to be told
+};
+
+// The sender's view of one message. It begins with either half, the message or the grant.
+struct Send : Request, Hook<> {
+  explicit Send(Connection& owner) : Request(Kind::send, owner) {}
+
+  int tag;
+  bool has_message = false;
+  bool has_grant = false;
+  bool finished = false;    // the buffer is free
+  bool reported = false;    // NCCL knows
+  uint8_t chunk_count = 0;  // 0 until it is known
+  uint8_t confirmed = 0;
+  List<MessageChunk, InMessage> chunks;
+
+  // The message.
+  std::byte* data;
+  uint32_t size;
+  RegionUse region;
+  uint64_t leaves_at = 0;  // it is not done until the record stream has been sent this far
+  Time timed_from;         // zero unless it is one of the sample
+
+  // The grant.
+  uint32_t number;
+  uint32_t room;
+  uint32_t ticket;
+  uint64_t address;
+  wire::Keys keys;
+};
+
+struct Receive : Request, Hook<> {
+  Receive(Connection& owner, unsigned buffers)
+      : Request(Kind::receive, owner), count(buffers), unfilled(buffers), unarrived(buffers) {}
+
+  const unsigned count;
+  unsigned unfilled;
+  unsigned unarrived;  // fewer, while tagged receives for a message in the stream are cancelled
+  std::array<int, max_group> sizes;
+};
+
+// One buffer of a receive, while it is open.
+struct ReceiveBuffer : Hook<> {
+  ReceiveBuffer(Receive& of, unsigned position) : receive(of), slot(position) {}
+
+  Receive& receive;
+  const unsigned slot;
+  int tag;
+  uint32_t number;
+  std::byte* data;
+  uint32_t room;
+  RegionUse region;
+  uint64_t granted_until = 0;  // the end of its grant in the record stream; 0 before that
+
+  bool exposed = false;     // to chunks
+  bool sized = false;       // `size` is final once all chunks have landed
+  bool has_eager = false;   // its message has come in the stream
+  uint8_t chunk_count = 0;  // 0 until it is known
+  uint8_t landed_count = 0;
+  uint64_t landed = 0;  // a bit for each chunk
+  uint32_t size = 0;
+
+  // The Write carrier's.
+  uint32_t ticket;
+  std::array<uint8_t, wire::max_rails> landed_by_rail{};
+  // The Tagged carrier's.
+  bool deferred = false;  // it is posted only once its message is known to exist
+  List<MessageChunk, InMessage> chunks;
+};
+
+struct Flush : Request, Hook<> {
+  explicit Flush(Connection& owner) : Request(Kind::flush, owner) {}
+
+  GpuFlush reads;
+};
+
+}  // namespace weft

@@ -1,0 +1,134 @@
+#include "message/carriers.h"
+#include "wire/completion_data.h"
+
+namespace weft {
+namespace {
+
+bool completions_give_size(const Agreement& agreement) {
+  return agreement.wide_data || agreement.write_lengths;
+}
+
+class WriteSending final : public SendCarrier {
+  bool read_grant(Sender& sender, Send& send, wire::Bytes tail) const override {
+    return sender.peer().agreement().fits_stream(send.room) || wire::read_keys(send.keys, tail);
+  }
+
+  bool on_new_keys(Send& send, wire::Bytes keys) const override {
+    return wire::read_keys(send.keys, keys);
+  }
+
+  bool prefers_chunks(const Sender& sender, const Send& send, bool /*small_run*/) const override {
+    return sender.is_worth_a_worker(send.size) && !sender.peer().agreement().fits_stream(send.room);
+  }
+
+  void begin(Sender& sender, Send& send) const override {
+    Peer& peer = sender.peer();
+    if (!completions_give_size(peer.agreement()) && send.size != send.room) {
+      sender.announce_size(send);
+    }
+    const size_t step = peer.scheduler().chunk_size(send.size);
+    send.chunk_count = send.size <= step ? 1 : (send.size + step - 1) / step;
+    for (size_t index = 0, offset = 0; offset < send.size; ++index, offset += step) {
+      place(sender, send, index, offset, std::min(step, send.size - offset));
+    }
+  }
+
+  void launch(MessageChunk& chunk) const override {
+    const Send& send = *chunk.send;
+    Link& link = *chunk.link;
+    chunk.address = send.address + chunk.offset;
+    chunk.key = send.keys[link.path().pair.theirs];
+    const wire::CompletionData data{
+        .ticket = send.ticket,
+        .link = link.index(),
+        .index = chunk.index,
+        .last = chunk.index + 1 == send.chunk_count,
+        .fills = send.size == send.room,
+        .size = send.connection.peer().agreement().wide_data ? send.size : 0};
+    chunk.completion_data = data.pack();
+    link.send(chunk);
+  }
+
+  void on_lost(Sender& sender, const MessageChunk& chunk) const override {
+    place(sender, *chunk.send, chunk.index, chunk.offset, chunk.size);
+  }
+
+  static void place(Sender& sender, Send& send, size_t index, size_t offset, size_t size) {
+    MessageChunk& chunk = sender.add_chunk(send, Op::Kind::write, index, offset, size);
+    chunk.data = send.data + offset;
+    chunk.region = send.region.get();
+    chunk.small = send.size <= sender.peer().rails().tuning().inline_max &&
+                  !sender.is_worth_a_worker(send.size);
+    sender.peer().scheduler().place(chunk);
+  }
+};
+
+class WriteReceiving final : public ReceiveCarrier {
+  wire::Bytes expose(Receiver& receiver, ReceiveBuffer& buffer, wire::Grant& grant,
+                     Tail& tail) const override {
+    receiver.peer().links().expose();
+    grant.ticket = buffer.ticket = receiver.pools().tickets.add(buffer);
+    grant.address = buffer.region->address_of(buffer.data);
+    return receiver.peer().rails().keys_of(*buffer.region.get(), tail);
+  }
+
+  void conceal(Receiver& receiver, ReceiveBuffer& buffer) const override {
+    Peer& peer = receiver.peer();
+    peer.links().conceal();
+    receiver.pools().tickets.remove(buffer.ticket);
+    if (peer.agreement().write_lengths || buffer.landed_count == 0) return;
+    // The completions gave no lengths, but the chunks of a message are alike in theirs.
+    for (Rail& rail : peer.rails()) {
+      rail.count_received(uint64_t{buffer.size} * buffer.landed_by_rail[rail.index()] /
+                          buffer.landed_count);
+    }
+  }
+
+  bool on_size(Receiver& receiver, ReceiveBuffer* buffer, uint32_t size) const override {
+    if (buffer == nullptr || buffer->sized || size > buffer->room) return false;
+    buffer->size = size;
+    buffer->sized = true;
+    receiver.finish_if_whole(*buffer);
+    return true;
+  }
+
+  void resend_keys(Receiver& receiver, ReceiveBuffer& buffer) const override {
+    Tail tail;
+    receiver.stream().append(wire::Rekey{receiver.their_id(), buffer.number},
+                             receiver.peer().rails().keys_of(*buffer.region.get(), tail));
+  }
+};
+
+constinit const WriteSending write_sending;
+constinit const WriteReceiving write_receiving;
+
+}  // namespace
+
+Carrier write_carrier() { return {write_sending, write_receiving}; }
+
+void on_chunk_written(Pools& pools, uint64_t completion_data, uint32_t length) {
+  const auto data = wire::CompletionData::unpack(completion_data);
+  ReceiveBuffer* buffer = pools.tickets.find(data.ticket);
+  if (buffer == nullptr || (buffer->landed >> data.index & 1) != 0) return;  // it came twice
+  Receiver& receiver = receiver_of(*buffer);
+  Peer& peer = receiver.peer();
+  const Agreement& agreement = peer.agreement();
+  Link* link = peer.links().at(data.link);
+  if (link == nullptr) return peer.reject("chunk");
+
+  uint64_t size = buffer->size;
+  if (agreement.write_lengths) {
+    size += length;
+    link->path().rail.count_received(length);
+  } else {
+    ++buffer->landed_by_rail[link->path().rail.index()];
+    if (agreement.wide_data || data.fills) size = agreement.wide_data ? data.size : buffer->room;
+  }
+  if (size > buffer->room) return peer.reject("chunk");
+  buffer->size = size;
+  buffer->sized |= completions_give_size(agreement) || data.fills;
+  if (data.last) buffer->chunk_count = data.index + 1;
+  receiver.land(*buffer, data.index, *link);
+}
+
+}  // namespace weft
