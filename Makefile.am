@@ -21,6 +21,9 @@ libmachine_la_LIBADD = $(HWLOC_LIBS) -ldl
 # libfabric is loaded at run time. If it was built against one in an unusual place, it looks there.
 libmachine_la_LDFLAGS = $(patsubst -L%,-R%,$(filter -L%,$(FABRIC_LIBS)))
 
+# The link layer and all below it. Each layer is a library, so that its tests link no later one.
+LINK_LIBS = liblink.la libsideband.la libnic.la libwire.la libmachine.la
+
 lib_LTLIBRARIES += libnccl-net-weft.la
 libnccl_net_weft_la_SOURCES =
 
@@ -28,8 +31,13 @@ include src/base/local.mk
 include src/host/local.mk
 include src/report/local.mk
 include src/fabric/local.mk
-include src/transport/local.mk
+include src/wire/local.mk
+include src/nic/local.mk
+include src/sideband/local.mk
+include src/link/local.mk
+include src/message/local.mk
 include src/onesided/local.mk
+include src/device/local.mk
 include src/plugin/local.mk
 include src/tools/local.mk
 include topology/local.mk

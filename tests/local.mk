@@ -46,6 +46,7 @@ endif
 
 include tests/functional/local.mk
 include tests/fault/local.mk
+include tests/simulation/local.mk
 
 # For scripts/lint: flags that serve every source file.
 .PHONY: lint-flags

@@ -11,15 +11,25 @@ using namespace std::chrono_literals;
 using SteadyClock = std::chrono::steady_clock;
 using Time = std::chrono::nanoseconds;
 
-// Counts only the time in which its owner was there to look: a long gap between two ticks, as when
-// the job was suspended, counts as a short one.
+inline Time steady_time() { return SteadyClock::now().time_since_epoch(); }
+inline double in_seconds(Time time) { return std::chrono::duration<double>(time).count(); }
+
+// Counts only the time in which its owner was running: a long gap between two ticks, as when the
+// job was suspended, counts as a short one.
 class AwakeClock {
  public:
+  using Source = Time (*)();
+
+  explicit AwakeClock(Source source = steady_time) : source_(source), last_(source()) {}
+
+  // The time of the last tick.
   Time now() const { return now_; }
+  // The source's own time, for measuring short spans. Any thread may call it.
+  Time read_source() const { return source_(); }
 
   Time tick() {
-    const auto real = SteadyClock::now();
-    now_ += std::min<Time>(real - last_, longest_gap);
+    const Time real = source_();
+    now_ += std::min(real - last_, longest_gap);
     last_ = real;
     return now_;
   }
@@ -27,7 +37,8 @@ class AwakeClock {
  private:
   static constexpr Time longest_gap = 100ms;
 
-  SteadyClock::time_point last_ = SteadyClock::now();
+  const Source source_;
+  Time last_;
   Time now_ = 24h;  // so that a time of zero is long ago
 };
 

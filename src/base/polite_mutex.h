@@ -1,10 +1,10 @@
 // A mutex for a thread that polls: it could otherwise keep everyone else out for ever, by taking
-// the lock again before a waiter has woken.
+// the lock again before a waiter has woken. Without contention it costs one atomic operation each
+// way, and no call.
 #pragma once
 
 #include <atomic>
 #include <chrono>
-#include <mutex>
 #include <thread>
 
 namespace weft {
@@ -12,32 +12,47 @@ namespace weft {
 class PoliteMutex {
  public:
   // For pollers. It fails while anyone waits.
-  bool try_lock() { return waiters_.load(std::memory_order_relaxed) == 0 && mutex_.try_lock(); }
+  bool try_lock() {
+    int free = 0;
+    return state_.compare_exchange_strong(free, held, std::memory_order_acquire);
+  }
 
   void lock() {
-    if (try_lock()) return;
-    ++waiters_;
-    mutex_.lock();
-    --waiters_;
+    if (!try_lock()) wait_for_lock();
   }
 
   bool try_lock_for(std::chrono::microseconds patience) {
     if (try_lock()) return true;
     const auto deadline = std::chrono::steady_clock::now() + patience;
-    ++waiters_;
+    state_ += waiter;
     bool locked = false;
-    while (!(locked = mutex_.try_lock()) && std::chrono::steady_clock::now() < deadline) {
+    while (!(locked = take()) && std::chrono::steady_clock::now() < deadline) {
       std::this_thread::yield();
     }
-    --waiters_;
+    state_ -= waiter;
     return locked;
   }
 
-  void unlock() { mutex_.unlock(); }
+  void unlock() {
+    if (state_.fetch_sub(held) != held) wake_waiter();
+  }
 
  private:
-  std::mutex mutex_;
-  std::atomic<int> waiters_ = 0;
+  // The state is `held` or 0, plus `waiter` for each thread that waits.
+  static constexpr int held = 1;
+  static constexpr int waiter = 2;
+
+  bool take() { return (state_.fetch_or(held, std::memory_order_acquire) & held) == 0; }
+
+  [[gnu::noinline]] void wait_for_lock() {
+    state_ += waiter;
+    while (!take()) state_.wait(state_ | held);
+    state_ -= waiter;
+  }
+
+  [[gnu::noinline]] void wake_waiter() { state_.notify_one(); }
+
+  std::atomic<int> state_ = 0;
 };
 
 }  // namespace weft

@@ -137,6 +137,7 @@ std::vector<Nic> gather(const Settings& settings, bool gpu_memory) {
       const bool known = std::ranges::any_of(nics, [&](const Nic& other) {
         return other.provider == nic->provider && other.name == nic->name;
       });
+      nic->ports = settings.ports;
       if (!known) nics.push_back(std::move(*nic));
     }
   }

@@ -1,5 +1,6 @@
 #include "fabric/domain.h"
 
+#include <netinet/in.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 
@@ -77,6 +78,7 @@ FailedCompletion Domain::read_failure(bool explain) {
   if ((entry.flags & FI_REMOTE_WRITE) != 0 && !nic_.writes_use_receives())
     entry.op_context = nullptr;
   const int error = std::abs(entry.err);
+  if (error == FI_ECANCELED) return {entry.op_context, error};
   std::string words = fi_strerror(error);
   // Providers over IP report whatever errno happened to hold.
   if (explain && entry.prov_errno != 0 && !nic_.quirks->over_ip) {
@@ -98,13 +100,14 @@ Endpoint::Endpoint(Domain& domain, int traffic_class) : domain_(domain) {
   const Nic& nic = domain.nic();
   compat::Extended<fi_av_attr> table{};
   table.type = nic.info->domain_attr->av_type;
-  table.count = nic.quirks->streams ? 2 : 0;
+  table.count = nic.quirks->cpu_copies ? 2 : 0;
   av_ = make<fid_av>(nic, "fi_av_open",
                      [&](auto out) { return fi_av_open(domain.get(), &table, out, nullptr); });
   try {
-    open(traffic_class);
+    // For bulk data, tcp would turn Nagle's algorithm back on. So it gets no traffic class.
+    nic.interface ? open_on_free_port() : open(traffic_class);
   } catch (const Error& error) {
-    if (traffic_class < 0) throw;
+    if (traffic_class < 0 || nic.interface) throw;
     open(-1);
     log::warn("Traffic class {} is not used: {}", traffic_class, error.what());
   }
@@ -115,11 +118,23 @@ Endpoint::Endpoint(Domain& domain, int traffic_class) : domain_(domain) {
   address_.resize(size);
 }
 
-void Endpoint::open(int traffic_class) {
+void Endpoint::open_on_free_port() {
+  take_port(domain_.nic().ports, domain_.nic().name, [&](uint16_t port) {
+    try {
+      open(-1, port);
+      return true;
+    } catch (const PortInUse&) {
+      return false;
+    }
+  });
+}
+
+void Endpoint::open(int traffic_class, uint16_t port) {
   const Nic& nic = domain_.nic();
   const OwnedInfo info = copy_info(nic.info.get());
-  // For bulk data, tcp would turn Nagle's algorithm back on.
-  if (traffic_class >= 0 && !nic.quirks->over_ip) info->tx_attr->tclass = label_for(traffic_class);
+  if (traffic_class >= 0) info->tx_attr->tclass = label_for(traffic_class);
+  // IPv6 has its port in the same place.
+  if (port != 0) static_cast<sockaddr_in*>(info->src_addr)->sin_port = htons(port);
   endpoint_ = make<fid_ep>(nic, "fi_endpoint", [&](auto out) {
     return fi_endpoint(domain_.get(), info.get(), out, nullptr);
   });

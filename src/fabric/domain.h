@@ -22,7 +22,7 @@ inline constexpr size_t largest_address = 256;
 struct FailedCompletion {
   void* context = nullptr;
   int error = 0;
-  std::string words;  // the provider's own
+  std::string words;  // the provider's own; none for FI_ECANCELED, which is routine
 };
 
 class Domain {
@@ -64,7 +64,8 @@ class Endpoint {
   Address address_of(fi_addr_t peer) const;
 
  private:
-  void open(int traffic_class);
+  void open_on_free_port();
+  void open(int traffic_class, uint16_t port = 0);
   void set_options();
 
   Domain& domain_;

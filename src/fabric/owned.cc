@@ -42,6 +42,9 @@ OwnedInfo copy_info(const fi_info* info) {
 
 void check(long result, std::string_view call, std::string_view nic) {
   if (result >= 0) return;
+  if (result == -FI_EADDRINUSE) {
+    throw PortInUse(Status::system_error, "{} failed on {}: its port is in use", call, nic);
+  }
   const std::string limit = likely_limit(-result, call);
   throw Error(Status::system_error, "{} failed on {}: {}{}{}", call, nic,
               fi_strerror(static_cast<int>(-result)), limit.empty() ? "" : "; ", limit);

@@ -6,6 +6,8 @@
 #include <memory>
 #include <string_view>
 
+#include "base/status.h"
+
 namespace weft {
 
 struct CloseFid {
@@ -29,6 +31,10 @@ OwnedInfo copy_info(const fi_info* info);
 
 // Providers report that under many codes, or not at all, so we look for ourselves.
 bool short_of_descriptors();
+
+struct PortInUse : Error {
+  using Error::Error;
+};
 
 // Throws for a negative `result`. Where a limit of the process may be the cause, the error says so.
 void check(long result, std::string_view call, std::string_view nic);

@@ -17,7 +17,7 @@ struct Quirks {
   bool over_ip = false;
   // The CPU moves its bytes, under a lock for each domain, and its endpoints are cheap. So each
   // link gets an endpoint, and bulk data gets lanes with workers.
-  bool streams = false;
+  bool cpu_copies = false;
   // Tagged messages are its well-trodden path.
   bool prefers_tagged = false;
   // It has writes on every NIC, and an option that says whether they are only emulated.
@@ -30,6 +30,21 @@ struct Quirks {
   bool drain_before_close = false;
   // It crashes if a peer goes in the middle of a message that rxm has cut into segments.
   bool unsafe_segments = false;
+  // Its messages differ on the wire from one libfabric version to another.
+  bool one_version_only = false;
+
+  // The flags with which the success of a write, or of a tagged send, proves that the data has
+  // reached its buffer at no more cost than a record. With 0, the receiver confirms each chunk. A
+  // provider that has them for writes also places a write with no help from the target's CPU.
+  uint64_t write_proof = 0;
+  uint64_t send_proof = 0;
+  // The target's completion of a write gives the write's length.
+  bool write_lengths = false;
+  // It puts off the doorbell for FI_MORE, and refuses a post only when its queue is full.
+  bool shares_doorbells = false;
+  // A second endpoint gets a queue, and a service level, of its own.
+  bool control_endpoint = false;
+
   // Words that mark the names of its fabrics that have no RDMA, though they are not `over_ip`.
   std::string_view software_fabrics;
   // The usual reason why a domain will not open.

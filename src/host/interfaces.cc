@@ -14,6 +14,7 @@
 
 #include "base/settings_filter.h"
 #include "base/status.h"
+#include "host/descriptor.h"
 #include "host/environment.h"
 
 namespace weft {
@@ -44,9 +45,7 @@ std::string_view nccl_variable(const char* name) {
 // Every address of every running interface. The kernel lists IPv4 before IPv6.
 std::vector<Interface> all_addresses() {
   ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) {
-    throw Error(Status::system_error, "Cannot list the network interfaces: {}", errno_text(errno));
-  }
+  if (getifaddrs(&first) != 0) throw_errno("list the network interfaces");
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
   const std::string_view family = nccl_variable("NCCL_SOCKET_FAMILY");
   std::vector<Interface> found;

@@ -33,6 +33,8 @@ libmachine_la_SOURCES += \
 	src/host/nccl_xml.h \
 	src/host/pasted_text.cc \
 	src/host/pasted_text.h \
+	src/host/ports.cc \
+	src/host/ports.h \
 	src/host/presence.cc \
 	src/host/presence.h \
 	src/host/private_descriptor.cc \

@@ -1,264 +1,248 @@
-// The calls of a group's users. The agent's side is in agent.cc.
 #include "onesided/group.h"
 
 #include <algorithm>
-
-#include "base/log.h"
-#include "host/thread.h"
 
 namespace weft::onesided {
 namespace {
 
 constexpr unsigned index_bits = 32;
-constexpr Time nap = 100us;
-constexpr Time time_to_leave = 1s;  // for the pieces of a segment that is being deregistered
-
-constinit std::atomic<uint64_t> last_serial = 0;
-
-// Lets the agent work meanwhile.
-void nap_without(std::unique_lock<PoliteMutex>& lock) {
-  lock.unlock();
-  std::this_thread::sleep_for(nap);
-  lock.lock();
-}
 
 }  // namespace
 
-Group::Group(Device& device, std::span<void* const> handles, uint32_t rank, uint64_t listener)
-    : device_(device), mailbox_(device_.mailbox_of(listener)), rank_(rank), serial_(++last_serial) {
-  for (uint32_t other = 0; other < handles.size(); ++other)
-    members_.emplace_back(segments_, rank, other);
-  try {
-    join(handles, listener);
-    agent_ = start_thread("weft-agent", [this] { run(); });
-  } catch (...) {
-    close();
-    throw;
-  }
+Group::Group(uint32_t rank, uint32_t ranks, uint32_t serial) : rank_(rank), serial_(serial) {
+  common_.ranks = ranks;
 }
 
 Group::~Group() {
-  stop();
-  agent_.join();
-  close();
+  for (Channel* channel : channels_) Channels::of(channel->peer()).remove(*channel);
 }
 
-void Group::stop() {
-  stopping_ = true;
-  mailbox_->bell.ring();
+// ---- Joining
+
+void Group::add_rank(Peer& peer, uint64_t listener) {
+  channels_.reserve(common_.ranks);
+  channels_.push_back(&Channels::of(peer).open(common_, channels_.size(), listener, rank_));
 }
 
-void Group::close() {
-  for (Member& member : members_) member.close();
-  for (Receiver* receiver : accepted_) device_.close(*receiver);
-  if (holder_ != nullptr) device_.close(*holder_);
-  for (Operation& operation : operations_) operation_pool_.free(operation);
-}
-
-void Group::join(std::span<void* const> handles, uint64_t listener) {
-  const auto connect = [&](uint32_t rank) {
-    return device_.connect(0, read_handle(handles[rank], plan().rails.front().provider), -1);
-  };
-
-  // The regions are held by a connection to ourselves, which no rank's failure closes.
-  Sender* to_holder = nullptr;
-  while ((to_holder = connect(rank_)) == nullptr) {
+void Group::admit(std::vector<Applicant>& applicants) {
+  for (const auto& [peer, join] : applicants) {
+    if (join.rank >= channels_.size() || channels_[join.rank]->peer().token() != peer) continue;
+    channels_[join.rank]->on_joined(join.reply_channel);
   }
-  device_.notify(*to_holder, wire::bytes_of(Notice{Notice::Kind::holds, rank_}), false);
-  device_.close(*to_holder);
+  applicants.clear();
+}
 
-  for (bool complete = false; !complete; std::this_thread::sleep_for(nap)) {
-    for (uint32_t rank = 0; rank < members_.size(); ++rank) {
-      Member& member = members_[rank];
-      if (member.out != nullptr) continue;
-      member.out = connect(rank);
-      if (member.out != nullptr) member.tell({Notice::Kind::joined}, member.in == nullptr);
+const Channel* Group::missing_rank() const {
+  const Channel* missing = nullptr;
+  for (const Channel* channel : channels_) {
+    const std::string& disagreement = channel->peer().disagreement();
+    if (channel->joined() && !disagreement.empty()) {
+      throw Error(Status::invalid_usage, "{}", disagreement);
     }
-    // Every notice comes over a connection that has arrived by then.
-    const auto lost = std::ranges::find_if(members_, [](const Member& member) {
-      return member.out != nullptr && member.in == nullptr && member.check();
-    });
-    mailbox_->take(mail_);
-    while (Receiver* receiver = device_.accept(listener)) accepted_.push_back(receiver);
-    for (const Mailbox::Notice& mail : mail_) on_notice(mail);
-    if (lost != members_.end() && lost->in == nullptr) throw Error(*lost->check());
-    complete = holder_ != nullptr && std::ranges::all_of(members_, [](const Member& member) {
-                 return member.out != nullptr && member.in != nullptr;
-               });
+    if (channel->joined()) continue;
+    if (channel->failed()) throw channel->failure();
+    if (missing == nullptr) missing = channel;
   }
-  segments_.hold_through(*holder_);
+  return missing;
 }
 
-Group::Round& Group::round(uint64_t index) {
-  Round& found = rounds_[index];
-  found.sizes.resize(members_.size());
-  found.heard.resize(members_.size());
-  return found;
+// ---- Segments
+
+Segment& Group::add_segment(std::optional<LocalPart> part) {
+  Segment& segment = common_.segments[++common_.last_segment];
+  segment.index = common_.last_segment;
+  segment.remotes.resize(common_.ranks);
+  segment.state = Segment::State::registering;
+  if (part) segment.local = std::move(*part);
+  common_.has_gpu |= segment.local.on_gpu;
+  for (Channel* channel : channels_) channel->announce(segment, part.has_value());
+  return segment;
 }
 
-uint64_t Group::register_segment(const std::function<SegmentRequest()>& describe) {
-  Lock lock(mutex_);
-  const uint64_t index = ++last_index_;
-  Notice news{.kind = Notice::Kind::registered, .source = {index}};
-  std::exception_ptr failure;
-  try {
-    news.size = segments_.add(index, describe()).size;
-    news.ok = true;
-  } catch (const std::exception&) {
-    failure = std::current_exception();
+const Channel* Group::missing_rank(Segment& segment) const {
+  for (const Channel* channel : channels_) {
+    if (segment.remotes[channel->rank()].known) continue;
+    if (channel->failed()) throw channel->failure();
+    return channel;
   }
-  for (uint32_t rank = 0; rank < members_.size(); ++rank) {
-    members_[rank].tell(news, !round(index).heard[rank]);
-    busy_.push_back(members_[rank]);
-  }
-  mailbox_->bell.ring_if_dozing();
-  try {
-    await_round(lock, index);
-  } catch (const Error&) {
-    if (!failure) failure = std::current_exception();
-  }
-  auto outcome = rounds_.extract(index);
-  if (failure) {
-    if (news.ok != 0) withdraw_segment(lock, index);
-    std::rethrow_exception(failure);
-  }
-  segments_.find(index)->sizes = std::move(outcome.mapped().sizes);
-  return serial_ << index_bits | index;
+  const auto failed = std::ranges::find(segment.remotes, false, &RemotePart::ok);
+  if (failed == segment.remotes.end()) return nullptr;
+  throw Error(Status::remote_error, "Rank {} could not register its part of a segment",
+              failed - segment.remotes.begin());
 }
 
-void Group::await_round(Lock& lock, uint64_t index) {
-  for (uint32_t rank = 0; rank < members_.size(); ++rank) {
-    while (!round(index).heard[rank]) {
-      if (const auto& failure = members_[rank].failure()) throw Error(*failure);
-      nap_without(lock);
+uint64_t Group::finish_segment(Segment& segment) const {
+  segment.state = Segment::State::usable;
+  return uint64_t{serial_} << index_bits | segment.index;
+}
+
+Segment& Group::segment_of(uint64_t handle) {
+  return *resolve({handle, 0}, 0, nullptr, "memory to deregister").segment;
+}
+
+std::vector<Segment*> Group::own_segments() {
+  std::vector<Segment*> own;
+  for (auto& [index, segment] : common_.segments) {
+    if (segment.state == Segment::State::usable) own.push_back(&segment);
+  }
+  return own;
+}
+
+void Group::withdraw(Segment& segment) {
+  segment.state = Segment::State::leaving;
+  for (Channel* channel : channels_) channel->withdraw(segment, false);
+}
+
+bool Group::is_released(const Segment& segment) const {
+  return segment.users == 0 && std::ranges::all_of(channels_, [&](const Channel* channel) {
+           const RemotePart& part = segment.remotes[channel->rank()];
+           return channel->failed() ||
+                  (part.users == 0 && (part.released || channel->unresponsive()));
+         });
+}
+
+// The forced withdrawal precedes, in the stream, the Ready of every link that joins again.
+std::vector<DrainingLinks> Group::revoke(Segment& segment) {
+  segment.state = Segment::State::gone;
+  last_batch_with_gone_ = batches_taken_ + has_gpu_work();
+  std::vector<DrainingLinks> draining;
+  for (Channel* channel : channels_) {
+    const RemotePart& part = segment.remotes[channel->rank()];
+    if (part.users > 0 || (segment.users > 0 && channel->uses_local(segment))) {
+      channel->fail(Status::invalid_usage, "A segment was deregistered in mid-transfer");
     }
-  }
-  if (const auto rank = round(index).failed_rank) {
-    throw Error(Status::remote_error, "Rank {} could not register its part of a segment", *rank);
-  }
-}
-
-void Group::deregister_segment(uint64_t handle) {
-  Lock lock(mutex_);
-  withdraw_segment(lock, resolve({handle, 0}, 0, rank_, "memory to deregister").segment);
-}
-
-void Group::withdraw_segment(Lock& lock, uint64_t index) {
-  Segment& segment = *segments_.find(index);
-  segment.leaving = true;
-  for (const auto deadline = SteadyClock::now() + time_to_leave; segment.pieces > 0;) {
-    if (SteadyClock::now() < deadline) {
-      nap_without(lock);
-      continue;
+    if (!part.released && !channel->failed()) {
+      channel->withdraw(segment, true);
+      if (segment.local.region) channel->peer().links().withdraw_exposed();
     }
-    for (Member& member : members_) {
-      if (!member.uses(segment)) continue;
-      member.fail(Error(Status::invalid_usage, "A segment was deregistered in mid-transfer"));
-    }
+    if (!part.released) draining.emplace_back(channel->peer().links());
   }
-  segments_.remove(index);
+  return draining;
 }
 
-Place Group::resolve(Reference reference, uint64_t size, uint32_t rank, const char* what) {
-  const uint64_t index = reference.handle & ((uint64_t{1} << index_bits) - 1);
-  const Segment* segment =
-      reference.handle >> index_bits == serial_ ? segments_.find(index) : nullptr;
-  if (segment == nullptr || segment->leaving || segment->sizes.empty()) {
+bool Group::may_remove(const Segment& segment) const {
+  const bool flushing = segment.local.region && segment.local.region->busy();
+  return segment.users == 0 && !flushing && batches_finished_ >= last_batch_with_gone_ &&
+         std::ranges::all_of(segment.remotes, [](const auto& part) { return part.users == 0; });
+}
+
+LocalPart Group::remove(Segment& segment) {
+  return std::move(common_.segments.extract(segment.index).mapped().local);
+}
+
+// ---- Operations
+
+// `holder` is null for our own part.
+Place Group::resolve(Reference reference, uint64_t size, const Channel* holder, const char* what) {
+  const auto found = reference.handle >> index_bits == serial_
+                         ? common_.segments.find(static_cast<uint32_t>(reference.handle))
+                         : common_.segments.end();
+  if (found == common_.segments.end() || found->second.state != Segment::State::usable) {
     throw Error(Status::invalid_argument, "The {} is not a registered segment of this group", what);
   }
-  if (!fits(reference.offset, size, segment->sizes[rank])) {
+  Segment& segment = found->second;
+  const RemotePart* part = holder != nullptr ? &segment.remotes[holder->rank()] : nullptr;
+  const uint32_t rank = holder != nullptr ? holder->rank() : rank_;
+  if (part != nullptr && part->withdrawn) {
+    throw Error(Status::invalid_usage, "The {} is no longer registered on rank {}", what, rank);
+  }
+  const uint64_t whole = part != nullptr ? part->size : segment.local.size;
+  if (!fits(reference.offset, size, whole)) {
     throw Error(Status::invalid_argument,
                 "The {} is out of range: {} bytes at offset {}, in a segment of {} on rank {}",
-                what, size, reference.offset, segment->sizes[rank], rank);
+                what, size, reference.offset, whole, rank);
   }
-  return {index, reference.offset};
+  return {&segment, reference.offset};
 }
 
-Member& Group::member_for(const Transfer& transfer) {
-  const uint32_t rank = transfer.rank;
-  if (rank >= members_.size()) {
-    throw Error(Status::invalid_argument, "Rank {} is outside the group of {}", rank,
-                members_.size());
+Operation& Group::start(Operation::Kind kind, const TransferRequest& request) {
+  if (request.rank >= channels_.size()) {
+    throw Error(Status::invalid_argument, "Rank {} is outside the group of {}", request.rank,
+                channels_.size());
   }
-  Member& member = members_[rank];
-  if (const auto& failure = member.failure()) throw Error(*failure);
-  return member;
-}
-
-Operation& Group::begin(Member& member) {
-  Operation& operation = operation_pool_.make();
-  operations_.push_back(operation);
-  busy_.push_back(member);
-  mailbox_->bell.ring_if_dozing();
-  return operation;
-}
-
-Operation& Group::put(const Transfer& transfer) {
-  const Lock lock(mutex_);
-  Member& member = member_for(transfer);
-  Notice order{.kind = Notice::Kind::put, .size = transfer.size, .value = transfer.value};
-  if (transfer.size > 0) {
-    order.source = resolve(transfer.local, transfer.size, rank_, "source");
-    order.target = resolve(transfer.remote, transfer.size, transfer.rank, "target");
+  Channel& channel = *channels_[request.rank];
+  if (channel.failed()) throw channel.failure();
+  const bool puts = kind == Operation::Kind::put;
+  Transfer transfer{.size = request.size, .value = request.value};
+  if (request.size > 0) {
+    transfer.local = resolve(request.local, request.size, nullptr, puts ? "source" : "target");
+    transfer.remote = resolve(request.remote, request.size, &channel, puts ? "target" : "source");
   }
-  if (transfer.signal) {
-    order.signal = resolve(*transfer.signal, sizeof(uint64_t), transfer.rank, "signal");
-    if (order.signal.offset % sizeof(uint64_t) != 0) {
+  if (request.signal) {
+    transfer.signal = resolve(*request.signal, sizeof(uint64_t), &channel, "signal");
+    if (transfer.signal.offset % sizeof(uint64_t) != 0) {
       throw Error(Status::invalid_argument, "The signal's offset {} is not a multiple of 8",
-                  order.signal.offset);
+                  transfer.signal.offset);
     }
   }
-  Operation& operation = begin(member);
-  member.put(operation, order);
+  Operation& operation = channel.start(kind, transfer);
+  if (!request.more) channel.advance();
   return operation;
 }
 
-Operation& Group::get(const Transfer& transfer) {
-  const Lock lock(mutex_);
-  Member& member = member_for(transfer);
-  Notice order{.size = transfer.size};
-  if (transfer.size > 0) {
-    order.source = resolve(transfer.remote, transfer.size, transfer.rank, "source");
-    order.target = resolve(transfer.local, transfer.size, rank_, "target");
-  }
-  Operation& operation = begin(member);
-  member.get(operation, order);
-  return operation;
-}
-
-// An empty get ends after all earlier ones from its rank, and their data is visible when they end.
 Operation& Group::flush() {
-  const Lock lock(mutex_);
-  Operation& operation = begin(member_for({.rank = rank_}));
-  operation.parts = 0;
-  for (Member& member : busy_) {
-    if (member.failure()) continue;
-    ++operation.parts;
-    member.get(operation, {});
-  }
+  Operation& operation = common_.operations.make(Operation::Kind::flush, nullptr, Transfer{});
+  common_.gets.push_back(operation);
   return operation;
 }
 
-// A failed operation stays, since NCCL may ignore the result and test it again.
-bool Group::test(Operation& operation) {
-  if (!operation.over) {
-    std::this_thread::yield();
-    return false;
+void Group::advance() {
+  for (Channel& channel : common_.busy) channel.advance();
+  while (!common_.gets.empty() && common_.gets.front().kind == Operation::Kind::flush) {
+    common_.gets.front().over = true;
+    List<Operation, AmongGets>::remove(common_.gets.front());
   }
-  if (operation.status != Status::success) return false;
-  const Lock lock(mutex_);
-  operation_pool_.free(operation);
-  return true;
 }
 
-bool Group::has_lost_a_rank() {
-  const Lock lock(mutex_);
-  for (const Member& member : members_) {
-    if (lost_a_rank_ || member.out == nullptr || !device_.has_lost_peer(*member.out)) continue;
-    lost_a_rank_ = true;
-    if (const auto error = member.check()) log::warn("{}", error->what());
+Status Group::retire_if_over(Operation& operation, bool& done) {
+  done = operation.over && operation.status == Status::success;
+  if (done) {
+    common_.operations.free(operation);
+  } else if (operation.over) {
+    operation.channel->log_failure();
+    return operation.status;
   }
-  return lost_a_rank_;
+  return Status::success;
+}
+
+// ---- The GPU
+
+void Group::take_gpu_work(GpuWork& work) {
+  std::swap(work, common_.gpu_work);
+  ++batches_taken_;
+}
+
+void Group::finish_gpu_work(GpuWork& work) {
+  for (const GpuWork::Write& write : work.writes) write.channel->on_data_placed(write.size);
+  for (Operation* get : work.gets) get->channel->on_piece_over(*get);
+  for (const GpuWork::Read& read : work.reads) read.operation->channel->on_gpu_read(read);
+  work.clear();
+  ++batches_finished_;
+  ++common_.events;
+}
+
+Region* Group::gpu_region() {
+  for (auto& [index, segment] : common_.segments) {
+    const LocalPart& part = segment.local;
+    if (part.on_gpu && part.size > 0 && part.region) return part.region.get();
+  }
+  return nullptr;
+}
+
+// ---- The end
+
+bool Group::has_operations() const {
+  return std::ranges::any_of(channels_, &Channel::has_operations);
+}
+
+bool Group::has_lost_a_rank() const { return std::ranges::any_of(channels_, &Channel::lost); }
+
+void Group::fail(Status status, const std::string& cause) {
+  for (Channel* channel : channels_) channel->fail(status, cause);
+}
+
+void Group::leave() {
+  for (Channel* channel : channels_) channel->leave();
 }
 
 }  // namespace weft::onesided

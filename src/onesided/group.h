@@ -1,14 +1,10 @@
-// A set of ranks that reach into one another's segments.
-//
-// A thread of its own, the agent, does the work at both ends, so that the target of an operation
-// makes no call. It sleeps when there is none. One lock guards the group; the agent may call the
-// GPU's driver under it, so it is never held by a thread that also holds a device's.
+// A set of ranks that reach into one another's segments. Nothing here waits: each step that takes
+// time has a call that begins it, and one that says whether it is over.
 #pragma once
 
-#include <functional>
-#include <thread>
+#include <optional>
 
-#include "onesided/member.h"
+#include "onesided/channels.h"
 
 namespace weft::onesided {
 
@@ -18,7 +14,7 @@ struct Reference {
   uint64_t offset = 0;
 };
 
-struct Transfer {
+struct TransferRequest {
   uint32_t rank = 0;
   Reference local;
   Reference remote;
@@ -28,78 +24,73 @@ struct Transfer {
   bool more = false;  // a hint: another operation for this rank is about to follow
 };
 
-class Group {
+// The device's lock guards it. Calls that are given bad input throw.
+class Group : public Hook<> {
  public:
-  // Every rank calls this at once. `listener` is the one whose handle is `handles[rank]`.
-  Group(Device& device, std::span<void* const> handles, uint32_t rank, uint64_t listener);
+  // `serial` keeps its handles apart from those of other groups.
+  Group(uint32_t rank, uint32_t ranks, uint32_t serial);
+  // No link or GPU agent may have anything of it any more.
   ~Group();
 
-  const DevicePlan& plan() const { return device_.plan(); }
+  // Joining. Every rank is added, in order.
+  void add_rank(Peer& peer, uint64_t listener);
+  void admit(std::vector<Applicant>& applicants);
+  // A rank that has yet to join, if there is one. Throws if it never will.
+  const Channel* missing_rank() const;
 
-  // Every rank calls this, in the same order. It fails on all if `describe` throws on any.
-  uint64_t register_segment(const std::function<SegmentRequest()>& describe);
-  void deregister_segment(uint64_t handle);
+  // Registration. Every rank does it, in the same order; one that has no `part` says so.
+  Segment& add_segment(std::optional<LocalPart> part);
+  // A rank that has yet to announce its part, if there is one. Throws if the segment has failed.
+  const Channel* missing_rank(Segment& segment) const;
+  uint64_t finish_segment(Segment& segment) const;
+  Segment& segment_of(uint64_t handle);
+  std::vector<Segment*> own_segments();
 
-  Operation& put(const Transfer& transfer);
-  Operation& get(const Transfer& transfer);
-  // Ends once what all earlier gets have brought, from any rank, is visible.
+  // Deregistration. What has begun may finish, and `is_released` says when it has. After that, or
+  // instead, `revoke` gives the links that have to drain. Then the segment can be removed.
+  void withdraw(Segment& segment);
+  bool is_released(const Segment& segment) const;
+  std::vector<DrainingLinks> revoke(Segment& segment);
+  bool may_remove(const Segment& segment) const;
+  LocalPart remove(Segment& segment);
+  // It grows whenever anything gets further.
+  uint64_t events() const { return common_.events; }
+
+  Operation& put(const TransferRequest& request) { return start(Operation::Kind::put, request); }
+  Operation& get(const TransferRequest& request) { return start(Operation::Kind::get, request); }
+  // It ends once what all earlier gets have brought, from any rank, is visible.
   Operation& flush();
-  // True, once, for an operation that has ended well.
-  bool test(Operation& operation);
+  // Issues what has been started, as far as there is room.
+  void advance();
+  // An operation that has ended well is freed. One that has failed stays, since NCCL may ignore the
+  // result and test it again.
+  Status retire_if_over(Operation& operation, bool& done);
 
-  // Shortens the agent's wait, where the caller polls anyway.
-  void progress() { device_.poll(); }
-  // Whether a rank has been lost, as opposed to having left.
-  bool has_lost_a_rank();
+  // For the GPU agent, which takes one batch at a time. `work` is empty when it is passed in.
+  void call_for_gpu_work(std::function<void()> call) { common_.on_gpu_work = std::move(call); }
+  bool has_gpu_work() const { return !common_.gpu_work.empty(); }
+  void take_gpu_work(GpuWork& work);
+  void finish_gpu_work(GpuWork& work);
+  // A region through which the NICs' writes to the GPU can be flushed, if they can make any.
+  Region* gpu_region();
 
-  // Lets the agent end, without waiting for it.
-  void stop();
+  bool has_operations() const;
+  bool has_lost_a_rank() const;
+  void fail(Status status, const std::string& cause);
+  void leave();
+  const std::vector<Channel*>& channels() const { return channels_; }
 
  private:
-  using Lock = std::unique_lock<PoliteMutex>;
+  Operation& start(Operation::Kind kind, const TransferRequest& request);
+  Place resolve(Reference reference, uint64_t size, const Channel* holder, const char* what);
 
-  // What each rank has said about one segment.
-  struct Round {
-    std::vector<uint64_t> sizes;
-    std::vector<bool> heard;
-    std::optional<uint32_t> failed_rank;
-  };
-
-  void join(std::span<void* const> handles, uint64_t listener);
-  void close();
-  Round& round(uint64_t index);
-  void await_round(Lock& lock, uint64_t index);
-  void withdraw_segment(Lock& lock, uint64_t index);
-  Place resolve(Reference reference, uint64_t size, uint32_t rank, const char* what);
-  Member& member_for(const Transfer& transfer);
-  Operation& begin(Member& member);
-
-  void run();
-  bool work();
-  void give_up_on(Member& member);
-  bool read_mail();
-  void on_notice(const Mailbox::Notice& mail);
-
-  Device& device_;
-  const std::shared_ptr<Mailbox> mailbox_;
   const uint32_t rank_;
-  const uint64_t serial_;  // the high bits of its handles
-
-  PoliteMutex mutex_;
-  Segments segments_;
-  Receiver* holder_ = nullptr;
-  std::deque<Member> members_;
-  List<Member> busy_;
-  std::vector<Receiver*> accepted_;  // and not yet known to be a member's
-  std::vector<Mailbox::Notice> mail_;
-  uint64_t last_index_ = 0;
-  std::map<uint64_t, Round> rounds_;
-  Pool<Operation> operation_pool_{1 << 20};
-  List<Operation> operations_;
-  bool lost_a_rank_ = false;
-
-  std::atomic<bool> stopping_ = false;
-  std::thread agent_;
+  const uint32_t serial_;
+  Channel::Common common_;
+  std::vector<Channel*> channels_;  // by rank
+  uint64_t batches_taken_ = 0;
+  uint64_t batches_finished_ = 0;
+  uint64_t last_batch_with_gone_ = 0;  // the last that may name a segment which has been revoked
 };
 
 }  // namespace weft::onesided

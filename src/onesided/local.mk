@@ -1,11 +1,10 @@
-libnccl_net_weft_la_SOURCES += \
-	src/onesided/agent.cc \
+noinst_LTLIBRARIES += libonesided.la
+libonesided_la_SOURCES = \
+	src/onesided/channel.cc \
+	src/onesided/channel.h \
+	src/onesided/channels.cc \
+	src/onesided/channels.h \
 	src/onesided/group.cc \
 	src/onesided/group.h \
-	src/onesided/member.cc \
-	src/onesided/member.h \
-	src/onesided/notices.h \
-	src/onesided/segments.cc \
-	src/onesided/segments.h \
-	src/onesided/stage.cc \
-	src/onesided/stage.h
+	src/onesided/operation.h \
+	src/onesided/segment.h

@@ -21,7 +21,7 @@ namespace {
 enum class Table { network, one_sided };
 
 struct OpenGroup {
-  std::unique_ptr<onesided::Group> group;
+  std::unique_ptr<GroupComm> group;
   std::list<QueueSet> queue_sets;
 
   QueueSet& add_queue_set(int queues) {
@@ -135,7 +135,7 @@ Engine& engine() {
   return current->engine;
 }
 
-QueueSet& adopt_group(std::unique_ptr<onesided::Group> group, int queues) {
+QueueSet& adopt_group(std::unique_ptr<GroupComm> group, int queues) {
   OpenGroup open{std::move(group)};
   QueueSet& own = open.add_queue_set(queues);
   const std::lock_guard lock(mutex);

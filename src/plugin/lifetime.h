@@ -2,8 +2,8 @@
 // until the library is unloaded.
 #pragma once
 
-#include "onesided/group.h"
-#include "transport/engine.h"
+#include "device/engine.h"
+#include "device/group_comm.h"
 
 namespace weft {
 
@@ -21,13 +21,13 @@ Engine& engine();
 // What NCCL holds for a group, and for each set of queues that it makes in one. A queue is only a
 // number: signals to one rank keep their order across all queues, which is more than one promises.
 struct QueueSet {
-  onesided::Group& group;
+  GroupComm& group;
   std::atomic<int> size;  // 0 once it is destroyed
 };
 
 // Returns the group's own set, which stands for it. A group that is never closed ends with the
 // engine, and its sets end with it.
-QueueSet& adopt_group(std::unique_ptr<onesided::Group> group, int queues);
+QueueSet& adopt_group(std::unique_ptr<GroupComm> group, int queues);
 QueueSet& add_queue_set(const QueueSet& group, int queues);
 // Ignores a group that is not open.
 void close_group(const QueueSet* group);

@@ -14,7 +14,7 @@ libnccl_net_weft_la_SOURCES += \
 	src/plugin/shared_calls.h \
 	src/plugin/startup.cc \
 	src/plugin/startup.h
-libnccl_net_weft_la_LIBADD = libmachine.la
+libnccl_net_weft_la_LIBADD = libonesided.la libmessage.la $(LINK_LIBS)
 libnccl_net_weft_la_LDFLAGS = -module -avoid-version -shared -Wl,--gc-sections \
 	-Wl,--version-script=$(srcdir)/src/plugin/exports.map
 EXTRA_libnccl_net_weft_la_DEPENDENCIES = src/plugin/exports.map

@@ -3,8 +3,9 @@
 
 #include <optional>
 
+#include "fabric/inventory.h"
 #include "host/gpu.h"
-#include "transport/region.h"
+#include "nic/region.h"
 
 namespace weft {
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "plugin/lifetime.h"
-#include "transport/terms.h"
 #include "weft/abi/net.h"
+#include "wire/agreement.h"
 
 namespace weft {
 
@@ -36,7 +36,7 @@ abi::Properties<V> properties_of(int device) {
     out.forceFlush = nic.gpu.force_flush;
     out.vProps.ndevs = std::min(listing.members.size(), std::size(out.vProps.devs));
     std::copy_n(listing.members.begin(), out.vProps.ndevs, out.vProps.devs);
-    out.maxP2pBytes = out.maxCollBytes = largest_message(largest_transfer(listing.plan));
+    out.maxP2pBytes = out.maxCollBytes = largest_message(largest_transfer(listing.plan.rails));
   }
   if constexpr (V >= 11) out.maxMultiRequestSize = 1;
   if constexpr (V >= 12) {

@@ -10,16 +10,15 @@
 namespace weft {
 namespace {
 
-using onesided::Group;
 using onesided::Operation;
 
 // NCCL makes each queue 32 times this deep. Its own InfiniBand transport gives the same.
 constexpr int depth_factor = 8;
 
 QueueSet& queue_set_at(void* pointer) { return required(static_cast<QueueSet*>(pointer), "group"); }
-Group& group_at(void* pointer) { return queue_set_at(pointer).group; }
+GroupComm& group_at(void* pointer) { return queue_set_at(pointer).group; }
 
-Group& group_at(void* pointer, int queue) {
+GroupComm& group_at(void* pointer, int queue) {
   const QueueSet& queues = queue_set_at(pointer);
   if (const int size = queues.size; queue < 0 || queue >= size) {
     throw Error(Status::invalid_argument, "Context {} is unknown: {}", queue,
@@ -73,9 +72,10 @@ Status connect(void** handles, int ranks, int rank, int queues, void* listener, 
       throw Error(Status::invalid_argument, "Rank {} is outside the group of {}", rank, ranks);
     }
     const std::span all(&required(handles, "list of handles"), ranks);
-    *group = &adopt_group(std::make_unique<Group>(engine().listening_device(as_number(listener)),
-                                                  all, rank, as_number(listener)),
-                          queues);
+    *group =
+        &adopt_group(std::make_unique<GroupComm>(engine().listening_device(as_number(listener)),
+                                                 all, rank, as_number(listener)),
+                     queues);
   });
 }
 
@@ -91,15 +91,14 @@ Status destroy_context(void* queue_set) {
   return Status::success;
 }
 
-onesided::SegmentRequest describe(const DevicePlan& plan, void* data, size_t size, int type,
-                                  std::optional<DmaBufPlace> dmabuf, uint64_t flags) {
-  onesided::SegmentRequest request{static_cast<std::byte*>(data), size, locate(data, size, type)};
+SegmentRequest describe(const DevicePlan& plan, void* data, size_t size, int type,
+                        std::optional<DmaBufPlace> dmabuf, uint64_t flags) {
+  SegmentRequest request{static_cast<std::byte*>(data), size, locate(data, size, type)};
   const GpuAbilities& gpu = plan.rails.front().gpu;
   if (!request.allocation || (dmabuf ? gpu.dmabuf : gpu.by_address)) {
     request.direct = region_request(plan, data, size, type, dmabuf);
   }
   request.never_reset = (flags & abi::segment_never_reset) != 0;
-  request.strict_order = (flags & abi::segment_strict_order) != 0;
   return request;
 }
 
@@ -109,7 +108,7 @@ Status register_segment(void* pointer, void* data, size_t size, int type,
                         void** for_kernels = nullptr) {
   return guarded("regMrSym", [&] {
     required(handle, "memory handle") = nullptr;
-    Group& group = group_at(pointer);
+    GroupComm& group = group_at(pointer);
     *handle = as_pointer(group.register_segment(
         [&] { return describe(group.plan(), data, size, type, dmabuf, flags); }));
     if (for_kernels != nullptr) *for_kernels = *handle;
@@ -182,8 +181,10 @@ Status test(void* group, void* request, int* done) {
   return guarded("test", [&] {
     required(done, "result") = 0;
     auto& operation = required(static_cast<Operation*>(request), "request");
-    *done = group_at(group).test(operation);
-    return *done != 0 ? Status::success : operation.report();
+    bool finished = false;
+    const Status status = group_at(group).test(operation, finished);
+    *done = finished;
+    return status;
   });
 }
 

@@ -20,11 +20,11 @@ Status count_devices(int* count) {
   return guarded("devices", [&] { required(count, "count") = engine().device_count(); });
 }
 
-Status open_listener(void* context, int device, void* handle, void** listener, bool for_notices) {
+Status open_listener(void* context, int device, void* handle, void** listener, bool for_group) {
   return guarded("listen", [&] {
     required(listener, "listener") = nullptr;
     std::byte& out = required(static_cast<std::byte*>(handle), "handle");
-    const Handle made = engine().listen(as_number(context), device, for_notices);
+    const Handle made = engine().listen(as_number(context), device, for_group);
     std::memcpy(&out, &made, sizeof made);
     *listener = as_pointer(made.listener);
   });

@@ -8,7 +8,7 @@ namespace weft {
 Status init(void** context, int traffic_class, abi::Logger logger);
 Status finalize(void* context);
 Status count_devices(int* count);
-Status open_listener(void* context, int device, void* handle, void** listener, bool for_notices);
+Status open_listener(void* context, int device, void* handle, void** listener, bool for_group);
 Status close_listener(void* listener);
 
 }  // namespace weft

@@ -7,7 +7,7 @@
 
 #include "fault/fault.h"
 #include "support/usage.h"
-#include "transport/handle.h"
+#include "wire/handle.h"
 
 namespace weft::test {
 namespace {
@@ -23,7 +23,7 @@ NetHandle changed(const NetHandle& original, Change&& change) {
 class Stranger {
  public:
   explicit Stranger(const NetHandle& handle)
-      : Stranger(std::bit_cast<Handle>(handle).doors[0].port) {}
+      : Stranger(std::bit_cast<Handle>(handle).addresses[0].port) {}
   explicit Stranger(uint16_t port) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
     const timeval brief{0, 200'000};

@@ -183,13 +183,12 @@ Domain::Domain(Fabric& parent, const fi_info& offer, void* context)
   mr = &memory_calls;
 }
 
-Visit::Visit(Domain& domain) {
-  if (domain.info->domain_attr->threading != FI_THREAD_DOMAIN) {
-    lock_ = std::unique_lock(domain.mutex);
-    return;
+Visit::Visit(Domain& domain, Kind kind) {
+  if (kind == Kind::data && domain.info->domain_attr->threading == FI_THREAD_DOMAIN) {
+    entered_ = &domain.entered;
+    require(!entered_->exchange(true), "two threads are in one domain under FI_THREAD_DOMAIN");
   }
-  entered_ = &domain.entered;
-  require(!entered_->exchange(true), "two threads are in one domain under FI_THREAD_DOMAIN");
+  lock_ = std::unique_lock(domain.mutex);
 }
 
 Visit::~Visit() {

@@ -70,7 +70,10 @@ struct Domain : Object<Domain, fid_domain> {
 // the caller has one.
 class Visit {
  public:
-  explicit Visit(Domain& domain);
+  // Registration is a control call, which libfabric lets run beside any other.
+  enum class Kind { data, control };
+
+  explicit Visit(Domain& domain, Kind kind = Kind::data);
   Visit(const Visit&) = delete;
   ~Visit();
 

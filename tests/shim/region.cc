@@ -88,7 +88,7 @@ int pass_on(Region& region, const fi_mr_attr& attributes, uint64_t flags) {
 
 int bind_region(fid_t object, fid_t other, uint64_t /*flags*/) {
   Region& region = Region::from(object);
-  const Visit visit(region.domain);
+  const Visit visit(region.domain, Visit::Kind::control);
   if (const int error = faults().fail(Call::mr_bind)) return error;
   require(other->fclass == FI_CLASS_EP && !region.enabled && region.endpoint == nullptr,
           "a region is bound once, to an endpoint, under FI_MR_ENDPOINT");
@@ -102,7 +102,7 @@ int bind_region(fid_t object, fid_t other, uint64_t /*flags*/) {
 
 int control_region(fid_t object, int command, void* /*argument*/) {
   Region& region = Region::from(object);
-  const Visit visit(region.domain);
+  const Visit visit(region.domain, Visit::Kind::control);
   if (command != FI_ENABLE) return -FI_ENOSYS;
   if (const int error = faults().fail(Call::mr_enable)) return error;
   require(region.endpoint != nullptr, "a region was enabled before it was bound");
@@ -125,7 +125,7 @@ void orphan_operations(Region& region) {
 int close_region(fid_t object) {
   Region& region = Region::from(object);
   Domain& domain = region.domain;
-  const Visit visit(domain);
+  const Visit visit(domain, Visit::Kind::control);
   orphan_operations(region);
   if (region.device) domain.late_writes.land(Clock::time_point::max(), &region);
   if (!region.inner && (region.access & remote_access) != 0) {
@@ -149,7 +149,7 @@ Region::Region(Domain& parent, void* context)
 
 int open_region(fid_t parent, const fi_mr_attr* attributes, uint64_t flags, fid_mr** out) {
   Domain& domain = Domain::from(parent);
-  const Visit visit(domain);
+  const Visit visit(domain, Visit::Kind::control);
   if (const int error = faults().fail(Call::mr_reg)) return error;
   auto region = std::make_unique<Region>(domain, attributes->context);
   region->access = attributes->access;

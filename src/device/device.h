@@ -1,0 +1,127 @@
+// An open device: what NCCL's calls reach. It adds the lock, the sockets and the waiting to a
+// Stack.
+#pragma once
+
+#include <functional>
+
+#include "device/rail_opener.h"
+#include "device/stack.h"
+#include "fabric/inventory.h"
+#include "message/progress.h"
+#include "sideband/server.h"
+#include "wire/handle.h"
+
+namespace weft {
+
+// Any thread may call it. One lock guards its stack; nothing slow is done under that lock.
+class Device {
+ public:
+  using Lock = std::unique_lock<PoliteMutex>;
+
+  // `monitor` is woken when the device is called after a rest.
+  Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const Settings& settings,
+         int traffic_class, Wakeup& monitor);
+  ~Device();
+
+  const DevicePlan& plan() const { return plan_; }
+  const Settings& settings() const { return settings_; }
+
+  // Set-up. `context` names the communicator. Null means "not yet".
+  Handle listen(uint64_t context, uint64_t token, bool for_group);
+  Sender* connect(uint64_t context, const Handle& handle, int traffic_class);
+  Receiver* accept(uint64_t token);
+  Region& register_memory(Connection& connection, RegionRequest request);
+
+  // The data path. These leave `request` null when the caller should try again; for a flush, when
+  // there is nothing to do.
+  Status send(Sender& sender, const Buffer& buffer, Request*& request) {
+    const std::lock_guard lock(mutex_);
+    note_call();
+    const Status status = sender.post(buffer, request);
+    if (request == nullptr) stack_.peers.send_all();
+    return status;
+  }
+  Status receive(Receiver& receiver, std::span<const Buffer> buffers, Request*& request) {
+    const std::lock_guard lock(mutex_);
+    note_call();
+    return receiver.post(buffers, request);
+  }
+  Status flush(Receiver& receiver, const Buffer& buffer, Request*& request);
+  Status test(Request& request, bool& done, int* sizes) {
+    if (!mutex_.try_lock()) return std::this_thread::yield(), Status::success;
+    const std::lock_guard lock(mutex_, std::adopt_lock);
+    note_call();
+    return test_request(stack_.peers, request, done, sizes);
+  }
+
+  // NCCL may call these with requests in flight. When they return, nothing touches the buffers.
+  void deregister_memory(Connection& connection, Region& region);
+  void close(Connection& connection);
+  void close_listener(uint64_t token);
+  // Ends what a communicator left half made.
+  void reclaim(uint64_t context);
+  // Sees to it that the peers get what we have reported done, though the process may end now. False
+  // if the lock cannot be had, as when a signal handler exits in the middle of a call.
+  bool say_farewell();
+
+  // For the monitor.
+  SidebandServer& sideband_server() { return server_; }
+  // Ticks the device if it needs that and is free. Returns how soon to call again.
+  Time visit(bool news);
+  DeviceReport report();
+  // Stops every thread but the monitor.
+  void stop_threads();
+
+  // For one-sided groups, which hold the lock while they use the stack.
+  PoliteMutex& mutex() { return mutex_; }
+  Stack& stack() { return stack_; }
+  Time now() const { return clock_.now(); }
+  Peer& peer_at(const Handle& handle);
+  // Keeps the monitor from doing what the caller will.
+  void note_call() {
+    called_.store(true, std::memory_order_relaxed);
+    monitor_.wake_if_asleep();
+  }
+  // Moves the device along until `over`, letting go of the lock in between. Returns `over()`.
+  bool wait(Lock& lock, const std::function<bool()>& over, Time patience = Time::max());
+  // Waits until the peer has, or is certain to get, its stream up to `position`.
+  void deliver(Lock& lock, Peer& peer, uint64_t position);
+
+ private:
+  struct Attempt {
+    uint64_t context;
+    Sender* sender;
+  };
+
+  void tick();
+  void warn_if_late(Listener& listener);
+  void abort(Lock& lock, Connection& connection);
+  void release(Lock& lock, Connection& holder, Region& region);
+  void discard(Connection& connection);
+  void drop_listener(Listeners::iterator listener);
+
+  const DevicePlan& plan_;
+  const Settings& settings_;
+  const std::vector<Nic> nics_;  // the standbys come last
+  const Tuning tuning_;
+  SidebandServer server_;
+  Wakeup& monitor_;
+  std::atomic<bool> called_ = false;  // since the monitor last looked
+
+  PoliteMutex mutex_;
+  AwakeClock clock_;
+  Stack stack_;
+  RailOpener opener_{mutex_, stack_.rails, clock_};
+  std::unordered_map<uint64_t, Attempt> attempts_;  // to connect, by the listener's token
+  Time accept_reported_at_{};
+
+  // The monitor's own.
+  SteadyClock::time_point ticked_at_;
+  SteadyClock::time_point active_at_;
+};
+
+inline Device& device_of(const Connection& connection) {
+  return *static_cast<Device*>(connection.pools().context);
+}
+
+}  // namespace weft

@@ -1,0 +1,86 @@
+#include "device/gpu_agent.h"
+
+#include <poll.h>
+
+#include "base/log.h"
+#include "host/thread.h"
+
+namespace weft {
+namespace {
+
+constexpr Time spin = 1ms;  // after its last work, before it sleeps
+
+}  // namespace
+
+GpuAgent::GpuAgent(Device& device, onesided::Group& group, const GpuAllocation& allocation)
+    : device_(device),
+      group_(group),
+      stage_(allocation),
+      thread_(start_thread("weft-agent", [this] { run(); })) {
+  const Device::Lock lock(device_.mutex());
+  group_.call_for_gpu_work([this] {
+    has_work_ = true;
+    wakeup_.wake_if_asleep();
+  });
+}
+
+GpuAgent::~GpuAgent() {
+  stop();
+  thread_.join();
+  const Device::Lock lock(device_.mutex());
+  group_.call_for_gpu_work([] {});
+}
+
+void GpuAgent::stop() {
+  stopping_ = true;
+  wakeup_.wake();
+}
+
+void GpuAgent::run() {
+  auto last_work = SteadyClock::now();
+  while (!stopping_) {
+    if (has_work_.exchange(false)) {
+      work();
+      last_work = SteadyClock::now();
+    } else if (SteadyClock::now() - last_work < spin) {
+      std::this_thread::yield();
+    } else {
+      wakeup_.set_asleep(true);
+      pollfd source{wakeup_.descriptor(), POLLIN, 0};
+      if (!has_work_ && poll(&source, 1, -1) > 0) wakeup_.reset();
+      wakeup_.set_asleep(false);
+    }
+  }
+}
+
+void GpuAgent::work() {
+  Device::Lock lock(device_.mutex());
+  if (!group_.has_gpu_work()) return;
+  group_.take_gpu_work(work_);
+  try {
+    flush(lock);
+    lock.unlock();
+    stage_.perform(work_);
+    lock.lock();
+  } catch (const std::exception& error) {
+    if (!lock) lock.lock();
+    log::warn("One-sided transfers have failed on the GPU: {}", error.what());
+    group_.fail(Status::system_error, error.what());
+  }
+  group_.finish_gpu_work(work_);
+  group_.advance();
+  device_.stack().peers.send_all();
+  group_.advance();
+}
+
+// What a NIC has written must be visible to kernels before the signals that follow it.
+void GpuAgent::flush(Device::Lock& lock) {
+  Region* region = work_.written_rails != 0 ? group_.gpu_region() : nullptr;
+  if (region == nullptr || !device_.settings().flush) return;
+  GpuFlush reads;
+  device_.stack().rails.flusher().start(reads, *region, region->request().memory.data,
+                                        work_.written_rails);
+  device_.wait(lock, [&] { return reads.done(); });
+}
+
+}  // namespace weft

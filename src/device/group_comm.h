@@ -1,0 +1,63 @@
+// A one-sided group as NCCL's calls reach it. It adds the lock, the waiting and the GPU agent to an
+// onesided::Group.
+#pragma once
+
+#include "device/gpu_agent.h"
+
+namespace weft {
+
+// What to register. `direct` is empty for GPU memory that the NIC cannot reach.
+struct SegmentRequest {
+  std::byte* data;
+  size_t size;
+  std::optional<GpuAllocation> allocation;
+  std::optional<RegionRequest> direct;
+  bool never_reset = false;  // nothing but signals changes its words
+};
+
+// Any thread may call it, though only one at a time may register.
+class GroupComm {
+ public:
+  // Every rank calls this at once. `listener` is the one whose handle is `handles[rank]`.
+  GroupComm(Device& device, std::span<void* const> handles, uint32_t rank, uint64_t listener);
+  // What was started is delivered first, unless it is stuck.
+  ~GroupComm();
+
+  const DevicePlan& plan() const { return device_.plan(); }
+
+  // Every rank calls this, in the same order. It fails on all if `describe` throws on any.
+  uint64_t register_segment(const std::function<SegmentRequest()>& describe);
+  void deregister_segment(uint64_t handle);
+
+  // Operations leave at the next `test` or `progress`, so all of one pass of NCCL's loop share
+  // their frames and doorbells.
+  onesided::Operation& put(const onesided::TransferRequest& request);
+  onesided::Operation& get(const onesided::TransferRequest& request);
+  onesided::Operation& flush();
+  Status test(onesided::Operation& operation, bool& done);
+  void progress();
+  // As opposed to a rank that has left.
+  bool has_lost_a_rank();
+
+  // Lets the GPU agent end, without waiting for it.
+  void stop();
+
+ private:
+  using Lock = Device::Lock;
+
+  void await_ranks(Lock& lock, const char* what,
+                   const std::function<const onesided::Channel*()>& missing);
+  onesided::LocalPart prepare(const SegmentRequest& request);
+  void wait_while_moving(Lock& lock, const std::function<bool()>& over);
+  void withdraw(Lock& lock, std::span<onesided::Segment* const> segments);
+  void close(Lock& lock);
+  void send();
+
+  Device& device_;
+  std::optional<onesided::Group> group_;
+  std::unique_ptr<GpuAgent> agent_;  // from the first segment on a GPU
+  const onesided::Operation* last_tested_ = nullptr;
+  unsigned tests_without_poll_ = 0;
+};
+
+}  // namespace weft

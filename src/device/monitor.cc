@@ -1,0 +1,77 @@
+#include "device/monitor.h"
+
+#include <poll.h>
+
+#include "base/log.h"
+#include "host/thread.h"
+
+namespace weft {
+namespace {
+
+// A sleep longer than this is cut short by a call on any device.
+constexpr Time light_sleep = 5ms;
+constexpr Time longest_sleep = 1s;
+
+}  // namespace
+
+Monitor::Monitor(const Settings& settings)
+    : stats_(settings, [this] { return report(); }),
+      thread_(start_thread("weft-monitor", [this] { run(); })) {}
+
+std::vector<DeviceReport> Monitor::report() {
+  const std::lock_guard lock(mutex_);
+  std::vector<DeviceReport> reports;
+  reports.reserve(devices_.size());
+  for (Device* device : devices_) reports.push_back(device->report());
+  return reports;
+}
+
+void Monitor::add(Device& device) {
+  const std::lock_guard lock(mutex_);
+  devices_.push_back(&device);
+  wakeup_.wake();
+}
+
+void Monitor::stop() {
+  stopping_ = true;
+  wakeup_.wake();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Monitor::run() {
+  enum { wakeup, stats, first_device };
+  std::vector<pollfd> sources{{wakeup_.descriptor(), POLLIN, 0}, {stats_.descriptor(), POLLIN, 0}};
+  std::vector<Device*> devices;
+  std::string last_error;
+  Time pace{};
+  while (!stopping_) {
+    const timespec timeout{pace / 1s, (pace % 1s).count()};
+    wakeup_.set_asleep(pace > light_sleep);
+    ppoll(sources.data(), sources.size(), &timeout, nullptr);
+    wakeup_.set_asleep(false);
+    pace = longest_sleep;
+    try {
+      if (sources[wakeup].revents != 0) {
+        wakeup_.reset();
+        const std::lock_guard lock(mutex_);
+        while (devices.size() < devices_.size()) {
+          Device* device = devices.emplace_back(devices_[devices.size()]);
+          sources.push_back({device->sideband_server().descriptor(), POLLIN, 0});
+        }
+      }
+      for (size_t i = 0; i < devices.size(); ++i) {
+        const bool news =
+            devices[i]->sideband_server().serve(sources[first_device + i].revents != 0);
+        pace = std::min(pace, devices[i]->visit(news));
+      }
+      pace = std::min(pace, stats_.serve(sources[stats].revents != 0));
+    } catch (const std::exception& error) {
+      if (last_error != error.what()) log::warn("{}", last_error = error.what());
+      pace = {};
+      std::this_thread::sleep_for(light_sleep);
+    }
+  }
+  stats_.finish();
+}
+
+}  // namespace weft

@@ -1,0 +1,37 @@
+// The one background thread. It reads the sidebands, polls the devices that nobody else is polling,
+// runs their timers, and answers `weft stats`. It waits for a device's lock only briefly.
+#pragma once
+
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "device/device.h"
+#include "report/stats_server.h"
+
+namespace weft {
+
+// Any thread may call it.
+class Monitor {
+ public:
+  explicit Monitor(const Settings& settings);
+  ~Monitor() { stop(); }
+
+  Wakeup& wakeup() { return wakeup_; }
+  // The device must outlive the thread.
+  void add(Device& device);
+  void stop();
+
+ private:
+  void run();
+  std::vector<DeviceReport> report();
+
+  Wakeup wakeup_;
+  StatsServer stats_;
+  std::mutex mutex_;
+  std::vector<Device*> devices_;
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace weft

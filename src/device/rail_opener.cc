@@ -1,0 +1,50 @@
+#include "device/rail_opener.h"
+
+#include "base/log.h"
+#include "host/thread.h"
+
+namespace weft {
+
+void RailOpener::tick() {
+  Rail* rail = busy_ || stopped_ ? nullptr : rails_.begin_opening(clock_.now());
+  if (rail == nullptr) return;
+  if (thread_.joinable()) thread_.join();
+  try {
+    thread_ = start_thread("weft-opener", [this, rail] { run(rail); });
+    busy_ = true;
+  } catch (const Error&) {
+    open(*rail);  // an abort is waiting for this, so a stall is the lesser harm
+    rails_.end_opening(*rail, clock_.now());
+  }
+}
+
+void RailOpener::stop() {
+  {
+    const std::lock_guard lock(device_mutex_);
+    stopped_ = true;
+  }
+  if (thread_.joinable()) thread_.join();
+}
+
+void RailOpener::run(Rail* rail) {
+  while (rail != nullptr) {
+    open(*rail);
+    const std::lock_guard lock(device_mutex_);
+    rails_.end_opening(*rail, clock_.now());
+    rail = rails_.begin_opening(clock_.now());
+    busy_ = rail != nullptr;
+  }
+}
+
+void RailOpener::open(Rail& rail) {
+  const unsigned bit = 1U << rail.index();
+  try {
+    rails_.open(rail);
+    failing_ &= ~bit;
+  } catch (const std::exception& error) {
+    if ((std::exchange(failing_, failing_ | bit) & bit) != 0) return;
+    log::warn("An endpoint cannot be replaced, and will be tried again: {}", error.what());
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,65 @@
+// The layers of one device, put together: rails, peers, and the two protocols on them. It has no
+// lock, thread or socket, so a simulation can run many of it in one thread.
+#pragma once
+
+#include "link/peers.h"
+#include "message/connections.h"
+#include "nic/region_cache.h"
+#include "onesided/group.h"
+
+namespace weft {
+
+// The device's lock guards it.
+class Stack final : private Services {
+ public:
+  // All that it refers to must outlive the stack.
+  struct Parts {
+    std::span<const Nic> nics;
+    const Tuning& tuning;
+    const Settings& settings;
+    const wire::Hello& hello;
+    const std::string& nccl_values;
+    AwakeClock& clock;
+    int traffic_class;
+    size_t bulk_links;
+    uint64_t first_tag;
+    void* context;  // for Pools
+  };
+
+  explicit Stack(const Parts& parts)
+      : rails(parts.nics, parts.tuning, parts.clock, parts.traffic_class),
+        regions(parts.settings.mr_cache),
+        pools{parts.context, {parts.first_tag, parts.tuning.most_posted_ahead}},
+        peers(rails, *this, parts.clock, parts.settings, parts.hello, parts.nccl_values,
+              parts.bulk_links) {}
+
+  ~Stack() { peers.shut_down(); }
+
+  // Notes, recovery, timers, and one-sided operations that wait for room.
+  void tick() {
+    peers.tick();
+    for (onesided::Group& group : groups) group.advance();
+    peers.send_all();
+  }
+
+  Rails rails;
+  RegionCache regions;
+  Pools pools;
+  Listeners listeners;
+  onesided::GroupListeners group_listeners;
+  List<onesided::Group> groups;
+  Peers peers;
+
+ private:
+  void serve(Peer& peer) override {
+    peer.add_service(wire::Layer::message, std::make_unique<Connections>(peer, pools, listeners));
+    peer.add_service(wire::Layer::onesided,
+                     std::make_unique<onesided::Channels>(peer, group_listeners));
+  }
+
+  void on_write(uint64_t completion_data, uint32_t length) override {
+    on_chunk_written(pools, completion_data, length);
+  }
+};
+
+}  // namespace weft
