@@ -47,6 +47,7 @@ endif
 include tests/functional/local.mk
 include tests/fault/local.mk
 include tests/simulation/local.mk
+include tests/unit/local.mk
 
 # For scripts/lint: flags that serve every source file.
 .PHONY: lint-flags

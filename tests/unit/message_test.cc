@@ -1,0 +1,219 @@
+// Matching, confirmation and flushes on a simulated network, one step at a time.
+#include <gtest/gtest.h>
+
+#include "message/connections.h"
+#include "message/progress.h"
+#include "simulation/memory.h"
+#include "simulation/world.h"
+
+namespace weft::sim {
+namespace {
+
+constexpr size_t room = 1000;
+
+struct Process final : Services {
+  Process(Host& host, int gpu)
+      : rails(host.nics, host.tuning, host.clock, -1),
+        region(rails.registrar(),
+               {.memory = {memory.data(), memory.size(), gpu}, .writable = true}),
+        pools{nullptr, {0, SIZE_MAX}},
+        peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values, 64) {
+    host.rails = &rails;
+    host.peers = &peers;
+  }
+  ~Process() { peers.shut_down(); }
+
+  void serve(Peer& peer) override {
+    peer.add_service(wire::Layer::message, std::make_unique<Connections>(peer, pools, listeners));
+  }
+  void on_write(uint64_t data, uint32_t length) override { on_chunk_written(pools, data, length); }
+
+  std::span<std::byte> slot(size_t number, size_t size) {
+    return std::span(memory).subspan(number * room, size);
+  }
+
+  std::vector<std::byte> memory = std::vector<std::byte>(16 * room);
+  Rails rails;
+  Region region;
+  Pools pools;
+  Listeners listeners{{1, {}}};
+  Peers peers;
+};
+
+// A connection from the first host to the second. A message's bytes are named by its slot.
+struct Pair {
+  explicit Pair(const Shape& shape, const char* second_values = "") : world(1, shape) {
+    world.hosts[1].nccl_values = second_values;
+    sender = &Connections::of(world.peer(0, 1)).connect(1);
+    world.run_until([] { return false; }, 50ms);
+    if (!to.listeners[1].arrivals.empty()) receiver = to.listeners[1].arrivals.front();
+  }
+
+  Request* send(size_t slot, size_t size, int tag = 0) {
+    fill(from.slot(slot, size), slot);
+    Request* request = nullptr;
+    sender->post({from.slot(slot, size).data(), size, tag, &from.region}, request);
+    return request;
+  }
+  Request* receive(size_t slot, size_t size = room, int tag = 0) {
+    Request* request = nullptr;
+    receiver->post(std::array{Buffer{to.slot(slot, size).data(), size, tag, &to.region}}, request);
+    return request;
+  }
+
+  // These leave the clock and the timers alone.
+  bool test(Request* request) {
+    bool done = false;
+    Process& owner = &request->connection == sender ? from : to;
+    status = test_request(owner.peers, *request, done, &size_seen);
+    return done;
+  }
+  void deliver() {
+    while (world.fabric.step()) {
+    }
+  }
+  bool finish_in_no_time(Request* request) {
+    for (int turn = 0; turn < 400; ++turn) {
+      if (test(request)) return true;
+      for (Process* process : {&from, &to}) process->peers.poll(), process->peers.send_due();
+      deliver();
+    }
+    return false;
+  }
+
+  Status wait(Request* request) {
+    EXPECT_TRUE(world.run_until([&] { return test(request) || status != Status::success; }));
+    return status;
+  }
+
+  World world;
+  Process from{world.hosts[0], -1};
+  Process to{world.hosts[1], 0};
+  Sender* sender;
+  Receiver* receiver = nullptr;
+  Status status = Status::success;
+  int size_seen = 0;
+};
+
+const Shape every_way[] = {{Provider::tcp, CarrierChoice::write},
+                           {Provider::tcp, CarrierChoice::tagged},
+                           {Provider::rxm, CarrierChoice::write},
+                           {Provider::efa_direct, CarrierChoice::write},
+                           {Provider::cxi, CarrierChoice::tagged}};
+
+TEST(Matching, EachTagKeepsItsOrderWhetherMessagesAreSmallOrLarge) {
+  for (const Shape& shape : every_way) {
+    Pair pair(shape);
+    const size_t sizes[] = {900, 8, 0, 500};
+    std::vector<Request*> sends;
+    sends.reserve(4);
+    for (size_t slot = 0; slot < 4; ++slot) sends.push_back(pair.send(slot, sizes[slot], slot % 2));
+    for (const size_t slot : {1, 3, 0, 2}) {
+      ASSERT_EQ(pair.wait(pair.receive(slot, room, slot % 2)), Status::success);
+      EXPECT_EQ(pair.size_seen, sizes[slot]);
+      EXPECT_TRUE(holds(pair.to.slot(slot, sizes[slot]), slot));
+    }
+    for (Request* send : sends) EXPECT_EQ(pair.wait(send), Status::success);
+  }
+}
+
+TEST(Matching, AnOversizedMessageFailsBothEndsAndWritesNothing) {
+  for (const Shape& shape : every_way) {
+    Pair pair(shape);
+    Request* send = pair.send(0, 500);
+    EXPECT_EQ(pair.wait(pair.receive(0, 499)), Status::invalid_usage);
+    EXPECT_EQ(pair.wait(send), Status::invalid_usage);
+    EXPECT_TRUE(is_blank(pair.to.memory));
+  }
+}
+
+// With the receive that Tagged posts, that makes three posts on Slingshot.
+TEST(Cost, AMessageIsOneGrantAndOneChunkWhereCompletionsProveDelivery) {
+  for (const Shape& shape : std::span(every_way).last(2)) {
+    Pair pair(shape);
+    const uint64_t before = pair.world.fabric.requests();
+    Request* receive = pair.receive(0);
+    ASSERT_TRUE(pair.finish_in_no_time(pair.send(0, 700)));
+    ASSERT_TRUE(pair.finish_in_no_time(receive));
+    EXPECT_EQ(pair.size_seen, 700);
+    EXPECT_EQ(pair.world.fabric.requests() - before, 2U);
+  }
+}
+
+TEST(Cost, ABurstSharesItsGrantsAndItsDoorbell) {
+  Pair pair({});
+  const Fabric& fabric = pair.world.fabric;
+  const auto before = std::pair(fabric.requests(), fabric.doorbells());
+  std::vector<Request*> requests;
+  for (size_t slot = 0; slot < 8; ++slot) {
+    requests.push_back(pair.receive(slot));
+    requests.push_back(pair.send(slot, 700));
+  }
+  for (Request* request : requests) ASSERT_TRUE(pair.finish_in_no_time(request));
+  EXPECT_EQ(fabric.requests() - before.first, 9U);
+  EXPECT_EQ(fabric.doorbells() - before.second, 2U);
+}
+
+TEST(Confirmation, AChunkThatWasReportedDoneAndIsMissingFailsLoudly) {
+  Pair pair({});
+  pair.world.fabric.faults.loses_arrivals = true;
+  Request* receive = pair.receive(0);
+  ASSERT_EQ(pair.wait(pair.send(0, 700)), Status::success);
+  pair.sender->peer().links().withdraw_exposed();
+  EXPECT_EQ(pair.wait(receive), Status::remote_error);
+  EXPECT_NE(pair.sender->peer().failure().find("reported as delivered never reached it"),
+            std::string::npos);
+}
+
+TEST(Confirmation, ACloseDoesNotOvertakeTheLastMessage) {
+  Pair pair({.rails = 2});
+  // The first rail carries the Close, and is read first.
+  Request* first = pair.receive(0, 200);
+  Request* second = pair.receive(1, 200);
+  pair.test(first);
+  pair.deliver();
+  for (Request* send : {pair.send(0, 200), pair.send(1, 200)}) {
+    while (!pair.test(send)) pair.deliver();
+  }
+  pair.sender->abort();
+  pair.from.peers.send_all();
+  pair.deliver();
+  EXPECT_EQ(pair.wait(first), Status::success);
+  EXPECT_EQ(pair.wait(second), Status::success);
+  EXPECT_TRUE(pair.receiver->failed());
+}
+
+TEST(SetUp, RanksThatDisagreeAreBothTold) {
+  Pair pair({}, "NCCL_BUFFSIZE=1\n");
+  EXPECT_EQ(pair.receiver, nullptr);
+  EXPECT_EQ(pair.sender->failure().status(), Status::invalid_usage);
+  for (const std::string& text :
+       {std::string(pair.sender->failure().what()), pair.to.listeners[1].refusal}) {
+    EXPECT_NE(text.find("host1 (pid 2) has NCCL_BUFFSIZE=1"), std::string::npos) << text;
+  }
+}
+
+TEST(Flush, ADeadNicDelaysOnlyTheFlushOfWhatItWrote) {
+  Pair pair({.rails = 2});
+  pair.world.fabric.faults.cuts_are_silent = true;
+  const auto carry = [&] {
+    Request* receive = pair.receive(0);
+    ASSERT_EQ(pair.wait(pair.send(0, room)), Status::success);
+    ASSERT_EQ(pair.wait(receive), Status::success);
+  };
+  const auto time_to_flush = [&] {
+    const Time start = World::now();
+    Request* flush = pair.receiver->flush(pair.to.region, pair.to.memory.data());
+    EXPECT_TRUE(flush != nullptr && pair.wait(flush) == Status::success);
+    return World::now() - start;
+  };
+  carry();
+  pair.world.hosts[1].ports[1].cut = true;
+  EXPECT_GT(time_to_flush(), 1s);
+  EXPECT_EQ(pair.receiver->flush(pair.to.region, pair.to.memory.data()), nullptr);
+  carry();
+  EXPECT_LT(time_to_flush(), 20ms);
+}
+
+}  // namespace
+}  // namespace weft::sim
