@@ -12,10 +12,14 @@ namespace weft {
 
 std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
 
-template <class... Arguments>
-std::string format(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
-  return format_arguments(pattern, fmt::make_format_args(arguments...));
-}
+// An object, because a call of a function with a string would find std::format too, from GCC 13.
+struct Format {
+  template <class... Arguments>
+  std::string operator()(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) const {
+    return format_arguments(pattern, fmt::make_format_args(arguments...));
+  }
+};
+inline constexpr Format format;
 
 // `text` up to its first NUL, with '?' for each byte that is not printable ASCII.
 std::string printable(std::string_view text);
