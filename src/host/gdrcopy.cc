@@ -104,8 +104,13 @@ uint64_t GpuMapping::load(size_t offset) const {
 // The library's own copy does not promise to write a word in one piece. The mapping combines
 // writes, so without the barrier the store might linger in the CPU, or be overtaken by the next.
 void GpuMapping::store(size_t offset, uint64_t value) const {
+#ifdef __aarch64__
+  // Here C++'s barriers order stores only as the other CPUs see them.
+  asm volatile("dmb sy; str %1, %0; dmb sy" : "=Q"(word_at(offset)) : "r"(value) : "memory");
+#else
   std::atomic_ref(word_at(offset)).store(value, std::memory_order_release);
   __sync_synchronize();
+#endif
 }
 
 }  // namespace weft
