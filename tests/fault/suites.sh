@@ -28,8 +28,9 @@ on_efa='DeadPeer.*:SilentPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:
 on_efa+=':RunningOut.*-*Firewalled*:*NoRailLeft:*OfDescriptors:*OverUnloads'
 for name in p4d p5 p5en; do
   fault_suite "$name" "$name" "$on_efa"
-  fault_suite "kills/$name" "$name" 'Kills.*'
-  fault_suite "nics/$name" "$name" '*Nic.*' SOFTEFA_NICS=2
+  # These need no test library, which would empty the provider's queue for the plugin.
+  fault_suite "kills/$name" "$name" 'Kills.*' TEST_PRELOAD=
+  fault_suite "nics/$name" "$name" '*Nic.*' TEST_PRELOAD= SOFTEFA_NICS=2
   fault_suite "schedules/$name" "$name" 'Schedules.*' SOFTEFA_NICS=2 "${reads_early[@]}"
 done
 fault_suite cycles tcp2 'StayingFlat.*' TEST_CYCLES="${TEST_CYCLES:-10000}"

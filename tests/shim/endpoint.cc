@@ -114,6 +114,7 @@ Operation& adopt(Endpoint& endpoint, Operation request) {
 void discard(Endpoint& endpoint, const Operation& operation) {
   --(operation.receives() ? endpoint.receives : endpoint.transmits);
   counter(Count::operations).add(-1);
+  if (operation.real_context != nullptr) operation.real_context->operation = nullptr;
   endpoint.domain.operations.erase(&operation);
 }
 

@@ -42,6 +42,8 @@ struct Domain : Object<Domain, fid_domain> {
   Domain(Fabric& parent, const fi_info& offer, void* context);
 
   bool needs(int mr_mode) const { return (info->domain_attr->mr_mode & mr_mode) != 0; }
+  // The one that has been out of use for longest.
+  RealContext& take_real_context();
   Link link() const { return faults().link(nic); }
 
   Fabric& fabric;
@@ -56,6 +58,8 @@ struct Domain : Object<Domain, fid_domain> {
 
   std::map<const void*, std::unique_ptr<Operation>> operations;  // by their own address
   std::set<const void*> contexts;  // the caller's, that are the provider's for now
+  std::unique_ptr<RealContext[]> real_contexts;
+  size_t real_contexts_taken = 0;
   std::map<uint64_t, Region*> regions_by_key;
   std::set<const void*> regions;
   bool closed_a_busy_region = false;

@@ -30,7 +30,9 @@ class Passage : public Wire {
     return fi_getopt(&inner_->fid, level, option, value, size);
   }
   int name(void* address, size_t* size) override { return fi_getname(&inner_->fid, address, size); }
-  ssize_t cancel(Operation& operation) override { return fi_cancel(&inner_->fid, &operation); }
+  ssize_t cancel(Operation& operation) override {
+    return fi_cancel(&inner_->fid, operation.real_context);
+  }
   void progress() override {}  // reading the real queue does it
 
   int enable() override {
@@ -48,14 +50,17 @@ class Passage : public Wire {
       const Region* region = operation.regions[i];
       if (region != nullptr) descriptors[i] = fi_mr_desc(region->inner.get());
     }
+    RealContext*& context = operation.real_context;
+    if (context == nullptr) context = &endpoint_.domain.take_real_context();
+    *context = {.operation = &operation, .callers = operation.context};
     const iovec* parts = operation.parts.data();
     const fi_msg plain{parts,          descriptors, operation.count,
-                       operation.peer, &operation,  operation.data};
+                       operation.peer, context,     operation.data};
     const fi_msg_tagged tagged{parts,         descriptors,      operation.count, operation.peer,
-                               operation.tag, operation.ignore, &operation,      operation.data};
+                               operation.tag, operation.ignore, context,         operation.data};
     const fi_rma_iov range{operation.address, operation.size, operation.key};
     const fi_msg_rma rma{parts,  descriptors, operation.count, operation.peer,
-                         &range, 1,           &operation,      operation.data};
+                         &range, 1,           context,         operation.data};
     const uint64_t flags = operation.flags | FI_COMPLETION;
     switch (operation.call) {
       case Call::send: return fi_sendmsg(inner_.get(), &plain, flags);
@@ -75,6 +80,17 @@ class Passage : public Wire {
 };
 
 }  // namespace
+
+RealContext& Domain::take_real_context() {
+  constexpr size_t count = 1 << 15;
+  require(operations.size() < count, "more than {} operations are open", count);
+  if (!real_contexts) real_contexts = std::make_unique_for_overwrite<RealContext[]>(count);
+  for (;;) {
+    const bool fresh = real_contexts_taken < count;
+    RealContext& next = real_contexts[real_contexts_taken++ % count];
+    if (fresh || next.operation == nullptr) return next;
+  }
+}
 
 int open_passage(Endpoint& endpoint, std::unique_ptr<Wire>& out) {
   real::Owned<fid_ep> inner;

@@ -146,12 +146,13 @@ void Queue::collect() {
     ssize_t read = fi_cq_read(inner.get(), &entry, 1);
     if (read == -FI_EAVAIL) read = fi_cq_readerr(inner.get(), &entry, 0);
     if (read != 1) return;
-    const auto ours = domain.operations.find(entry.op_context);
-    if (ours == domain.operations.end()) {
-      push(entry, nullptr);
-    } else {
-      Operation& operation = *ours->second;
+    const auto* context = static_cast<const RealContext*>(entry.op_context);
+    if (context != nullptr && context->operation != nullptr) {
+      Operation& operation = *context->operation;
       operation.endpoint->complete(operation, entry.err, entry.len, entry.flags, entry.data);
+    } else {
+      entry.op_context = context != nullptr ? context->callers : nullptr;
+      push(entry, nullptr);
     }
   }
 }

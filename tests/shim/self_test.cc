@@ -215,6 +215,15 @@ void injects_faults(Loop& l) {
   check(shim::count("faults") >= 7);
 }
 
+void repeats_completions(Loop& l) {
+  l.connect();
+  shim::set("SHIM_TWICE", "1");
+  check(l.recv(1) == 0 && l.send(1) == 0 && l.await(4) && !l.await(1, 20ms));
+  for (void* context : {&l.contexts[l.used - 2], &l.contexts[l.used - 1]}) {
+    check(std::ranges::count(l.seen, context, &fi_cq_err_entry::op_context) == 2);
+  }
+}
+
 void counts_objects(Loop& l) {
   const auto counts = {"fabrics", "domains",   "cqs",       "avs",
                        "regions", "endpoints", "addresses", "operations"};
@@ -257,6 +266,7 @@ const Case cases[] = {
 
     {"TcpShuffles", "", nullptr, shuffles},
     {"TcpFaults", "", nullptr, injects_faults},
+    {"TcpRepeats", "", nullptr, repeats_completions},
     {"TcpBlackHole", "", nullptr, survives_a_black_hole},
     {"TcpCut", "", nullptr, fails_on_a_cut},
     {"TcpCounts", "", nullptr, counts_objects},

@@ -12,7 +12,16 @@
 namespace shim {
 
 struct Endpoint;
+struct Operation;
 struct Region;
+
+// What the real provider is given as an operation's context. It outlives the operation, since efa
+// may complete one twice.
+struct RealContext {
+  fi_context2 scratch;
+  Operation* operation;  // null once that has ended
+  void* callers;
+};
 
 using Completion = fi_cq_err_entry;
 
@@ -29,7 +38,6 @@ struct Name {
 struct Operation {
   static constexpr size_t most_parts = 4;
 
-  fi_context2 scratch{};  // the real provider's, whose context is our address
   Call call = Call::send;
   void* context = nullptr;
   uint64_t flags = 0;
@@ -46,6 +54,7 @@ struct Operation {
   size_t size = 0;
 
   Endpoint* endpoint = nullptr;
+  RealContext* real_context = nullptr;
   std::vector<std::byte> injected;
   Clock::time_point due;
   bool lost_its_region = false;
