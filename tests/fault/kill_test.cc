@@ -1,6 +1,7 @@
 // Peers that are killed in mid-stream, at seeded moments, sizes and wire delays. TEST_KILLS says
 // how many, and TEST_SEED which comes first. One survivor sees them all, beside a third process.
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <deque>
@@ -73,7 +74,7 @@ void stream_until_killed(Channel& survivor, const Kill& kill) {
 // The survivor cannot fork the victims itself, since it has started libfabric. Each takes over this
 // process's channel.
 void fork_victims(Channel& survivor) {
-  const NetTable resident(plugin_file());
+  keep_libfabric_loaded();
   while (const auto seed = survivor.hear<std::optional<long>>()) {
     Child victim([&](Channel&) { stream_until_killed(survivor, Kill(*seed)); });
     siginfo_t end;
@@ -132,6 +133,7 @@ TEST(Kills, LeaveNoHangCrashOrWrongByteAndSpareAThirdProcess) {
   const long count = from_environment("TEST_KILLS", 16);
   for (long seed = first; seed < first + count && !HasFailure(); ++seed) {
     std::fprintf(stderr, "to repeat: TEST_SEED=%ld TEST_KILLS=1\n", seed);
+    alarm(static_cast<unsigned>(2 * patience().count()));  // for a call that never returns
     const LogCapture log;
     survive(Kill(seed), victims, plugin, bystander);
     EXPECT_FALSE(log.warnings().empty()) << "an error with no word";

@@ -157,6 +157,7 @@ void start_thread() {
   if (pthread_create(&thread, &attributes, work_unpolled, nullptr) != 0) abort_with("no thread");
   pthread_attr_destroy(&attributes);
   engine().has_thread = true;
+  engine().flights.reserve(send_depth);  // or its growth would look like a leak
 }
 
 }  // namespace
