@@ -18,16 +18,15 @@ fault_suite tcp2/tagged tcp2 "$all" WEFT_CARRIER=tagged WEFT_LANES=2
 fault_suite rxm/tagged rxm "$all:OneRail.*rail1*"
 # With so short a queue, most receives wait for word of their message.
 fault_suite rxm2/tagged rxm2 "$all:OneRail.*rail0*" FI_OFI_RXM_RX_SIZE=264
-for name in efa-direct cxi; do
-  fault_suite "$name" "$name" \
-    'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'
-done
+fault_suite cxi cxi \
+  'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'
+
 # As for GPU memory, the efa fabric reads whatever does not fit one packet.
 reads_early=(FI_EFA_INTER_MIN_READ_MESSAGE_SIZE=8700 FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE=0)
 on_efa='DeadPeer.*:SilentPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*'
 on_efa+=':RunningOut.*-*Firewalled*:*NoRailLeft:*OfDescriptors'
 for name in p4d p5 p5en; do
-  fault_suite "$name" "$name" "$on_efa"
+  fault_suite "$name" "$name" "$on_efa" SOFTEFA_OLD_KERNEL=1
   # These need no test library, which would empty the provider's queue for the plugin.
   fault_suite "kills/$name" "$name" 'Kills.*' TEST_PRELOAD=
   fault_suite "nics/$name" "$name" '*Nic.*' TEST_PRELOAD= SOFTEFA_NICS=2
@@ -35,7 +34,7 @@ for name in p4d p5 p5en; do
 done
 fault_suite cycles tcp2 'StayingFlat.*' TEST_CYCLES="${TEST_CYCLES:-10000}"
 
-for name in net/write tcp2/tagged efa-direct/write cxi/tagged; do
+for name in net/write tcp2/tagged cxi/tagged; do
   fault_suite "schedules/$name" "${name%/*}" 'Schedules.*' WEFT_CARRIER="${name#*/}" SHIM_NICS=2
 done
 

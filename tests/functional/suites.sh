@@ -36,7 +36,7 @@ for carrier in write tagged; do
   mpi_suite "rails/net/$carrier" net 2 'Rails.*' WEFT_CARRIER="$carrier" WEFT_LANES=2 "$with_rails"
   mpi_suite "rails/rxm/$carrier" rxm 2 'Rails.*' WEFT_CARRIER="$carrier" "$with_rails"
 done
-for name in {efa,efa-emulated,cxi-writedata,opx,psm3}/{write,tagged} efa-direct{,-rx}/write cxi/tagged; do
+for name in {cxi-writedata,opx,psm3}/{write,tagged} cxi/tagged; do
   mpi_suite "$name" "${name%/*}" 2 "$short:Rails.*" WEFT_CARRIER="${name#*/}" SHIM_NICS=4
 done
 # Only a p5 or p5en on libfabric 2.x has efa-direct, which the Write carrier then takes.

@@ -114,7 +114,6 @@ int insert_address(fid_av* object, const void* address, size_t count, fi_addr_t*
     std::memcpy(static_cast<void*>(&name), whole.data(), sizeof name);
     if (name.port == 0) return 0;
     *out = table.entries.empty() ? 0 : table.entries.rbegin()->first + 1;
-    table.ever_known.insert(name);
   }
   if (table.entries.emplace(*out, name).second) counter(Count::addresses).add(1);
   return 1;

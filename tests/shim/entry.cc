@@ -1,6 +1,4 @@
 // The functions that the library exports.
-#include <pthread.h>
-
 #include <algorithm>
 
 #include "objects.h"
@@ -13,16 +11,6 @@ namespace {
 bool shows_real_providers() {
   const std::vector<std::string>& names = machine().profiles;
   return names.empty() || std::find(names.begin(), names.end(), "real") != names.end();
-}
-
-// efa looks at these variables when libfabric starts.
-bool watch_forks() {
-  const auto is_set = [](const char* name) { return !variable(name).empty(); };
-  if (is_set("FI_EFA_FORK_SAFE") || is_set("RDMAV_FORK_SAFE")) return false;
-  const auto refuse = [] {
-    require(counter(Count::domains) == 0, "efa aborts on fork without FI_EFA_FORK_SAFE");
-  };
-  return pthread_atfork(refuse, nullptr, nullptr) == 0;
 }
 
 }  // namespace
@@ -47,11 +35,7 @@ int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t
 
   *offers = emulated_offers(hints);
   fi_info** end = offers;
-  for (; *end != nullptr; end = &(*end)->next) {
-    if (machine().old_kernel && profile_of(*(*end)->fabric_attr)->aborts_on_fork) {
-      [[maybe_unused]] static const bool watching = watch_forks();
-    }
-  }
+  while (*end != nullptr) end = &(*end)->next;
   if (shows_real_providers()) {
     real::getinfo(std::min(version, real::version()), node, service, flags, hints, end);
   }

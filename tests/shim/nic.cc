@@ -51,8 +51,7 @@ class Nic : public Wire {
       case efa_use_device_rdma: return 0;
       case efa_send_in_order_128:
         return machine().in_order && profile_.tag_bits == 0 ? 0 : -FI_EOPNOTSUPP;
-      case efa_write_in_order_128:
-        return !wanted || (machine().in_order && !profile_.emulated_write) ? 0 : -FI_EOPNOTSUPP;
+      case efa_write_in_order_128: return !wanted || machine().in_order ? 0 : -FI_EOPNOTSUPP;
       default: return -FI_ENOPROTOOPT;
     }
   }
@@ -62,8 +61,8 @@ class Nic : public Wire {
     switch (option) {
       case max_msg_size: return answer(profile_.largest_send, value, size);
       case max_rma_size: return answer(profile_.largest_transfer, value, size);
-      case efa_emulated_read: return answer(false, value, size);
-      case efa_emulated_write: return answer(profile_.emulated_write, value, size);
+      case efa_emulated_read:
+      case efa_emulated_write: return answer(false, value, size);
       default: return -FI_ENOPROTOOPT;
     }
   }

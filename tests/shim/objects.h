@@ -92,7 +92,6 @@ struct AddressTable : Object<AddressTable, fid_av> {
   Domain& domain;
   real::Owned<fid_av> inner;
   std::map<fi_addr_t, Name> entries;  // the names matter only under a profile
-  std::set<Name> ever_known;
   Alive<Count::avs> alive;
 };
 

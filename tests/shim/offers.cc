@@ -114,7 +114,7 @@ fi_info* describe(const Profile& profile, int number, const fi_info& hints) {
   const std::string nic = profile.nic_prefix + std::to_string(number);
   fi_info* offer = fi_allocinfo();
   offer->caps = granted(profile, hints.caps);
-  offer->mode = profile.mode | (profile.mode_if_offered & hints.mode);
+  offer->mode = profile.mode;
   offer->addr_format = profile.address_format;
   *offer->tx_attr = {.caps = offer->caps,
                      .mode = offer->mode,

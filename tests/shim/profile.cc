@@ -5,7 +5,8 @@
 namespace shim {
 namespace {
 
-// prov/efa/src: efa_prov_info.c, efa_user_info.c, efa_errno.h, efa_fork_support.c
+// The real provider runs on the software device. These two are for what that lacks: GPU memory.
+// prov/efa/src: efa_prov_info.c, efa_user_info.c, efa_errno.h
 constexpr Profile efa{
     .name = "efa",
     .provider = "efa",
@@ -23,25 +24,15 @@ constexpr Profile efa{
     .transmit_depth = 4096,
     .receive_depth = 8192,
     .eager_size = 65536,
-    .aborts_on_fork = true,
     .unreachable = FI_ECONNABORTED,
     .bad_key = FI_EINVAL,
 };
-
-// The first NICs have no RDMA write.
-constexpr Profile efa_emulated() {
-  Profile profile = efa;
-  profile.name = "efa-emulated";
-  profile.emulated_write = true;
-  return profile;
-}
 
 // Also efa_ep.c, efa_msg.c and efa_rma.c.
 constexpr Profile efa_direct() {
   Profile profile = efa;
   profile.name = profile.fabric = "efa-direct";
   profile.mode = FI_CONTEXT2;
-  profile.mode_if_offered = FI_RX_CQ_DATA;
   profile.mr_mode |= FI_MR_LOCAL;
   profile.order = 0;
   profile.tag_bits = 0;
@@ -52,15 +43,6 @@ constexpr Profile efa_direct() {
   profile.eager_size = 0;
   profile.cancel = false;
   profile.cq_can_overrun = true;
-  profile.target_must_know_initiator = true;
-  return profile;
-}
-
-// NICs that cannot announce a write without using up a receive.
-constexpr Profile efa_direct_rx() {
-  Profile profile = efa_direct();
-  profile.name = "efa-direct-rx";
-  profile.mode |= FI_RX_CQ_DATA;
   return profile;
 }
 
@@ -138,8 +120,7 @@ constexpr Profile psm3{
     .bad_key = FI_EINVAL,
 };
 
-constexpr Profile profiles[] = {efa, efa_emulated(),  efa_direct(), efa_direct_rx(),
-                                cxi, cxi_writedata(), opx,          psm3};
+constexpr Profile profiles[] = {efa, efa_direct(), cxi, cxi_writedata(), opx, psm3};
 
 }  // namespace
 

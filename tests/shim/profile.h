@@ -19,7 +19,6 @@ struct Profile {
   size_t gigabits = 100;
 
   uint64_t mode = 0;
-  uint64_t mode_if_offered = 0;
   int mr_mode = 0;
   int mr_mode_if_offered = 0;
   int mr_mode_for_gpus = 0;
@@ -44,12 +43,9 @@ struct Profile {
   uint32_t pci_address_from = 0;  // before that it claims one, and leaves it zero
 
   bool write_data = true;
-  bool emulated_write = false;
   bool cancel = true;
   bool cq_data_only_if_asked = false;
   bool cq_can_overrun = false;
-  bool target_must_know_initiator = false;
-  bool aborts_on_fork = false;
   bool traffic_labels_only = false;
   // With several NICs, the first offer is a stand-in for "any of them".
   bool offers_autoselect = false;

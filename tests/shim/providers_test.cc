@@ -160,10 +160,9 @@ TEST_P(Carrier, LeavesBulkDataToTheNic) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Carrier,
-                         testing::Values(Choice{"efa", false}, Choice{"efa-emulated", true},
-                                         Choice{"efa-direct", false}, Choice{"cxi", true},
-                                         Choice{"cxi-writedata", true}, Choice{"opx", true},
-                                         Choice{"psm3", true}));
+                         testing::Values(Choice{"efa", false}, Choice{"efa-direct", false},
+                                         Choice{"cxi", true}, Choice{"cxi-writedata", true},
+                                         Choice{"opx", true}, Choice{"psm3", true}));
 
 }  // namespace
 }  // namespace weft::test

@@ -32,9 +32,8 @@ void check(bool holds, int line = __builtin_LINE()) {
 struct Loop {
   explicit Loop(std::string_view profile) {
     fi_info* hints = fi_allocinfo();
-    hints->caps = FI_MSG | FI_RMA | (profile.starts_with("efa-direct") ? 0 : FI_TAGGED);
+    hints->caps = FI_MSG | FI_RMA | (profile == "efa-direct" ? 0 : FI_TAGGED);
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV;
-    if (profile == "efa-direct-rx") hints->mode |= FI_RX_CQ_DATA;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->cq_data_size = 4;
@@ -162,7 +161,6 @@ void moves_messages(Loop& l) {
 void moves_all(Loop& l) {
   moves_messages(l);
   std::memset(l.to(), 0, half);
-  if ((l.info->mode & FI_RX_CQ_DATA) != 0) check(l.recv(0) == 0);
   check(l.write() == 0 && l.succeed(2) && l.arrived(half));
   check(std::any_of(l.seen.begin(), l.seen.end(), [](auto& entry) { return entry.data == 7; }));
   std::memset(l.from(), 0, half);
@@ -258,7 +256,6 @@ const Case cases[] = {
     {"Tcp", "", nullptr, [](Loop& l) { l.connect(); moves_all(l); }},
     {"Efa", "efa", nullptr, moves_all},
     {"EfaDirect", "efa-direct", nullptr, moves_all},
-    {"EfaDirectRx", "efa-direct-rx", nullptr, moves_all},
     {"Cxi", "cxi", nullptr, [](Loop& l) { moves_messages(l); check(l.write() == -FI_ENOSYS); }},
     {"CxiWritedata", "cxi-writedata", nullptr, moves_all},
     {"Opx", "opx", nullptr, moves_all},
@@ -283,9 +280,6 @@ const Case cases[] = {
     {"BoundedQueues", "cxi", nullptr, [](Loop& l) {
        for (int i = 0; i < 1024; ++i) check(l.recv(1) == 0);
        check(l.recv(1) == -FI_EAGAIN);
-     }},
-    {"DataWaitsForReceive", "efa-direct-rx", nullptr, [](Loop& l) {
-       check(l.write(7, 8) == 0 && !l.await(1, 50ms) && l.recv(0) == 0 && l.succeed(2));
      }},
     {"Cancel", "cxi", nullptr, [](Loop& l) {
        check(l.trecv(5) == 0 && fi_cancel(&l.ep->fid, l.contexts.data()) == 0);
@@ -345,11 +339,6 @@ const Case cases[] = {
      }},
     {"BusyAddress", "efa", "removed while", [](Loop& l) { l.send(8); fi_av_remove(l.av, &l.self, 1, 0); }},
     {"UnknownPeer", "efa", "not in the address table", [](Loop& l) { ++l.self; l.send(8); }},
-    {"UnknownInitiator", "efa-direct", "does not know its initiator", [](Loop& l) {
-       l.self = l.insert(l.other());
-       l.write();
-       l.await(1);
-     }},
     {"NotEnabled", "efa", "used before fi_enable", [](Loop& l) { l.ep = l.other(false); l.recv(8); }},
     {"NameTooEarly", "efa", "no name before", [](Loop& l) { l.insert(l.other(false)); }},
     {"BindTooLate", "efa", "bound after", [](Loop& l) { fi_ep_bind(l.ep, &l.av->fid, 0); }},
@@ -389,7 +378,6 @@ const Case cases[] = {
        const fi_mr_attr attributes{.mr_iov = reinterpret_cast<const iovec*>(dmabuf), .iov_count = 1};
        fi_mr_regattr(l.domain, &attributes, 1ULL << 40, &l.mr);
      }},
-    {"Fork", "efa", "aborts on fork", [](Loop&) { if (fork() == 0) _exit(0); }},
     {"BadValue", "efa", "not a number", [](Loop&) { shim::set("SHIM_ERROR", "often"); }},
 };
 // clang-format on
@@ -398,7 +386,6 @@ const Case cases[] = {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   setenv("SHIM_PROFILE", test.profile, 1);
-  setenv("SHIM_OLD_KERNEL", "1", 1);
   Loop loop(test.profile);
   test.steps(loop);
   _exit(0);

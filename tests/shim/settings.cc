@@ -57,7 +57,6 @@ Machine read_machine() {
     read.version = FI_VERSION(major, minor);
   }
   read.in_order = number_or("SHIM_IN_ORDER", 0, 0, 1) != 0;
-  read.old_kernel = number_or("SHIM_OLD_KERNEL", 0, 0, 1) != 0;
   read.gpu_memory = read_gpu_memory();
   read.late = std::chrono::milliseconds(static_cast<long>(number_or("SHIM_LATE_MS", 0, 0, 1e9)));
   require(read.gpu_memory == GpuMemory::none || !read.profiles.empty(),

@@ -71,7 +71,6 @@ struct Machine {
   std::string no_domain;
   uint32_t version = FI_VERSION(2, 6);
   bool in_order = false;
-  bool old_kernel = false;
   GpuMemory gpu_memory = GpuMemory::none;
   std::chrono::milliseconds late{0};
 };

@@ -11,11 +11,11 @@ rig_suite providers/choice efa tests/shim/provider-tests \
   "$TEST_SOURCE/tests/support/each-case" 2 tests/shim/provider-tests
 
 job_suite() {
-  rig_suite "providers/job/$1" "$2" tests/functional/mpi-tests SHIM_NICS=4 "${@:3}" \
+  rig_suite "providers/job/$1" "$2" tests/functional/mpi-tests "${@:3}" \
     "$mpi_run" 2 'Connection.*/v12:Transfer.*/v12:LargeMessage.*-*Describes*'
 }
-job_suite efa efa-direct,efa "${efa_settings[@]}" OFI_NCCL_PROTOCOL=SENDRECV
-job_suite slingshot cxi "${slingshot_settings[@]}" 'NCCL_NET=AWS Libfabric'
+job_suite efa p5en SOFTEFA_NICS=4 "${efa_settings[@]}" OFI_NCCL_PROTOCOL=SENDRECV
+job_suite slingshot cxi SHIM_NICS=4 "${slingshot_settings[@]}" 'NCCL_NET=AWS Libfabric'
 
 # roce_suite DECLARER NAME FILTER [VARIABLE=VALUE]...
 roce_suite() {

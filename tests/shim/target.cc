@@ -31,13 +31,9 @@ void Target::cancel(Operation& receive) {
   endpoint_.complete(receive, FI_ECANCELED);
 }
 
-bool Target::needs_receive(const Header& header) const {
-  if (header.kind != Kind::write) return true;
-  return header.has_data && (endpoint_.info->mode & FI_RX_CQ_DATA) != 0;
-}
-
 bool Target::matches(const Operation& receive, const Header& header) const {
-  if (!needs_receive(header) || (receive.call == Call::trecv) != (header.kind == Kind::tagged)) {
+  if (header.kind == Kind::write ||
+      (receive.call == Call::trecv) != (header.kind == Kind::tagged)) {
     return false;
   }
   const bool directed =
@@ -47,8 +43,8 @@ bool Target::matches(const Operation& receive, const Header& header) const {
 }
 
 void Target::match(Arrival& arrival, Operation& receive) {
-  require(arrival.header.kind == Kind::write || arrival.header.size <= receive.size,
-          "a message of {} bytes met a receive of {}", arrival.header.size, receive.size);
+  require(arrival.header.size <= receive.size, "a message of {} bytes met a receive of {}",
+          arrival.header.size, receive.size);
   arrival.receive = &receive;
   for (Packet& packet : arrival.early) place(receive, packet);
   arrival.early.clear();
@@ -61,7 +57,7 @@ Target::Arrivals::iterator Target::arrival_for(const Header& header) {
   if (arrival != arrivals_.end()) return arrival;
 
   arrival = arrivals_.insert(arrival, {.header = header});
-  if (header.kind == Kind::write) return arrival;  // it takes its receive when it is whole
+  if (header.kind == Kind::write) return arrival;
   const auto receive = std::find_if(receives_.begin(), receives_.end(),
                                     [&](const Operation* each) { return matches(*each, header); });
   if (receive != receives_.end()) {
@@ -100,16 +96,7 @@ void Target::settle(Arrivals::iterator arrival) {
     arrivals_.erase(arrival);
     return refuse(header);
   }
-  if (header.kind == Kind::write && arrival->receive == nullptr) {
-    const auto receive =
-        std::find_if(receives_.begin(), receives_.end(),
-                     [&](const Operation* each) { return matches(*each, header); });
-    if (receive != receives_.end()) {
-      arrival->receive = *receive;
-      receives_.erase(receive);
-    }
-  }
-  const bool waits = arrival->receive == nullptr && needs_receive(header);
+  const bool waits = arrival->receive == nullptr && header.kind != Kind::write;
   const bool buffered = header.kind != Kind::write && header.size > 0 && header.size <= eager_size_;
   if (!arrival->acknowledged && (!waits || buffered)) {
     arrival->acknowledged = true;
@@ -125,8 +112,6 @@ void Target::settle(Arrivals::iterator arrival) {
     receive->tag = header.tag;
     endpoint_.complete(*receive, 0, header.size, completion_flags(receive->call) | data_flag,
                        header.data);
-  } else if (receive != nullptr) {
-    endpoint_.complete(*receive, 0, 0, written, header.data);
   } else if (header.has_data) {
     endpoint_.receive_queue->push({.flags = written, .data = header.data}, &endpoint_);
   }
@@ -134,9 +119,6 @@ void Target::settle(Arrivals::iterator arrival) {
 
 std::pair<const Region*, std::byte*> Target::resolve(const Header& header, uint64_t access) const {
   const Domain& domain = endpoint_.domain;
-  require(!domain.profile->target_must_know_initiator ||
-              endpoint_.table->ever_known.contains(header.from),
-          "the target of an RMA operation does not know its initiator");
   const auto found = domain.regions_by_key.find(header.key);
   if (found == domain.regions_by_key.end()) return {};
   const Region& region = *found->second;

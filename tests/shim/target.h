@@ -30,7 +30,6 @@ class Target {
   using Arrivals = std::list<Arrival>;
 
   Arrivals::iterator arrival_for(const Header& header);
-  bool needs_receive(const Header& header) const;
   bool matches(const Operation& receive, const Header& header) const;
   void match(Arrival& arrival, Operation& receive);
   void settle(Arrivals::iterator arrival);

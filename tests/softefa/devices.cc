@@ -7,6 +7,10 @@
 
 using namespace softefa;
 
+namespace {
+bool prepared_for_fork = false;
+}
+
 ibv_device** ibv_get_device_list(int* count) {
   static Device devices[most_nics];
   auto** list = new ibv_device*[nic_count() + 1]();
@@ -25,9 +29,15 @@ void ibv_free_device_list(ibv_device** list) { delete[] list; }
 
 const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 
-ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }
+ibv_fork_status ibv_is_fork_initialized() {
+  if (setting("SOFTEFA_OLD_KERNEL", 0, 0, 1) == 0) return IBV_FORK_UNNEEDED;
+  return prepared_for_fork ? IBV_FORK_ENABLED : IBV_FORK_DISABLED;
+}
 
-int ibv_fork_init() { return 0; }
+int ibv_fork_init() {
+  prepared_for_fork = true;
+  return 0;
+}
 
 // The context is not an extended one, so the inline verbs refuse datagram queue pairs.
 ibv_context* ibv_open_device(ibv_device* device) {
