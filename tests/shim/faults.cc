@@ -57,6 +57,7 @@ void Faults::draw_chaos(bool benign) {
   eagain_.set(sometimes(0.5));
   delay_.set(sometimes(0.1));
   reorder_.set(dice.chance(0.5));
+  twice_.set(sometimes(0.2));
   if (benign) return;
   refuse_.set(sometimes(0.005));
   error_.set(sometimes(0.01));
