@@ -24,7 +24,7 @@ fault_suite cxi cxi \
 # As for GPU memory, the efa fabric reads whatever does not fit one packet.
 reads_early=(FI_EFA_INTER_MIN_READ_MESSAGE_SIZE=8700 FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE=0)
 on_efa='DeadPeer.*:SilentPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*'
-on_efa+=':RunningOut.*-*Firewalled*:*NoRailLeft:*OfDescriptors'
+on_efa+=':RunningOut.*-*Firewalled*:*NoRailLeft'
 for name in p4d p5 p5en; do
   fault_suite "$name" "$name" "$on_efa" SOFTEFA_OLD_KERNEL=1
   # These need no test library, which would empty the provider's queue for the plugin.

@@ -43,12 +43,5 @@ choose_rig() {
 rig_suite() {
   choose_rig "$2"
   [[ -x $3 ]] || lacking="needs ${3##*/}, which is built only with GoogleTest and Open MPI"
-  if [[ $lacking ]]; then
-    skip "$1" "$lacking"
-  else
-    # Closing an endpoint of efa-direct can still deadlock, so those suites run only by name.
-    local declare=suite
-    [[ ! $1 =~ /p5(en)?(/write)?$|(kills|nics|schedules)/p ]] || declare=optional_suite
-    $declare "$1" "$seconds" "${rig[@]}" "${@:4}"
-  fi
+  if [[ $lacking ]]; then skip "$1" "$lacking"; else suite "$1" "$seconds" "${rig[@]}" "${@:4}"; fi
 }
