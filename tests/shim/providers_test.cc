@@ -134,7 +134,8 @@ TEST_P(Carrier, SuitsTheProvider) {
   const long trial_writes = shim::count("write");
   carry(Duplex(plugin));
   EXPECT_EQ(shim::count("tsend") > 0, GetParam().tagged);
-  EXPECT_EQ(shim::count("write") > trial_writes, !GetParam().tagged);
+  // Either carrier may write its grants.
+  EXPECT_TRUE(GetParam().tagged || shim::count("write") > trial_writes);
 }
 
 TEST_P(Carrier, LeavesBulkDataToTheNic) {

@@ -113,7 +113,9 @@ void Target::settle(Arrivals::iterator arrival) {
     endpoint_.complete(*receive, 0, header.size, completion_flags(receive->call) | data_flag,
                        header.data);
   } else if (header.has_data) {
-    endpoint_.receive_queue->push({.flags = written, .data = header.data}, &endpoint_);
+    const size_t length = endpoint_.domain.profile->is_efa() ? header.size : 0;
+    endpoint_.receive_queue->push({.flags = written, .len = length, .data = header.data},
+                                  &endpoint_);
   }
 }
 
