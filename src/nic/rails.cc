@@ -9,6 +9,16 @@ size_t lane_count(const wire::Offer& offer, size_t rails) {
   return lanes;
 }
 
+// A lost frame is sent again. But the receive may have been used up by a write, whose sender has
+// seen success. Only a fence shows that such a chunk is missing.
+[[gnu::cold]] void on_failed_receive(Rail& rail, const BufferedEndpoint& endpoint) {
+  rail.count_error();
+  if (!rail.nic().writes_use_receives()) return;
+  for (const Route* route : endpoint.routes()) {
+    if (route->user != nullptr) route->user->withdraw();
+  }
+}
+
 }  // namespace
 
 Rails::Rails(std::span<const Nic> nics, const Tuning& tuning, const AwakeClock& clock,
@@ -43,7 +53,7 @@ void Rails::handle_events(Rail& rail, Arrivals& arrivals) {
     if (op.kind == Op::Kind::frame_in) {
       if (event.length > 0) arrivals.on_frame({op.data, std::min<size_t>(event.length, op.size)});
       if (!endpoint.is_open()) continue;
-      if (event.type == Event::Type::failed) rail.count_error();
+      if (event.type == Event::Type::failed) on_failed_receive(rail, endpoint);
       rail.lane(endpoint.lane()).submit(op, route);
     } else if (op.sends_frame()) {
       if (route.user != nullptr) route.user->on_event(event);  // the frame may have outlived it

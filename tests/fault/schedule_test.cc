@@ -133,5 +133,33 @@ TEST_P(Schedules, EndCorrectlyOrInAClearError) {
 
 INSTANTIATE_TEST_SUITE_P(, Schedules, testing::Range(0L, shares()));
 
+// Where a write uses up a receive, the failure of that receive hides the write from its target. The
+// sender has seen success, and has nothing more to say.
+TEST(LostArrival, IsMadeGoodOrReported) {
+  if (!shim::loaded()) GTEST_SKIP() << "needs libweft-shim.so in LD_PRELOAD";
+  Child sender([](Channel& parent) {
+    const Plugin plugin;
+    const Comm out = connect_to(parent, plugin);
+    carry(out);
+    Flow flow(out, Plan::of({bulk}));
+    parent.meet();
+    status_of([&] { flow.finish(); });
+    parent.await_signal();
+  });
+  const Plugin plugin;
+  const Comm in = accept_from(sender, plugin);
+  carry(in);
+  Flow flow(in, Plan::of({bulk}));
+  repeat_for(Seconds(0.1), [&] { flow.step(); });
+
+  const LogCapture log;
+  shim::set("SHIM_ERROR", "1");
+  sender.meet();
+  await("a fault", [&] { return flow.step() || shim::count("faults") > 0; });
+  shim::set("SHIM_ERROR", "");
+  EXPECT_TRUE(status_of([&] { flow.finish(); }) == Status::success || !log.warnings().empty());
+  sender.signal();
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -12,7 +12,7 @@ fault_suite() {
 }
 
 # net and tcp2 have an endpoint for each link, and the others one that all peers share.
-all='-Schedules.*:ShapedRails.*:SharedEndpoint.*:*Nic.*:Kills.*'
+all='-Schedules.*:ShapedRails.*:SharedEndpoint.*:*Nic.*:Kills.*:LostArrival.*'
 fault_suite net/write net "$all" WEFT_CARRIER=write
 fault_suite tcp2/tagged tcp2 "$all" WEFT_CARRIER=tagged WEFT_LANES=2
 fault_suite rxm/tagged rxm "$all:OneRail.*rail1*"
@@ -24,7 +24,7 @@ fault_suite cxi cxi \
 # As for GPU memory, the efa fabric reads whatever does not fit one packet.
 reads_early=(FI_EFA_INTER_MIN_READ_MESSAGE_SIZE=8700 FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE=0)
 on_efa='DeadPeer.*:SilentPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*'
-on_efa+=':RunningOut.*-*Firewalled*:*NoRailLeft'
+on_efa+=':LostArrival.*:RunningOut.*-*Firewalled*:*NoRailLeft'
 for name in p4d p5 p5en; do
   fault_suite "$name" "$name" "$on_efa" SOFTEFA_OLD_KERNEL=1
   # These need no test library, which would empty the provider's queue for the plugin.
