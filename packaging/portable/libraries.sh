@@ -1,0 +1,80 @@
+# shellcheck shell=bash disable=SC2034,SC2154  # the other files set or use those
+# The C libraries that the portable build carries. Each is built once for an architecture.
+
+# enter_source NAME URL SHA256: on Debian, the signed source that Debian 13 has. Elsewhere, the same
+# release from its makers.
+enter_source() {
+  if debian_archive deb-src trixie >sources.list; then
+    private_apt update
+    private_apt source --download-only --tar-only "$1"
+    find . -name "$1_*.orig.tar.*" ! -name '*.asc' -exec mv {} archive \;
+  else
+    curl --fail --silent --show-error --location --output archive "$2"
+    sha256sum --check <<<"$3  archive"
+  fi
+  mkdir source
+  tar -xf archive -C source --strip-components=1
+  cd source || return
+}
+
+configure_library() {
+  [[ -x configure ]] || ./autogen.sh
+  ./configure --quiet --build="$(uname -m)-linux-gnu" --host="$host" --prefix="$prefix" \
+    --libdir="$prefix/lib" CFLAGS='-O2 -ffunction-sections -fdata-sections' "$@"
+}
+
+# Weft needs its view of sysfs and its own XML reader, and nothing else.
+build_hwloc() {
+  enter_source hwloc https://download.open-mpi.org/release/hwloc/v2.12/hwloc-2.12.0.tar.bz2 \
+    06a0a2bdc0a5714e839164683846a0e936a896213758e9d37e49e232b89c58d4
+  configure_library --enable-static --disable-shared --with-pic --without-x \
+    --disable-{cairo,libxml2,libudev,pci,opencl,cuda,nvml,rsmi,levelzero,gl,plugins,readme}
+  make --directory include install
+  make --directory hwloc install
+  make install-hwlocpkgconfigDATA
+}
+
+# For the command's HTTP server.
+build_libevent() {
+  local release=2.1.13-stable
+  enter_source libevent \
+    "https://github.com/libevent/libevent/releases/download/release-$release/libevent-$release.tar.gz" \
+    f7e9383b8c0baa81b687e5b5eecc01beefaf1b19b64151d95ed61647fe7a315c
+  configure_library --disable-{shared,openssl,samples,libevent-regress,thread-support} --with-pic
+  make install
+}
+
+# The last resort, for a host without a libfabric. -release names it libfabric-tcp.so.1, so that the
+# loader gives it to no other part of the process, and -Bsymbolic keeps it from calling into an old
+# libfabric that is already there.
+build_libfabric() {
+  enter_source libfabric \
+    https://github.com/ofiwg/libfabric/releases/download/v2.1.0/libfabric-2.1.0.tar.bz2 \
+    97df312779e2d937246d2f46385b700e0958ed796d6fed7aae77e2d18923e19f
+  # Only atomics of 128 bits need libatomic, and tcp offers no atomics.
+  configure_library --disable-static --enable-only --enable-tcp \
+    --without-{dlopen,uring,cuda,gdrcopy,rocr,ze,neuron,synapseai,lttng} \
+    --disable-{xpmem,kdreg2,memhooks-monitor,uffd-monitor} \
+    ac_cv_search___atomic_load_8='none required'
+  make LDFLAGS='-release tcp -Wl,-Bsymbolic,--gc-sections' \
+    install-{libLTLIBRARIES,rdmaincludeHEADERS,pkgconfigDATA}
+}
+
+# The notice comes last, and so marks a whole build.
+build_library() {
+  "build_$1"
+  rm "$prefix"/lib/*.la
+  find . -maxdepth 1 \( -name COPYING -o -name LICENSE \) -exec cp {} "$prefix/notice" \;
+}
+
+# Fills `libraries` with the prefix of each, and lets pkg-config find them.
+use_libraries() {
+  local name prefix
+  declare -gA libraries
+  for name in hwloc libevent libfabric; do
+    prefix=$(cached "$name" "build_$name" configure_library)
+    [[ -f $prefix/notice ]] || step "$name for $arch" build_library "$name"
+    libraries[$name]=$prefix
+    PKG_CONFIG_LIBDIR+=:$prefix/lib/pkgconfig
+  done
+}

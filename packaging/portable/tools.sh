@@ -1,0 +1,33 @@
+# shellcheck shell=bash disable=SC2154  # steps.sh and the caller set those
+# A compiler for $arch whose programs need only glibc 2.28, and the libraries that are only headers.
+
+header_libraries=(fmt=9.1 cli11=2.3 nlohmann_json=3.11)
+
+# cached NAME FUNCTION...: a place in the cache that changes when the functions do.
+cached() { echo "$cache/portable/$1-$arch-$(declare -f "${@:2}" | cksum | cut -d ' ' -f 1)"; }
+
+fetch_tools() {
+  local platform=linux-${arch/x86_64/64} name package
+  rm -rf "$tools"
+  conda_create "$tools" "gxx_impl_$platform=14" "sysroot_$platform=2.28" \
+    make autoconf automake libtool pkg-config xz "${header_libraries[@]}"
+  # The compiler would give everything that it links a run path into this environment.
+  find "$tools/lib/gcc" -name specs -exec sed -i 's/%{!static:-rpath [^}]*}//' {} +
+
+  mkdir notices
+  cp "$tools/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION" notices/gcc-runtime.txt
+  for name in "${header_libraries[@]%=*}"; do
+    package=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$tools/conda-meta/$name"-*.json)
+    cat "$package"/info/licenses/* >"notices/$name.txt"
+  done
+  mv notices "$tools"
+}
+
+# Sets `tools` and `host`, and the environment for a configure script.
+use_tools() {
+  tools=$(cached tools fetch_tools)
+  host=$arch-conda-linux-gnu
+  [[ -d $tools/notices ]] || step "compiler for $arch" fetch_tools
+  unset CFLAGS CPPFLAGS LDFLAGS LIBS CPATH LIBRARY_PATH PKG_CONFIG_PATH AR LD NM RANLIB STRIP
+  export PATH=$tools/bin:$PATH CC=$host-gcc CXX=$host-g++ PKG_CONFIG_LIBDIR=/nowhere
+}
