@@ -9,8 +9,8 @@
 #include "base/settings_values.h"
 #include "base/text.h"
 #include "fabric/compat.h"
-#include "fabric/variables.h"
 #include "fabric/owned.h"
+#include "fabric/variables.h"
 #include "host/environment.h"
 #include "host/files.h"
 
