@@ -7,4 +7,4 @@ libonesided_la_SOURCES = \
 	src/onesided/group.cc \
 	src/onesided/group.h \
 	src/onesided/operation.h \
-	src/onesided/segment.h
+	src/onesided/segments.h

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "link/chunk.h"
-#include "onesided/segment.h"
+#include "onesided/segments.h"
 
 namespace weft::onesided {
 
