@@ -4,6 +4,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/log.h"
@@ -18,8 +19,9 @@ constexpr size_t most_callers = 16;
 constexpr Time caller_patience = 10s;
 constexpr Time longest_review_gap = 5s;
 constexpr Time exit_patience = 5s;
-// For each reason, so that a job which stalls all day does not fill the disk.
+// So that a flapping rail or a slow checkpoint does not fill the disk in a run of weeks.
 constexpr unsigned most_dumps = 16;
+constexpr unsigned stalls_to_a_doubling = 4;
 
 // Weft works without it, so a sandbox that forbids it is no error.
 PrivateDescriptor announce_presence() {
@@ -43,12 +45,12 @@ bool may_ask(int caller) {
          (peer.uid == geteuid() || peer.uid == 0);
 }
 
-Time longest_wait(const Report& report) {
-  Time longest{};
+size_t count_peers(const Report& report, const auto& counts) {
+  size_t count = 0;
   for (const DeviceReport& device : report.devices) {
-    for (const PeerReport& peer : device.peers) longest = std::max(longest, peer.waits.unmoved);
+    count += std::ranges::count_if(device.peers, counts);
   }
-  return longest;
+  return count;
 }
 
 }  // namespace
@@ -115,15 +117,26 @@ void StatsServer::review() {
   next_review_ = now + (watching ? std::clamp<Time>(stall_ / 2, 100ms, longest_review_gap)
                                  : longest_review_gap);
   reviews_[0] = std::exchange(reviews_[1], Report{who_, started_, wall_time(), reporter_()});
-  const bool stalled = watching && longest_wait(*reviews_[1]) >= stall_;
-  if (stalled && !stalled_) request_dump(DumpReason::stall);
-  stalled_ = stalled;
+  const size_t stalled = count_peers(
+      *reviews_[1], [&](const PeerReport& peer) { return peer.waits.unmoved >= stall_; });
+  if (watching && stalled > stalled_peers_) request_dump(DumpReason::stall);
+  stalled_peers_ = stalled;
 }
 
+// However many have come before, the hang or the loss that ends the job must get its dump.
 void StatsServer::dump_if_requested() {
   const std::optional<DumpReason> reason = take_dump_request();
-  if (!reason || dumps_.at(static_cast<size_t>(*reason))++ >= most_dumps) return;
-  writer_->write({.reason = *reason, .earlier = reviews_[0], .now = report()});
+  if (!reason) return;
+  Dump dump{.reason = *reason, .earlier = reviews_[0], .now = report()};
+  const unsigned count = ++dumps_.at(static_cast<size_t>(*reason));
+  const size_t lost = count_peers(dump.now, [](const auto& peer) { return !peer.lost.empty(); });
+  const bool newly_lost = lost > std::exchange(lost_peers_, lost);
+  if (*reason == DumpReason::stall) {
+    if (count % stalls_to_a_doubling == 0) stall_ *= 2;
+  } else if (count > most_dumps && !newly_lost) {
+    return;
+  }
+  writer_->write(std::move(dump));
 }
 
 }  // namespace weft

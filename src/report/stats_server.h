@@ -44,14 +44,15 @@ class StatsServer {
   const Reporter reporter_;
   const Identity who_ = own_identity();
   const Time started_ = wall_time();
-  const Time stall_;
+  Time stall_;  // the wait that is worth a dump
   PrivateDescriptor listener_;
   std::vector<Caller> callers_;
 
   std::optional<DumpWriter> writer_;              // only with WEFT_DUMP_DIR
   std::array<std::optional<Report>, 2> reviews_;  // the last two, the older first
   SteadyClock::time_point next_review_;
-  bool stalled_ = false;
+  size_t stalled_peers_ = 0;
+  size_t lost_peers_ = 0;
   std::array<unsigned, 4> dumps_{};  // for each reason
 };
 

@@ -40,7 +40,8 @@ Findings find_cause(const JobGraph& job) {
   if (findings.empty()) findings = find_unreachable(job);
   const bool explained = !findings.empty();
   append(findings, find_bad_rails(job));
-  if (explained) return findings;
+  // Dumps that a job writes by itself show only the few ranks that saw something wrong.
+  if (explained || (!job.hangs && !job.asked)) return findings;
   Findings waits = job.hangs ? find_hang(job) : find_stragglers(job);
   if (!findings.empty()) std::erase_if(waits, [](const auto& it) { return it.kind != Kind::late; });
   append(findings, waits);
@@ -49,7 +50,7 @@ Findings find_cause(const JobGraph& job) {
 
 // What a job did in the seconds before a loss matters only if it had long stood still.
 Findings explain_loss(const JobGraph& job) {
-  const Findings lost = find_lost(job);
+  Findings lost = find_lost(job);
   Findings findings = job.stalled ? find_cause(job) : Findings();
   if (findings.empty()) return lost;
   findings.front().evidence.push_back("Later, " + lost.front().summary);
@@ -86,6 +87,12 @@ Finding nothing_stands_out(const JobGraph& job) {
     return {Kind::healthy,
             "no rank or rail stands out: the network as a whole sets the pace",
             {figures}};
+  }
+  if (median(waiting) >= 0.85) {
+    return {
+        Kind::healthy,
+        "the network is not the limit",
+        {figures, "NCCL posts receives ahead of the GPUs, so one slow GPU would look the same"}};
   }
   return {Kind::healthy,
           "the network is not the limit, and no rank is late",

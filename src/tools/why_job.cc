@@ -11,7 +11,6 @@ namespace {
 
 constexpr Time short_stall = 1s;
 constexpr Time long_stall = 10s;
-constexpr Time clock_skew = 1s;
 constexpr Time outdated_after = 5s;
 
 using Key = std::tuple<std::string, uint32_t, int32_t>;
@@ -47,24 +46,44 @@ bool has_moved(const Dump& dump) {
          messages_of(dump.now) > messages_of(*dump.earlier);
 }
 
-// A stall that has passed leaves dumps behind, which must not be mixed with those of a later one.
-std::vector<const Dump*> current_dumps(std::vector<const Dump*> dumps) {
-  Time last_moved{};
-  for (const Dump* dump : dumps) {
-    if (has_moved(*dump)) last_moved = std::max(last_moved, dump->earlier->taken);
-    for (const DeviceReport& device : dump->now.devices) {
-      if (dump->reason != DumpReason::stall || device.peers.empty()) continue;
-      const auto unmoved = [](const PeerReport& peer) { return peer.waits.unmoved; };
-      const Time longest = unmoved(*std::ranges::max_element(device.peers, {}, unmoved));
-      if (longest > Time{}) last_moved = std::max(last_moved, dump->now.taken - longest);
-    }
+// When the process is last known to have finished a message, or zero.
+Time last_moved(const Dump& dump) {
+  Time longest{};
+  for (const DeviceReport& device : dump.now.devices) {
+    for (const PeerReport& peer : device.peers) longest = std::max(longest, peer.waits.unmoved);
   }
-  // Those that were asked for may have been collected from one host after another.
-  std::erase_if(dumps, [&](const Dump* dump) {
-    const Time grace = dump->reason == DumpReason::asked ? 10min : outdated_after;
-    return dump->now.taken + grace < last_moved;
+  if (has_moved(dump)) return dump.earlier->taken;
+  return longest > Time{} ? dump.now.taken - longest : Time{};
+}
+
+bool is_still_lost(const Report& report, const Identity& who) {
+  return std::ranges::any_of(report.devices, [&](const DeviceReport& device) {
+    return std::ranges::any_of(device.peers, [&](const PeerReport& peer) {
+      return !peer.lost.empty() && key_of(peer.who) == key_of(who);
+    });
   });
+}
+
+// Trouble that has passed leaves dumps behind, which must not be mixed with those of later trouble.
+// A stall may take minutes to spread, and so may the asking of one host after another. So those
+// dumps stay for longer, unless a process that had stalled is known to have gone on.
+std::vector<const Dump*> current_dumps(std::vector<const Dump*> dumps) {
   std::ranges::stable_sort(dumps, {}, [](const Dump* dump) { return dump->now.taken; });
+  Time moved{};
+  Time resumed{};
+  std::map<Key, Time> stalled;
+  for (const Dump* dump : dumps) {
+    const Time time = last_moved(*dump);
+    const auto stall = stalled.find(key_of(dump->now.who));
+    moved = std::max(moved, time);
+    if (stall != stalled.end() && time > stall->second) resumed = std::max(resumed, time);
+    if (dump->reason == DumpReason::stall) stalled[key_of(dump->now.who)] = dump->now.taken;
+  }
+  std::erase_if(dumps, [&](const Dump* dump) {
+    const bool lasts = dump->reason == DumpReason::asked || dump->reason == DumpReason::stall;
+    return dump->now.taken + (lasts ? 10min : outdated_after) < moved ||
+           dump->now.taken + outdated_after < resumed;
+  });
   return dumps;
 }
 
@@ -105,13 +124,12 @@ class Builder {
 
   // A job that has moved on since a loss has got over it.
   void add_losses(size_t place, const Dump& dump) {
-    const Time since = has_moved(dump) ? dump.earlier->taken - clock_skew : Time{};
+    const Time since = last_moved(dump) - outdated_after;
     for (const RecordedEvent& event : dump.now.events) {
-      if (event.at < since) continue;
-      if (event.kind == EventKind::abort) graph_.losses.push_back({event.at, place, place});
-      if (event.kind == EventKind::lost) {
-        graph_.losses.push_back({event.at, place, place_of(event.peer), event.detail});
-      }
+      if (event.kind != EventKind::abort && event.kind != EventKind::lost) continue;
+      if (event.at < since && (has_moved(dump) || !is_still_lost(dump.now, event.peer))) continue;
+      const size_t peer = event.kind == EventKind::abort ? place : place_of(event.peer);
+      graph_.losses.push_back({event.at, dump.now.taken - event.at, place, peer, event.detail});
     }
   }
 
@@ -151,7 +169,7 @@ class Builder {
       }
     }
     node.only_sends = sent > 4 * received;
-    node.moving &= view.reason == DumpReason::asked;
+    node.moving &= view.earlier != nullptr;
     for (const Edge& edge : node.edges) {
       if (!edge.awaited.any()) continue;
       const Time unmoved = std::max(edge.unmoved, Time(1));
@@ -197,6 +215,9 @@ class Builder {
               now.waits.now,
               now.waits.unmoved,
               now.silence};
+    if (const uint64_t messages = growth(before.sent_messages, now.sent_messages)) {
+      edge.message_size = growth(before.sent_bytes, now.sent_bytes) / messages;
+    }
     const auto theirs = devices_.find({edge.to, place});
     for (const PathReport& path : now.paths) {
       const auto found = std::ranges::find_if(before.paths, [&](const PathReport& other) {

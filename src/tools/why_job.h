@@ -26,6 +26,7 @@ struct Edge {
   Awaited awaited;
   Time unmoved{};
   Time silence{};
+  uint64_t message_size = 0;  // the mean of those sent
   std::vector<PathUse> paths;
 };
 
@@ -54,6 +55,7 @@ struct Node {
 // A process has lost a peer, or has aborted, in which case it is its own peer.
 struct Loss {
   Time at{};
+  Time age{};  // when it was reported
   size_t observer = 0;
   size_t peer = 0;
   std::string cause;

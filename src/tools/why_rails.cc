@@ -12,7 +12,9 @@ namespace {
 using Kind = Finding::Kind;
 using End = std::pair<std::string, std::string>;  // a host, and a rail unless all are meant
 
-constexpr double slow_below = 0.25;        // of the speed that others reach
+constexpr double doubtful_below = 0.5;     // of the speed that others reach
+constexpr double slow_below = 0.25;        // likewise
+constexpr double starved_below = 1.0 / 3;  // of the bytes that another path to the peer carries
 constexpr Time shortest_busy = 60ms;       // less than that is only a sample or two
 constexpr uint64_t least_bytes = 1 << 16;  // for a speed to mean anything
 
@@ -20,7 +22,8 @@ struct BadPath {
   End from;
   End to;
   std::string evidence;
-  double fraction = 0;  // of the speed that it should have
+  double fraction = 0;  // of what it should carry
+  bool certain = true;  // or else it counts only if another bad path shares an end with it
 };
 
 std::string name_of(const End& end) {
@@ -56,8 +59,12 @@ std::vector<Blame> assign_blame(const std::vector<BadPath>& paths) {
   std::vector<Blame> blamed;
   for (Blame& blame : ends) {
     std::erase_if(blame.paths, [&](const BadPath* path) { return explained.contains(path); });
+    const auto doubtful = std::ranges::stable_partition(blame.paths, &BadPath::certain);
+    if (doubtful.size() == blame.paths.size() && (doubtful.size() < 2 || blame.others.size() < 2)) {
+      continue;
+    }
     explained.insert(blame.paths.begin(), blame.paths.end());
-    if (!blame.paths.empty()) blamed.push_back(std::move(blame));
+    blamed.push_back(std::move(blame));
   }
   return blamed;
 }
@@ -102,17 +109,30 @@ double speed_of(const PathUse& path) {
   return path.bytes / std::chrono::duration<double>(std::max(path.busy, shortest_busy)).count();
 }
 
-// What the job's paths usually carry, leaving out those that have next to nothing.
+// Only large messages are spread over all paths, and it takes a few to show how evenly.
+const PathUse* fullest_path(const Edge& edge) {
+  if (edge.paths.size() < 2 || edge.message_size < (128 << 10)) return nullptr;
+  const PathUse& fullest = *std::ranges::max_element(edge.paths, {}, &PathUse::bytes);
+  return fullest.bytes >= (1 << 20) ? &fullest : nullptr;
+}
+
+// What the job's paths usually do, leaving out those that carry next to nothing.
 struct Usual {
   double bytes = 0;
   double speed = 0;
+  bool even = false;  // the paths to one peer carry about the same
 };
 
 Usual usual_path(const JobGraph& job) {
   std::vector<double> bytes;
   std::vector<double> speeds;
+  std::vector<double> evenness;
   for (const Node& node : job.nodes) {
     for (const Edge& edge : node.edges) {
+      if (const PathUse* fullest = fullest_path(edge)) {
+        const PathUse& emptiest = *std::ranges::min_element(edge.paths, {}, &PathUse::bytes);
+        evenness.push_back(static_cast<double>(emptiest.bytes) / fullest->bytes);
+      }
       for (const PathUse& path : edge.paths) {
         if (path.bytes < least_bytes) continue;
         bytes.push_back(path.bytes);
@@ -120,7 +140,20 @@ Usual usual_path(const JobGraph& job) {
       }
     }
   }
-  return {median(bytes), median(speeds)};
+  return {median(bytes), median(speeds), median(evenness) > 2 * starved_below};
+}
+
+// The transport gives each path what it can take, so a slow one is soon nearly idle.
+std::optional<BadPath> judge_share(const Edge& edge, const PathUse& path, const Usual& usual) {
+  const PathUse* fullest = fullest_path(edge);
+  if (fullest == nullptr || path.bytes >= starved_below * fullest->bytes) return std::nullopt;
+  const bool slower = path.busy >= 2 * shortest_busy && 2 * speed_of(path) < speed_of(*fullest);
+  if (!usual.even && !slower) return std::nullopt;
+  return BadPath{
+      .evidence = format("{} carried {}, and {} beside it {}", path.rail, si_text(path.bytes, "B"),
+                         fullest->rail, si_text(fullest->bytes, "B")),
+      .fraction = static_cast<double>(path.bytes) / fullest->bytes,
+      .certain = slower};
 }
 
 // The speed that a path should have: that of the best other one to the same peer. An only path is
@@ -137,17 +170,28 @@ double due_speed(const Node& node, const Edge& edge, const PathUse& path, const 
 std::optional<BadPath> judge_speed(const Node& node, const Edge& edge, const PathUse& path,
                                    const Usual& usual) {
   const double due = due_speed(node, edge, path, usual);
-  const bool measured = path.bytes >= least_bytes && 5 * path.busy >= node.watched &&
-                        path.busy >= 4 * shortest_busy && speed_of(path) < slow_below * due;
-  if (!measured && path.state != PathState::slow) return std::nullopt;
-  if (!measured) return BadPath{.evidence = "the transport has found it slow, and avoids it"};
+  if (path.bytes < least_bytes || path.busy < 4 * shortest_busy ||
+      speed_of(path) >= doubtful_below * due) {
+    return std::nullopt;
+  }
   return BadPath{.evidence = format("it moved {} while it was busy, and others {}",
                                     si_text(speed_of(path), "B/s"), si_text(due, "B/s")),
-                 .fraction = speed_of(path) / due};
+                 .fraction = speed_of(path) / due,
+                 .certain = 5 * path.busy >= node.watched && speed_of(path) < slow_below * due};
+}
+
+std::optional<BadPath> judge(const Node& node, const Edge& edge, const PathUse& path,
+                             const Usual& usual) {
+  if (path.state == PathState::down) return BadPath{.evidence = "it has failed, and is not back"};
+  std::optional<BadPath> bad = judge_share(edge, path, usual);
+  if (!bad) bad = judge_speed(node, edge, path, usual);
+  if (!node.moving) bad.reset();
+  if (path.state == PathState::up || (bad && bad->certain)) return bad;
+  return BadPath{.evidence = "the transport has found it slow, and avoids it"};
 }
 
 std::string slowness(const BadPath& path) {
-  if (path.fraction == 0) return "is slow, and carries little or nothing of its share";
+  if (path.fraction < 0.01) return "is slow, and carries little or nothing of its share";
   return format("is slow: it carries {} of its share", percent_text(path.fraction));
 }
 
@@ -187,17 +231,14 @@ Findings find_bad_rails(const JobGraph& job) {
       if (edge.silence >= 1500ms || (peer.state != Node::State::missing && !peer.reported()))
         continue;
       for (const PathUse& path : edge.paths) {
-        const bool is_down = path.state == PathState::down;
-        const auto bad = is_down ? BadPath{.evidence = "it has failed and has not come back"}
-                         : node.moving || path.state == PathState::slow
-                             ? judge_speed(node, edge, path, usual)
-                             : std::nullopt;
+        const std::optional<BadPath> bad = judge(node, edge, path, usual);
         if (!bad) continue;
-        (is_down ? down : slow)
+        (path.state == PathState::down ? down : slow)
             .push_back({{node.who.host, path.rail},
                         {peer.who.host, path.peer_rail},
                         format("From {} to {}, {}", node.name(), peer.name(), bad->evidence),
-                        bad->fraction});
+                        bad->fraction,
+                        bad->certain});
       }
     }
   }

@@ -29,6 +29,7 @@ struct Coverage {
   size_t processes = 0;
   size_t hosts = 0;
   std::vector<std::string> silent_hosts;
+  bool asked = false;
 };
 
 Coverage coverage_of(const Evidence& evidence, const JobGraph& job) {
@@ -42,7 +43,7 @@ Coverage coverage_of(const Evidence& evidence, const JobGraph& job) {
   for (const Node& node : job.nodes) {
     if (!heard.contains(node.who.host)) silent.insert(node.who.host);
   }
-  return {processes.size(), heard.size(), {silent.begin(), silent.end()}};
+  return {processes.size(), heard.size(), {silent.begin(), silent.end()}, job.asked};
 }
 
 template <class Item>
@@ -67,7 +68,8 @@ std::string plain_text(const Evidence& evidence, const Findings& findings, const
     text += format("and {} more findings, which --json lists\n", findings.size() - most_findings);
   }
   if (!coverage.silent_hosts.empty()) {
-    text += format("No report from {}\n", list_text(coverage.silent_hosts));
+    text += format("No {} from {}\n", coverage.asked ? "report" : "dump",
+                   list_text(coverage.silent_hosts));
   }
   if (!absent.empty())
     text += format("These ranks of weft why did not come: {}\n", list_text(absent));

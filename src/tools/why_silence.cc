@@ -86,6 +86,9 @@ Findings find_lost(const JobGraph& job) {
     finding.evidence.push_back(
         format("As {} saw it: {}", job.nodes[first.observer].name(), first.cause));
   }
+  if (first.age >= 1min) {
+    finding.evidence.push_back(format("That was {} before the report", seconds_text(first.age)));
+  }
   std::set<size_t> later;
   for (const Loss& loss : job.losses) later.insert(loss.peer);
   later.erase(first.peer);

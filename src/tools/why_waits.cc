@@ -146,6 +146,13 @@ double margin_for(const Node& node) {
   return std::max(0.15, 2.5 / std::sqrt(1.0 + node.watched / sampling_interval));
 }
 
+// How far the nearer half of `values` lies from `middle`. Where all ranks differ, as on crowded
+// hosts, it takes more to stand out.
+double usual_distance(std::vector<double> values, double middle) {
+  for (double& value : values) value = -std::abs(value - middle);
+  return -median(values);
+}
+
 }  // namespace
 
 Findings find_hang(const JobGraph& job) {
@@ -187,6 +194,7 @@ Findings find_stragglers(const JobGraph& job) {
     if (!node.edges.empty()) shares.push_back(node.waiting_share);
   }
   const double typical = median(shares);
+  const double unusual = typical - 2 * usual_distance(shares, typical);
   const WaitGraph waits(job, [](const Node& node, const Edge& edge) {
     return awaited_share(edge) >= margin_for(node);
   });
@@ -198,7 +206,7 @@ Findings find_stragglers(const JobGraph& job) {
   for (size_t place = 0; place < job.nodes.size(); ++place) {
     const Node& node = job.nodes[place];
     if (!node.reported() || waits.waits_for[place].empty()) continue;
-    if (node.waiting_share + margin_for(node) > typical) continue;
+    if (node.waiting_share + margin_for(node) > unusual) continue;
     if (node.waiting_share + margin_for(node) > job.nodes[keenest(place).from].waiting_share)
       continue;
     ends.push_back(place);

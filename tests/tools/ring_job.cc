@@ -3,8 +3,8 @@
 // the REACH next ranks and receives from the REACH before. RANK is its number, and the handles go
 // through DIRECTORY, where the file "running.RANK" appears after a few steps.
 //
-// SIGUSR1 makes it compute for longer, and SIGUSR2 for ever. After a failure it stays, as a real
-// job does until its launcher notices.
+// SIGUSR1 makes it compute for longer, and SIGUSR2 for ever. SIGHUP makes it close its connections
+// in the middle of a step. After a failure it stays, as a real job does until its launcher notices.
 #include <unistd.h>
 
 #include <csignal>
@@ -39,7 +39,9 @@ struct Neighbours {
 
 // It sleeps rather than spins, since a whole job shares the processors of one small machine.
 void until(const auto& done) {
-  while (!done()) std::this_thread::sleep_for(2ms);
+  for (; !done(); std::this_thread::sleep_for(2ms)) {
+    if (last_signal == SIGHUP) throw std::runtime_error("told to abort");
+  }
 }
 
 void publish(const std::string& path, std::string_view bytes) {
@@ -91,6 +93,7 @@ void run(const std::string& directory, int ranks, int reach) {
   } catch (const std::exception& error) {
     complain(error.what());
   }
+  if (last_signal == SIGHUP) all.clear();
   for (;;) pause();
 }
 
@@ -100,7 +103,7 @@ void run(const std::string& directory, int ranks, int reach) {
 int main(int argc, char** argv) {
   if (argc != 4) return 2;
   alarm(120);
-  for (const int number : {SIGUSR1, SIGUSR2}) {
+  for (const int number : {SIGUSR1, SIGUSR2, SIGHUP}) {
     std::signal(number, [](int caught) { weft::last_signal = caught; });
   }
   try {
