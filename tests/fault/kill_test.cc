@@ -140,9 +140,7 @@ TEST(Kills, LeaveNoHangCrashOrWrongByteAndSpareAThirdProcess) {
   }
   victims.tell(std::optional<long>());
   bystander.stop(third);
-  std::puts(format("# {} kills; the third process paused for at most {:.2f} s", count,
-                   bystander.longest_pause().count())
-                .c_str());
+  std::puts(format("# {} kills", count).c_str());
 }
 
 }  // namespace
