@@ -12,7 +12,6 @@ namespace {
 
 using Kind = Finding::Kind;
 
-constexpr Time sampling_interval = 20ms;
 constexpr Time least_blocked = 250ms;
 
 // Who waits for whom, by whatever measure.
@@ -141,9 +140,10 @@ Finding waiting_in_a_circle(const JobGraph& job, const WaitGraph& waits) {
 
 double awaited_share(const Edge& edge) { return std::max(edge.data_share, edge.receive_share); }
 
-// Five standard deviations of a sampled share, and never so little that it would not matter.
+// One hiccup of a second does not make a rank late, and nor does a share too small to matter.
 double margin_for(const Node& node) {
-  return std::max(0.15, 2.5 / std::sqrt(1.0 + node.watched / sampling_interval));
+  const std::chrono::duration<double> watched = std::max<Time>(node.watched, 2s);
+  return std::max(0.15, 1s / watched);
 }
 
 // How far the nearer half of `values` lies from `middle`. Where all ranks differ, as on crowded
