@@ -59,10 +59,9 @@ std::vector<Blame> assign_blame(const std::vector<BadPath>& paths) {
   std::vector<Blame> blamed;
   for (Blame& blame : ends) {
     std::erase_if(blame.paths, [&](const BadPath* path) { return explained.contains(path); });
-    const auto doubtful = std::ranges::stable_partition(blame.paths, &BadPath::certain);
-    if (doubtful.size() == blame.paths.size() && (doubtful.size() < 2 || blame.others.size() < 2)) {
-      continue;
-    }
+    std::ranges::stable_sort(blame.paths, std::greater(), &BadPath::certain);
+    const bool certain = !blame.paths.empty() && blame.paths.front()->certain;
+    if (!certain && (blame.paths.size() < 2 || blame.others.size() < 2)) continue;
     explained.insert(blame.paths.begin(), blame.paths.end());
     blamed.push_back(std::move(blame));
   }
