@@ -51,6 +51,13 @@ void follow_traffic(Channel& parent) {
   Traffic(duplex).follow(parent);
 }
 
+void listen_and_idle(Channel& parent) {
+  const Plugin plugin;
+  const Listener listener(plugin);
+  parent.tell(listener.handle());
+  await_death();
+}
+
 void connect_and_idle(Channel& parent) {
   const Plugin plugin;
   const Duplex duplex(parent, plugin);

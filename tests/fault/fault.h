@@ -44,6 +44,8 @@ class Traffic {
 
 // Bodies for a Child.
 void follow_traffic(Channel& parent);
+// Tells the parent a handle, and never accepts.
+[[noreturn]] void listen_and_idle(Channel& parent);
 // Connects both ways, carries a sample, signals, and makes no further call.
 [[noreturn]] void connect_and_idle(Channel& parent);
 // The parent's half of that.

@@ -11,13 +11,16 @@ tests_fault_fault_tests_SOURCES = \
 	tests/fault/fault.cc \
 	tests/fault/fault.h \
 	tests/fault/kill_test.cc \
+	tests/fault/misconfigured_test.cc \
 	tests/fault/network.cc \
 	tests/fault/network.h \
+	tests/fault/ports_test.cc \
 	tests/fault/resources_test.cc \
 	tests/fault/schedule_test.cc \
 	tests/fault/seeded.h \
 	tests/fault/shaped_rails.cc \
 	tests/fault/silent_peer_test.cc \
+	tests/fault/standby_test.cc \
 	tests/fault/strangers_test.cc \
 	tests/fault/teardown_test.cc
 endif

@@ -102,6 +102,23 @@ void Network::mend(int rail) {
   shape(rail, rates_[rail]);
 }
 
+void Network::lose_large_packets(int rail) {
+  // A veth passes a packet of any size that still awaits segmentation.
+  const char* jumbo = "mtu 9000 gso_max_segs 1";
+  run_on(getpid(), format("ip link set rail{} {}", rail, jumbo));
+  run_on(peer_.pid(), format("ip link set {} {}", far_interface(rail), jumbo));
+  run_on(switch_.pid(), format("ip link set near{} mtu 9000", rail));
+}
+
+void Network::reject_connections(const std::string& answer) {
+  run_on(peer_.pid(), format(R"(nft -f - <<END
+      add table inet wall
+      add chain inet wall in {{ type filter hook input priority 0; }}
+      add rule inet wall in tcp flags & (syn | ack) == syn reject with {}
+END)",
+                             answer));
+}
+
 uint64_t Network::bytes_on(int rail) const {
   return std::stoull(attribute(rail, "statistics/tx_bytes")) +
          std::stoull(attribute(rail, "statistics/rx_bytes"));

@@ -24,6 +24,11 @@ class Network {
   void mend(int rail);
   // Limits both directions. Each rail starts at 200 Mbit/s, which keeps bytes in flight.
   void shape(int rail, int megabits_per_second);
+  // Gives the rail jumbo frames, but leaves one port of the switch too small for them.
+  void lose_large_packets(int rail);
+  // The far host's firewall refuses new connections. `answer` is in the words of nft's `reject
+  // with`.
+  void reject_connections(const std::string& answer);
   // In both directions, so far.
   uint64_t bytes_on(int rail) const;
 

@@ -42,13 +42,6 @@ class SilentPeer : public testing::Test {
   LogCapture log_;
 };
 
-void listen_and_idle(Channel& parent) {
-  const Plugin plugin;
-  const Listener listener(plugin);
-  parent.tell(listener.handle());
-  await_death();
-}
-
 // Carries a sample, and another once the parent has signalled.
 void carry_twice(Channel& parent) {
   const Plugin plugin;
