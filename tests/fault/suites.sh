@@ -14,10 +14,12 @@ fault_suite() {
 # net and tcp2 have an endpoint for each link, and the others one that all peers share.
 all='-Schedules.*:ShapedRails.*:SharedEndpoint.*:*Nic.*:Kills.*:LostArrival.*'
 fault_suite net/write net "$all" WEFT_CARRIER=write
-fault_suite tcp2/tagged tcp2 "$all" WEFT_CARRIER=tagged WEFT_LANES=2
-fault_suite rxm/tagged rxm "$all:OneRail.*rail1*"
+# A firewall meets only Weft's own sockets, so one provider is enough for that.
+fault_suite tcp2/tagged tcp2 "$all:Firewall.*" WEFT_CARRIER=tagged WEFT_LANES=2
+fault_suite rxm/tagged rxm "$all:Firewall.*:OneRail.*rail1*"
 # With so short a queue, most receives wait for word of their message.
-fault_suite rxm2/tagged rxm2 "$all:OneRail.*rail0*" FI_OFI_RXM_RX_SIZE=264
+fault_suite rxm2/tagged rxm2 "$all:Firewall.*:Misconfigured.*:Ports.*:Standby.*:OneRail.*rail0*" \
+  FI_OFI_RXM_RX_SIZE=264
 fault_suite cxi cxi \
   'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'
 
