@@ -12,7 +12,7 @@
 #include "fabric/library.h"
 #include "host/environment.h"
 #include "host/signals.h"
-#include "plugin/fence.h"
+#include "plugin/guard.h"
 #include "plugin/startup.h"
 
 namespace weft {

@@ -1,8 +1,8 @@
 libnccl_net_weft_la_SOURCES += \
 	src/plugin/environment.cc \
 	src/plugin/environment.h \
-	src/plugin/fence.cc \
-	src/plugin/fence.h \
+	src/plugin/guard.cc \
+	src/plugin/guard.h \
 	src/plugin/lifetime.cc \
 	src/plugin/lifetime.h \
 	src/plugin/memory.cc \

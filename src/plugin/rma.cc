@@ -2,7 +2,7 @@
 // the older ones, which lack some of their arguments or have them in another place.
 #include "weft/abi/rma.h"
 
-#include "plugin/fence.h"
+#include "plugin/guard.h"
 #include "plugin/memory.h"
 #include "plugin/properties.h"
 #include "plugin/shared_calls.h"

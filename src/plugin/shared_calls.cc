@@ -1,6 +1,6 @@
 #include "plugin/shared_calls.h"
 
-#include "plugin/fence.h"
+#include "plugin/guard.h"
 #include "plugin/lifetime.h"
 
 namespace weft {

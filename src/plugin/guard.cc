@@ -1,4 +1,4 @@
-#include "plugin/fence.h"
+#include "plugin/guard.h"
 
 #include "base/log.h"
 
