@@ -11,7 +11,9 @@ class Hook {
   Hook() = default;
   Hook(const Hook&) = delete;
   Hook& operator=(const Hook&) = delete;
-  ~Hook() { unlink(); }
+  ~Hook() {
+    if (linked()) unlink();
+  }
 
   bool linked() const { return next_ != this; }
   void unlink() {

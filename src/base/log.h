@@ -10,12 +10,14 @@ void set_logger(abi::Logger logger);
 void write(abi::LogLevel level, const std::string& line);
 
 template <class... Arguments>
-void warn(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
+[[gnu::cold, gnu::noinline]] void warn(fmt::format_string<Arguments...> pattern,
+                                       Arguments&&... arguments) {
   write(abi::LogLevel::warn, format_arguments(pattern, fmt::make_format_args(arguments...)));
 }
 
 template <class... Arguments>
-void info(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
+[[gnu::cold, gnu::noinline]] void info(fmt::format_string<Arguments...> pattern,
+                                       Arguments&&... arguments) {
   write(abi::LogLevel::info, format_arguments(pattern, fmt::make_format_args(arguments...)));
 }
 

@@ -14,7 +14,8 @@ using Status = abi::Result;
 class Error : public std::runtime_error {
  public:
   template <class... Arguments>
-  Error(Status status, fmt::format_string<Arguments...> pattern, Arguments&&... arguments)
+  [[gnu::cold, gnu::noinline]] Error(Status status, fmt::format_string<Arguments...> pattern,
+                                     Arguments&&... arguments)
       : std::runtime_error(format_arguments(pattern, fmt::make_format_args(arguments...))),
         status_(status) {}
 

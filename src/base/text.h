@@ -15,7 +15,8 @@ std::string format_arguments(fmt::string_view pattern, fmt::format_args argument
 // An object, because a call of a function with a string would find std::format too, from GCC 13.
 struct Format {
   template <class... Arguments>
-  std::string operator()(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) const {
+  [[gnu::noinline]] std::string operator()(fmt::format_string<Arguments...> pattern,
+                                           Arguments&&... arguments) const {
     return format_arguments(pattern, fmt::make_format_args(arguments...));
   }
 };

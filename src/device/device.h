@@ -37,14 +37,12 @@ class Device {
   Status send(Sender& sender, const Buffer& buffer, Request*& request) {
     const std::lock_guard lock(mutex_);
     note_call();
-    const Status status = sender.post(buffer, request);
-    if (request == nullptr) stack_.peers.send_all();
-    return status;
+    return post_send(stack_.peers, sender, buffer, request);
   }
   Status receive(Receiver& receiver, std::span<const Buffer> buffers, Request*& request) {
     const std::lock_guard lock(mutex_);
     note_call();
-    return receiver.post(buffers, request);
+    return post_receive(stack_.peers, receiver, buffers, request);
   }
   Status flush(Receiver& receiver, const Buffer& buffer, Request*& request);
   Status test(Request& request, bool& done, int* sizes) {
@@ -68,6 +66,7 @@ class Device {
   SidebandServer& sideband_server() { return server_; }
   // Ticks the device if it needs that and is free. Returns how soon to call again.
   Time visit(bool news);
+  bool was_called() const { return called_.load(std::memory_order_relaxed); }
   DeviceReport report();
   // Stops every thread but the monitor.
   void stop_threads();

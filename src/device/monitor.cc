@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "host/thread.h"
 
@@ -45,8 +47,10 @@ void Monitor::run() {
   std::string last_error;
   Time pace{};
   while (!stopping_) {
-    const timespec timeout{pace / 1s, (pace % 1s).count()};
     wakeup_.set_asleep(pace > light_sleep);
+    // A call since the last visit found nobody asleep to wake.
+    if (std::ranges::any_of(devices, &Device::was_called)) pace = std::min(pace, light_sleep);
+    const timespec timeout{pace / 1s, (pace % 1s).count()};
     ppoll(sources.data(), sources.size(), &timeout, nullptr);
     wakeup_.set_asleep(false);
     pace = longest_sleep;

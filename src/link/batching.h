@@ -1,8 +1,9 @@
 // When records leave.
 //
 // Posting a request only writes records; `test` sends them, so all that NCCL posts in one pass of
-// its loop shares a frame. With a NIC that is all. Where the CPU moves the bytes, a frame holds up
-// NCCL's thread at both ends for as long as 32 KiB of data would, so records wait longer.
+// its loop shares a frame and a doorbell. With a NIC, a request that is likely to be the only one
+// of its pass goes at once. Where the CPU moves the bytes, a frame holds up NCCL's thread at both
+// ends for as long as 32 KiB of data would, so records wait longer.
 #pragma once
 
 #include <cstdint>
@@ -24,6 +25,19 @@ class Batching {
   // Whether a frame is cheap enough to send as soon as a poll has given cause for one.
   bool sends_after_poll() const { return !cpu_copies_; }
 
+  // Counts a request that NCCL has posted, and says whether to send it without waiting for others.
+  // That is so for the first of a pass, if the last pass with one of its kind had no second.
+  bool goes_alone(bool is_send) {
+    Posts& posts = posts_[is_send];
+    if (std::exchange(posts.pass, passes_) != passes_) {
+      return !std::exchange(posts.several, false) && !cpu_copies_;
+    }
+    posts.several = true;
+    return false;
+  }
+  // NCCL has tested a request that is not done, so it has no more to post.
+  void end_pass() { ++passes_; }
+
   // Time is counted in polls here, because reading a clock would cost more than a poll.
   uint64_t deadline(Due due) const {
     return polls_ + (due == Due::when_idle && cpu_copies_ ? patience : 0);
@@ -40,12 +54,19 @@ class Batching {
   }
 
  private:
+  struct Posts {
+    uint32_t pass = 0;  // the last that had one
+    bool several = false;
+  };
+
   static constexpr uint64_t idle_poll = 4;
   static constexpr uint64_t patience = 48 * idle_poll;  // some tens of microseconds
 
   const bool cpu_copies_;
   uint64_t polls_ = 0;
   uint32_t news_ = 0;
+  uint32_t passes_ = 1;
+  Posts posts_[2];  // receives, and sends
 };
 
 }  // namespace weft

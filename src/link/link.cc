@@ -51,7 +51,7 @@ void Link::decline() {
   announce();
 }
 
-void Link::announce() {
+[[gnu::cold, gnu::noinline]] void Link::announce() {
   if (epoch_ == 0) return;
   wire::LinkState state{epoch_, static_cast<uint16_t>(index_), state_};
   if (!active()) {
@@ -185,9 +185,9 @@ bool Link::write_frame(uint64_t offset, wire::Bytes records) {
   Op* frame = take_frame();
   if (frame == nullptr) return false;
   const wire::RingFrame header{static_cast<uint32_t>(offset), static_cast<uint32_t>(records.size()),
-                               wire::ring_checksum(common_.their_token, offset, records)};
+                               wire::copy_with_checksum(frame->data + sizeof(wire::RingFrame),
+                                                        records, common_.their_token, offset)};
   std::memcpy(frame->data, &header, sizeof header);
-  std::memcpy(frame->data + sizeof header, records.data(), records.size());
   frame->kind = Op::Kind::frame_to_ring;
   frame->size = sizeof header + records.size();
   frame->address = theirs_.ring_address + wire::ring_place(offset);
@@ -247,7 +247,7 @@ size_t Link::unconfirmed_bytes() const {
   return sum;
 }
 
-void Link::on_event(const Event& event) {
+[[gnu::flatten]] void Link::on_event(const Event& event) {
   try {
     if (event.type == Event::Type::failed && active()) [[unlikely]] {
       path_.rail.count_error();
@@ -280,7 +280,7 @@ void Link::on_chunk_event(Chunk& chunk, const Event& event) {
 
 // ---- Going down
 
-void Link::fail(std::string why) {
+[[gnu::cold, gnu::noinline]] void Link::fail(std::string why) {
   if (!active()) return;
   failure_ = std::move(why);
   take_down(State::failed);

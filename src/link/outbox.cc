@@ -10,7 +10,7 @@ wire::Bytes Outbox::whole_records(wire::Bytes bytes) {
 }
 
 // Moving what is left to the front is cheap once it is the smaller part.
-void Outbox::make_room(size_t size) {
+[[gnu::cold, gnu::noinline]] void Outbox::make_room(size_t size) {
   const size_t done = acknowledged_ - base_;
   const size_t left = end_ - acknowledged_;
   if (done > 0 && done >= left) {

@@ -149,7 +149,7 @@ void Peer::on_frame(const wire::Frame& frame, Bytes records) {
   }
 }
 
-void Peer::on_records(Bytes records) {
+[[gnu::flatten]] void Peer::on_records(Bytes records) {
   try {
     while (!records.empty() && !failed()) {
       const auto record = wire::take_record(records);
@@ -163,7 +163,7 @@ void Peer::on_records(Bytes records) {
   }
 }
 
-bool Peer::on_link_record(const wire::Record& record) {
+[[gnu::noinline]] bool Peer::on_link_record(const wire::Record& record) {
   request_tick();
   if (record.type == wire::Type::ready) {
     return parse<wire::Ready>(record.body, [&](const auto& ready, Bytes) {
@@ -209,7 +209,7 @@ void Peer::spill() {
   stream_.spill(*sideband_);
 }
 
-void Peer::fail(Status status, const std::string& cause) {
+[[gnu::cold, gnu::noinline]] void Peer::fail(Status status, const std::string& cause) {
   if (failed()) return;
   status_ = status;
   failure_ = format("Lost the peer {} on {}: {}", identity_.text(), links_.describe(), cause);
@@ -224,7 +224,7 @@ void Peer::fail(Status status, const std::string& cause) {
   request_tick();
 }
 
-void Peer::reject(const char* what) {
+[[gnu::cold, gnu::noinline]] void Peer::reject(const char* what) {
   fail(Status::remote_error, format("it sent a malformed {}", what));
 }
 

@@ -35,7 +35,7 @@ void Peers::request_tick(uint64_t token) {
 }
 
 // A frame without a peer's token is a stranger's, or late, and is dropped.
-void Peers::on_frame(wire::Bytes frame) {
+[[gnu::noinline]] void Peers::on_frame(wire::Bytes frame) {
   const auto header = wire::take<wire::Frame>(frame);
   const auto found = header ? peers_.find(header->token) : peers_.end();
   if (found != peers_.end()) found->second->on_frame(*header, frame);
@@ -55,7 +55,7 @@ bool Peers::read_next_ring() {
 
 // Closing an endpoint yields events, which let links settle, which lets others join: hence the
 // loop.
-void Peers::tick() {
+[[gnu::noinline]] void Peers::tick() {
   for (bool closed = true; closed || !common_.due.empty();) {
     const Time now = clock_.tick();
     active_ |= rails_.poll(*this);

@@ -30,7 +30,7 @@ void RecordStream::use_ring(const std::byte* ring, uint64_t token) {
   token_ = token;
 }
 
-void RecordStream::choose_link() {
+[[gnu::cold, gnu::noinline]] void RecordStream::choose_link() {
   link_ = nullptr;
   for (Link& link : links_) {
     if (!link.leads() || !link.up() || (link_ != nullptr && !link.takes_chunks())) continue;
@@ -47,7 +47,7 @@ void RecordStream::choose_link() {
   acknowledgement_due_ = true;
 }
 
-void RecordStream::send() {
+[[gnu::flatten, gnu::noinline]] void RecordStream::send() {
   if (link_ == nullptr || !link_->up() || link_->epoch() != link_epoch_) choose_link();
   while (link_ != nullptr && outbox_.next() < outbox_.end()) {
     if (agreement_.ring && write_to_ring()) continue;
@@ -138,25 +138,23 @@ void RecordStream::watch_ring() {
 }
 
 // The NIC may be writing there at this moment, so it is the copy that is checked and used.
-void RecordStream::read_ring_frames() {
-  for (;;) {
+[[gnu::flatten, gnu::noinline]] void RecordStream::read_ring_frames() {
+  do {
     const uint64_t offset = inbox_.received();
     const std::byte* place = ring_ + wire::ring_place(offset);
     wire::RingFrame header;
     std::memcpy(&header, place, sizeof header);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (header.offset != static_cast<uint32_t>(offset) || header.size == 0 ||
-        header.size > wire::most_ring_records) {
+        header.size % sizeof(uint64_t) != 0 || header.size > wire::most_ring_records) {
       return;
     }
     std::byte copy[wire::most_ring_records];
-    std::memcpy(copy, place + sizeof header, header.size);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    const wire::Bytes records(copy, header.size);
-    if (header.checksum != wire::ring_checksum(token_, offset, records)) return;
+    const wire::Bytes records(place + sizeof header, header.size);
+    if (header.checksum != wire::copy_with_checksum(copy, records, token_, offset)) return;
     order_reads_after_nic_writes();
-    on_records(offset, records);
-  }
+    on_records(offset, {copy, header.size});
+  } while (ring_has_frame());
 }
 
 bool RecordStream::safe_until(uint64_t position) const {

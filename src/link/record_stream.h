@@ -86,10 +86,7 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
 
   // Returns whether it may have found a frame.
   bool read_ring() {
-    if (ring_ == nullptr) return false;
-    const auto expected = static_cast<uint32_t>(inbox_.received());
-    if (std::memcmp(ring_ + wire::ring_place(expected), &expected, sizeof expected) != 0)
-      return false;
+    if (ring_ == nullptr || !ring_has_frame()) return false;
     read_ring_frames();
     return true;
   }
@@ -112,6 +109,10 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
  private:
   void choose_link();
   bool write_to_ring();
+  bool ring_has_frame() const {
+    const auto expected = static_cast<uint32_t>(inbox_.received());
+    return std::memcmp(ring_ + wire::ring_place(expected), &expected, sizeof expected) == 0;
+  }
   void read_ring_frames();
   void watch_ring();
 

@@ -31,7 +31,7 @@ size_t even_share(size_t ways, size_t most) {
 
 }  // namespace
 
-size_t Scheduler::stripe(size_t size, size_t ways) const {
+[[gnu::noinline]] size_t Scheduler::stripe(size_t size, size_t ways) const {
   // Small pieces shorten one message, but cost more than they gain once the links are busy. A NIC
   // moves them so fast that they never gain.
   const bool worth_small = tuning_.cpu_copies && total_load_ < ways * busy_load;

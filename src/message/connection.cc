@@ -24,7 +24,7 @@ Connection::Connection(Common& common, Side side, uint32_t id)
       side_(side),
       id_(id) {}
 
-void Connection::fail(Status status, std::string cause) {
+[[gnu::cold, gnu::noinline]] void Connection::fail(Status status, std::string cause) {
   if (failed()) return;
   status_ = status;
   cause_ = std::move(cause);
@@ -34,7 +34,7 @@ void Connection::fail(Status status, std::string cause) {
   }
 }
 
-Status Connection::report() {
+[[gnu::cold, gnu::noinline]] Status Connection::report() {
   if (std::exchange(reported_, true)) return status_;
   if (cause_.empty()) {
     peer_.log_failure();
@@ -49,7 +49,7 @@ Error Connection::failure() const {
   return {status_, "{}", cause_.empty() ? peer_.failure() : cause_};
 }
 
-void Connection::on_close(const wire::Close& close) {
+[[gnu::cold, gnu::noinline]] void Connection::on_close(const wire::Close& close) {
   their_id_ = 0;
   const std::string name = peer_.identity().text();
   switch (close.reason) {
@@ -87,7 +87,7 @@ DrainingLinks Connection::abort() {
   return revoke() ? DrainingLinks(peer_.links()) : DrainingLinks();
 }
 
-void Connection::refuse_oversized(uint32_t size, uint32_t room) {
+[[gnu::cold, gnu::noinline]] void Connection::refuse_oversized(uint32_t size, uint32_t room) {
   send_close({.reason = wire::Close::Reason::oversized, .size = size, .room = room});
   // This comes before the peer's leaving, which a late receive may already know of.
   if (failed_remotely()) {
@@ -98,7 +98,7 @@ void Connection::refuse_oversized(uint32_t size, uint32_t room) {
 }
 
 // What travels in the stream is copied, and needs no registration.
-bool Connection::check_unregistered(const Buffer& buffer) const {
+[[gnu::cold, gnu::noinline]] bool Connection::check_unregistered(const Buffer& buffer) const {
   if (buffer.size == 0 ||
       (buffer.region == nullptr && buffer.data != nullptr && agreement_.fits_stream(buffer.size))) {
     return true;

@@ -3,7 +3,7 @@
 namespace weft {
 namespace {
 
-[[gnu::always_inline]] inline bool is_done(const Request& request) {
+bool is_done(const Request& request) {
   if (request.kind == Request::Kind::receive) {
     return static_cast<const Receive&>(request).unfilled == 0;
   }
@@ -46,12 +46,26 @@ bool may_yet_finish(const Request& request) {
 
 }  // namespace
 
+Status post_send(Peers& peers, Sender& sender, const Buffer& buffer, Request*& request) {
+  const Status status = sender.post(buffer, request);
+  if (request == nullptr || peers.batching().goes_alone(true)) peers.send_all();
+  return status;
+}
+
+Status post_receive(Peers& peers, Receiver& receiver, std::span<const Buffer> buffers,
+                    Request*& request) {
+  const Status status = receiver.post(buffers, request);
+  if (peers.batching().goes_alone(false)) peers.send_all();
+  return status;
+}
+
 // A request that is done is reported before anything else is sent, since the GPU is waiting for it.
 // What is left unsent goes with the next call, unless none is certain to come.
 Status test_request(Peers& peers, Request& request, bool& done, int* sizes) {
   Connection& connection = request.connection;
   done = is_done(request);
   if (!done && may_work_for(request, peers.batching())) {
+    peers.batching().end_pass();
     if (request.kind == Request::Kind::send) connection.stream().read_ring();
     peers.send_due();
     done = is_done(request);

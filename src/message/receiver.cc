@@ -131,7 +131,7 @@ bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
 }
 
 // Receives that were posted for the buffer must end before it is the caller's again.
-void Receiver::copy_into(ReceiveBuffer& buffer, wire::Bytes message) {
+[[gnu::noinline]] void Receiver::copy_into(ReceiveBuffer& buffer, wire::Bytes message) {
   if (message.size() > buffer.room) return refuse_oversized(message.size(), buffer.room);
   if (!message.empty()) std::memcpy(buffer.data, message.data(), message.size());
   buffer.size = message.size();
@@ -273,7 +273,7 @@ Flush* Receiver::flush(Region& region, const std::byte* target) {
   return &flush;
 }
 
-bool Receiver::done(const Flush& flush) const {
+[[gnu::noinline]] bool Receiver::done(const Flush& flush) const {
   const auto decides = [&](const Flush& other) { return !other.reads.done() || &other == &flush; };
   return flushes_.find(decides)->reads.done();
 }

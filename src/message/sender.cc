@@ -98,7 +98,7 @@ void Sender::hold(Send& send) {
   ask_for_grants();
 }
 
-bool Sender::on_grant(const wire::Grant& grant, wire::Bytes tail) {
+[[gnu::flatten]] bool Sender::on_grant(const wire::Grant& grant, wire::Bytes tail) {
   if (!connected()) return false;
   const uint32_t number = next_number_++;
   Send* send = messages_.find(has_tag(grant.tag));
@@ -214,7 +214,7 @@ void Sender::confirm(Send& send, uint64_t chunks) {
 }
 
 // An operation that failed may have arrived all the same. Only the receiver can say, and it will.
-void Sender::on_event(Chunk& base, const Event& event) {
+[[gnu::flatten]] void Sender::on_event(Chunk& base, const Event& event) {
   auto& chunk = static_cast<MessageChunk&>(base);
   if (chunk.concluded) return free_if_over(chunk);
   if (event.type != Event::Type::done || !agreement_.proves_delivery) return;

@@ -21,19 +21,20 @@ class WriteSending final : public SendCarrier {
     return sender.is_worth_a_worker(send.size) && !sender.peer().agreement().fits_stream(send.room);
   }
 
-  void begin(Sender& sender, Send& send) const override {
+  [[gnu::flatten]] void begin(Sender& sender, Send& send) const override {
     Peer& peer = sender.peer();
     if (!completions_give_size(peer.agreement()) && send.size != send.room) {
       sender.announce_size(send);
     }
     const size_t step = peer.scheduler().chunk_size(send.size);
     send.chunk_count = send.size <= step ? 1 : (send.size + step - 1) / step;
+    if (send.chunk_count == 1) return place(sender, send, 0, 0, send.size);
     for (size_t index = 0, offset = 0; offset < send.size; ++index, offset += step) {
       place(sender, send, index, offset, std::min(step, send.size - offset));
     }
   }
 
-  void launch(MessageChunk& chunk) const override {
+  [[gnu::flatten]] void launch(MessageChunk& chunk) const override {
     const Send& send = *chunk.send;
     Link& link = *chunk.link;
     chunk.address = send.address + chunk.offset;
@@ -106,7 +107,7 @@ constinit const WriteReceiving write_receiving;
 
 Carrier write_carrier() { return {write_sending, write_receiving}; }
 
-void on_chunk_written(Pools& pools, uint64_t completion_data, uint32_t length) {
+[[gnu::flatten]] void on_chunk_written(Pools& pools, uint64_t completion_data, uint32_t length) {
   const auto data = wire::CompletionData::unpack(completion_data);
   ReceiveBuffer* buffer = pools.tickets.find(data.ticket);
   if (buffer == nullptr || (buffer->landed >> data.index & 1) != 0) return;  // it came twice

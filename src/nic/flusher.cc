@@ -63,7 +63,7 @@ void Flusher::post(GpuFlush& flush) {
   flush.release_if_done();
 }
 
-void Flusher::on_read_ended(Rail& rail, const Event& event) {
+[[gnu::noinline]] void Flusher::on_read_ended(Rail& rail, const Event& event) {
   GpuFlush& flush = *static_cast<GpuFlush::Read*>(event.op)->flush;
   const unsigned bit = 1U << rail.index();
   flush.posted_ &= ~bit;

@@ -182,7 +182,7 @@ void Lane::take_submissions() {
   taken_.clear();
 }
 
-Lane::Outcome Lane::post_or_queue(Op& op, uint64_t flags) {
+[[gnu::flatten, gnu::noinline]] Lane::Outcome Lane::post_or_queue(Op& op, uint64_t flags) {
   Route& route = *op.route;
   const bool behind_others = route.linked() && !queue_for(op).empty();
   const Outcome outcome = behind_others ? Outcome::must_wait : try_post(op, flags);
@@ -192,7 +192,7 @@ Lane::Outcome Lane::post_or_queue(Op& op, uint64_t flags) {
   return outcome;
 }
 
-void Lane::retry(Route& route) {
+[[gnu::noinline]] void Lane::retry(Route& route) {
   if (route.refusals >= prompt_retries) {
     const Time now = clock_.read_source();
     if (now < route.retry_at) return;
@@ -274,7 +274,7 @@ bool Lane::read_completions(bool explain_failures) {
 }
 
 // A failure without a context is that of a peer's operation, and the peer deals with it.
-void Lane::read_failure(bool explain) {
+[[gnu::cold, gnu::noinline]] void Lane::read_failure(bool explain) {
   FailedCompletion failure = domain_.read_failure(explain);
   Op* op = posted_.find(failure.context);
   if (op == nullptr) return;
@@ -315,7 +315,7 @@ void Lane::withdraw(Route& route) {
   if (worker_) worker_->wake();
 }
 
-void Lane::cancel(Op& op) {
+[[gnu::noinline]] void Lane::cancel(Op& op) {
   const auto held = hold();
   take_submissions();
   op.cancelled = true;

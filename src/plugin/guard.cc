@@ -4,6 +4,10 @@
 
 namespace weft {
 
+void refuse_null(const char* what) {
+  throw Error(Status::invalid_argument, "The {} is NULL", what);
+}
+
 Status report_exception(const char* call) noexcept {
   Status status = Status::internal_error;
   try {

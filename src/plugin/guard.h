@@ -10,7 +10,7 @@
 namespace weft {
 
 // Logs the exception that is being handled, and returns its code.
-Status report_exception(const char* call) noexcept;
+[[gnu::noinline]] Status report_exception(const char* call) noexcept;
 
 template <class Body>
 Status guarded(const char* call, Body body) noexcept {
@@ -33,9 +33,11 @@ Status guarded_clean_up(const char* call, Body body) noexcept {
   return Status::success;
 }
 
+[[noreturn, gnu::noinline]] void refuse_null(const char* what);
+
 template <class T>
 T& required(T* pointer, const char* what) {
-  if (pointer == nullptr) throw Error(Status::invalid_argument, "The {} is NULL", what);
+  if (pointer == nullptr) refuse_null(what);
   return *pointer;
 }
 

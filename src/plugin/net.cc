@@ -120,7 +120,8 @@ Status starting(const char* call, void** request, Start start) {
 }
 
 template <class Size>
-Status isend(void* comm, void* data, Size size, int tag, void* region, void** request) {
+[[gnu::flatten]] Status isend(void* comm, void* data, Size size, int tag, void* region,
+                              void** request) {
   return starting("isend", request, [&](Request*& started) {
     auto& sender = end_at<Sender>(comm);
     return device_of(sender).send(sender, buffer_at(data, size, tag, region), started);
@@ -128,8 +129,8 @@ Status isend(void* comm, void* data, Size size, int tag, void* region, void** re
 }
 
 template <class Size>
-Status irecv(void* comm, int count, void** data, Size* sizes, int* tags, void** regions,
-             void** request) {
+[[gnu::flatten]] Status irecv(void* comm, int count, void** data, Size* sizes, int* tags,
+                              void** regions, void** request) {
   return starting("irecv", request, [&](Request*& started) {
     auto& receiver = end_at<Receiver>(comm);
     Buffer group[max_group];
@@ -155,7 +156,7 @@ Status iflush(void* comm, int count, void** data, int* sizes, void** regions, vo
   });
 }
 
-Status test(void* pointer, int* done, int* sizes) {
+[[gnu::flatten]] Status test(void* pointer, int* done, int* sizes) {
   return guarded("test", [&] {
     required(done, "result") = 0;
     Request& request = required(static_cast<Request*>(pointer), "request");

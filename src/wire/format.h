@@ -125,20 +125,30 @@ constexpr size_t record_size(size_t tail = 0) {
   return sizeof(Head) + sizeof(Body) + tail;
 }
 
+// The usual tail is the key for one rail, and a copy of a fixed size needs no call.
+inline void copy_tail(void* out, Bytes tail) {
+  if (tail.size() == sizeof(uint64_t)) {
+    std::memcpy(out, tail.data(), sizeof(uint64_t));
+  } else if (!tail.empty()) {
+    std::memcpy(out, tail.data(), tail.size());
+  }
+}
+
 // `out` has room for `record_size` bytes.
 template <class Body>
 void store_record(std::byte* out, const Body& body, Bytes tail) {
   const Head head{Body::type, static_cast<uint32_t>(sizeof body + tail.size())};
   std::memcpy(out, &head, sizeof head);
   std::memcpy(out + sizeof head, bytes_of(body).data(), sizeof body);
-  if (!tail.empty()) std::memcpy(out + record_size<Body>(), tail.data(), tail.size());
+  copy_tail(out + record_size<Body>(), tail);
 }
 
 template <class Body>
 void append(std::vector<std::byte>& buffer, const Body& body, Bytes tail = {}) {
-  const size_t start = buffer.size();
-  buffer.resize(start + record_size<Body>(tail.size()));
-  store_record(&buffer[start], body, tail);
+  const Head head{Body::type, static_cast<uint32_t>(sizeof body + tail.size())};
+  for (const Bytes part : {bytes_of(head), bytes_of(body), tail}) {
+    buffer.insert(buffer.end(), part.begin(), part.end());
+  }
 }
 
 // Reads one key for each of the first few rails.
@@ -146,7 +156,7 @@ inline bool read_keys(Keys& keys, Bytes bytes) {
   if (bytes.empty() || bytes.size() > sizeof keys || bytes.size() % sizeof keys[0] != 0) {
     return false;
   }
-  std::memcpy(keys.data(), bytes.data(), bytes.size());
+  copy_tail(keys.data(), bytes);
   return true;
 }
 

@@ -41,15 +41,23 @@ inline constexpr size_t ring_size = 2 * ring_window + sizeof(RingFrame) + most_r
 
 constexpr size_t ring_place(uint64_t offset) { return offset % ring_window * 2; }
 
-// Records in a ring are whole words. `token` keeps one peer's frames from passing as another's.
-inline uint64_t ring_checksum(uint64_t token, uint64_t offset, Bytes records) {
+// Copies records, which in a ring are whole words, and returns the checksum of the copy. `token`
+// keeps one peer's frames from passing as another's.
+inline uint64_t copy_with_checksum(std::byte* copy, Bytes records, uint64_t token,
+                                   uint64_t offset) {
   // Folding the product's halves lets every bit reach every other.
   const auto mix = [](uint64_t bits) {
     const auto product = static_cast<__uint128_t>(bits) * 0x9e3779b97f4a7c15;
     return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
   };
-  uint64_t sum = mix(mix(token) + offset);
-  while (const auto word = take<uint64_t>(records)) sum = mix(sum ^ *word);
+  uint64_t sum = mix(token + offset);
+  for (size_t at = 0; at < records.size(); at += sizeof sum) {
+    uint64_t word = 0;
+    std::memcpy(&word, &records[at], sizeof word);
+    asm("" : "+r"(word));  // it is read just once, though a NIC may be changing it
+    std::memcpy(copy + at, &word, sizeof word);
+    sum = mix(sum ^ word);
+  }
   return sum;
 }
 

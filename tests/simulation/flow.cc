@@ -60,9 +60,9 @@ bool Flow::post_send() {
   const std::span<std::byte> bytes = arena.lend(message.size);
   fill(bytes, message.name);
   Request* request = nullptr;
-  const Status status =
-      static_cast<Sender*>(sender_.connection)
-          ->post({bytes.data(), bytes.size(), message.tag, &sender_.application.region}, request);
+  const Status status = weft::post_send(
+      *host_of(sender_).peers, *static_cast<Sender*>(sender_.connection),
+      {bytes.data(), bytes.size(), message.tag, &sender_.application.region}, request);
   sender_.open.push_back({request, sender_.posted++, {bytes}});
   require(request != nullptr || status != Status::success, "a send was refused");
   return status == Status::success || fail(sender_, status);
@@ -76,7 +76,9 @@ bool Flow::post_receive() {
     const auto bytes = open.buffers.emplace_back(receiver_.application.arena.lend(message.room));
     buffers.push_back({bytes.data(), bytes.size(), message.tag, &receiver_.application.region});
   }
-  const Status status = static_cast<Receiver*>(receiver_.connection)->post(buffers, open.request);
+  const Status status =
+      weft::post_receive(*host_of(receiver_).peers, *static_cast<Receiver*>(receiver_.connection),
+                         buffers, open.request);
   require(open.request != nullptr || status != Status::success, "a receive was refused");
   // What was posted earlier may have arrived all the same.
   if (status == Status::success || receiver_.open.size() == 1) {

@@ -72,6 +72,12 @@ TEST(CompletionData, KeepsAllButTheSizeInFourBytes) {
 
 TEST(RingChecksum, ChangesWithAnyBitAndWithThePlace) {
   std::array<std::byte, 48> records{};
+  const auto ring_checksum = [](uint64_t token, uint64_t offset, Bytes bytes) {
+    std::vector<std::byte> copy(bytes.size());
+    const uint64_t sum = copy_with_checksum(copy.data(), bytes, token, offset);
+    EXPECT_TRUE(std::ranges::equal(copy, bytes));
+    return sum;
+  };
   const uint64_t sum = ring_checksum(5, 100, records);
   std::set<uint64_t> sums{sum, ring_checksum(6, 100, records),
                           ring_checksum(5, 100 + ring_window, records),
