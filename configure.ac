@@ -39,6 +39,12 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warni
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
+# The data path crosses every layer. Inlining across them saves a fifth of its instructions.
+AC_ARG_ENABLE([lto],
+  [AS_HELP_STRING([--disable-lto], [link the plugin without link-time optimisation])],
+  [], [AS_CASE([`$CXX -x c++ -dM -E - </dev/null`], [*__clang__*], [enable_lto=no], [enable_lto=yes])])
+AM_CONDITIONAL([LTO], [test "$enable_lto" = yes])
+
 AC_ARG_ENABLE([compat-links],
   [AS_HELP_STRING([--disable-compat-links],
     [install libnccl-net-weft.so alone, without the links that replace other plugins])],

@@ -17,5 +17,11 @@ libnccl_net_weft_la_SOURCES += \
 libnccl_net_weft_la_LIBADD = libonesided.la libmessage.la $(LINK_LIBS)
 libnccl_net_weft_la_LDFLAGS = -module -avoid-version -shared -Wl,--gc-sections \
 	-Wl,--version-script=$(srcdir)/src/plugin/exports.map
+if LTO
+# The objects hold machine code too, so the tests can link them without optimising again.
+$(foreach layer,wire nic link message device plugin,src/$(layer)/%.lo): AM_CXXFLAGS += -flto -ffat-lto-objects
+libnccl_net_weft_la_LDFLAGS += -flto=auto
+AM_LDFLAGS = -fno-lto
+endif
 EXTRA_libnccl_net_weft_la_DEPENDENCIES = src/plugin/exports.map
 EXTRA_DIST += src/plugin/exports.map
