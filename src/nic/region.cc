@@ -7,29 +7,69 @@
 namespace weft {
 
 void Registrar::add_rail(std::span<const Place> places) {
-  const std::lock_guard lock(places_mutex_);
   try {
-    for (const Place& place : places) {
-      places_[place.lane] = place;
-      for (Region& region : regions_) region.bind(place);
-    }
+    Lock lock(mutex_);
+    for (const Place& place : places) places_[place.lane] = place;
+    update_all(lock);
   } catch (...) {
-    unbind_rail(places.front().rail);
+    remove_rail(places.front().rail);
     throw;
   }
 }
 
 void Registrar::remove_rail(unsigned rail) {
-  const std::lock_guard lock(places_mutex_);
-  unbind_rail(rail);
+  Lock lock(mutex_);
+  for (Place& place : places_) {
+    if (place.rail == rail) place = {};
+  }
+  update_all(lock);
 }
 
-void Registrar::unbind_rail(unsigned rail) {
-  for (Place& place : places_) {
-    if (place.domain == nullptr || place.rail != rail) continue;
-    for (Region& region : regions_) region.bindings_[place.lane].registration = {};
-    place = {};
+void Registrar::add(Region& region) {
+  try {
+    Lock lock(mutex_);
+    regions_.push_back(region);
+    update(lock, region, places_);
+  } catch (...) {
+    remove(region);
+    throw;
   }
+}
+
+void Registrar::remove(Region& region) {
+  Lock lock(mutex_);
+  updated_.wait(lock, [&] { return !region.updating_; });
+  update(lock, region, {});
+  region.unlink();
+}
+
+void Registrar::update_all(Lock& lock) {
+  for (Region& region : regions_) outdated_.push_back(region);
+  while (!outdated_.empty()) {
+    Region& region = outdated_.front();
+    if (region.updating_) {
+      updated_.wait(lock);
+    } else {
+      regions_.push_back(region);
+      update(lock, region, places_);
+    }
+  }
+}
+
+void Registrar::update(Lock& lock, Region& region, std::span<const Place> wanted) {
+  const std::vector<Place> places(wanted.begin(), wanted.end());
+  region.updating_ = true;
+  lock.unlock();
+  std::exception_ptr failure;
+  try {
+    region.follow(places);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  lock.lock();
+  region.updating_ = false;
+  updated_.notify_all();
+  if (failure) std::rethrow_exception(failure);
 }
 
 Region::Region(Registrar& registrar, const RegionRequest& request)
@@ -37,31 +77,26 @@ Region::Region(Registrar& registrar, const RegionRequest& request)
       request_(request),
       origin_(reinterpret_cast<uintptr_t>(request.memory.data) -
               remote_address(registrar.nic_, request.memory, request.memory.data)),
-      wished_key_(random_token()) {
+      wished_key_(random_token()),
+      bindings_(registrar.places_.size()) {
   Memory& memory = request_.memory;
   if (memory.dmabuf >= 0 && registrar.may_repeat_) {
     dmabuf_ = {fcntl(memory.dmabuf, F_DUPFD_CLOEXEC, 0), "keep the dma-buf descriptor"};
     memory.dmabuf = dmabuf_.get();
   }
-  const std::shared_lock lock(registrar.places_mutex_);
-  bindings_ = std::vector<Binding>(registrar.places_.size());
-  try {
-    for (const Registrar::Place& place : registrar.places_) {
-      if (place.domain != nullptr) bind(place);
-    }
-  } catch (...) {
-    bindings_.clear();  // while their endpoints are certain to be open
-    throw;
-  }
-  const std::lock_guard list_lock(registrar.list_mutex_);
-  registrar.regions_.push_back(*this);
+  registrar.add(*this);
 }
 
-Region::~Region() {
-  const std::shared_lock lock(registrar_.places_mutex_);
-  bindings_.clear();
-  const std::lock_guard list_lock(registrar_.list_mutex_);
-  unlink();
+Region::~Region() { registrar_.remove(*this); }
+
+void Region::follow(std::span<const Registrar::Place> places) {
+  for (size_t lane = 0; lane < bindings_.size(); ++lane) {
+    Binding& binding = bindings_[lane];
+    const bool open = lane < places.size() && places[lane].domain != nullptr;
+    if (open && !binding.bound) bind(places[lane]);
+    if (!open) binding.registration = {};
+    binding.bound = open;
+  }
 }
 
 // The lanes of a rail share a key, so that a grant needs one for each rail and not for each lane.

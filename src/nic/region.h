@@ -2,8 +2,8 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <mutex>
-#include <shared_mutex>
 #include <utility>
 #include <vector>
 
@@ -32,7 +32,8 @@ struct RegionRequest {
 // The domains in which a device's regions are registered, and the regions themselves.
 //
 // Registration is slow, and libfabric lets it run beside traffic. So the registrar has its own
-// lock, and needs no device lock.
+// lock, and needs no device lock. It holds none during a registration either: that may wait for a
+// GPU kernel, which may wait for a new peer's ring to be registered.
 class Registrar {
  public:
   // `may_repeat` says that memory may have to be registered again after its first time.
@@ -53,14 +54,20 @@ class Registrar {
  private:
   friend class Region;
 
-  void unbind_rail(unsigned rail);
+  using Lock = std::unique_lock<std::mutex>;
+
+  void add(Region& region);
+  void remove(Region& region);
+  void update_all(Lock& lock);
+  void update(Lock& lock, Region& region, std::span<const Place> wanted);
 
   const Nic& nic_;
   const bool may_repeat_;
-  std::shared_mutex places_mutex_;  // shared while a region is made or ended
-  std::vector<Place> places_;       // by lane
-  std::mutex list_mutex_;
+  std::mutex mutex_;
+  std::condition_variable updated_;
+  std::vector<Place> places_;  // by lane
   List<Region> regions_;
+  List<Region> outdated_;  // since `places_` changed
 };
 
 // Any thread may make or end one. The device's lock guards its count of uses.
@@ -100,8 +107,11 @@ class Region : public Hook<> {
   struct Binding {
     Registration registration;
     std::atomic<void*> descriptor = nullptr;
+    bool bound = false;
   };
 
+  // Registers it in the places that are open, and in no others.
+  void follow(std::span<const Registrar::Place> places);
   void bind(const Registrar::Place& place);
 
   Registrar& registrar_;
@@ -112,6 +122,7 @@ class Region : public Hook<> {
   std::vector<Binding> bindings_;  // by lane
   std::array<std::atomic<uint64_t>, wire::max_rails> keys_{};
   unsigned uses_ = 0;
+  bool updating_ = false;  // some thread is in `follow`; the registrar's lock guards this
 };
 
 // A request's claim on a region, or on none.
