@@ -70,7 +70,7 @@ Device::Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const S
               .traffic_class = traffic_class,
               .bulk_links = tuning_.cpu_copies ? bulk_link_budget(settings) : 0,
               .first_tag = random_token(),
-              .context = this}) {}
+              .owner = this}) {}
 
 Device::~Device() { stop_threads(); }
 

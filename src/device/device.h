@@ -76,7 +76,7 @@ class Device {
   Stack& stack() { return stack_; }
   Time now() const { return clock_.now(); }
   Peer& peer_at(const Handle& handle);
-  // Keeps the monitor from doing what the caller will.
+  // Marks the device as polled, so that the monitor stands back.
   void note_call() {
     called_.store(true, std::memory_order_relaxed);
     monitor_.wake_if_asleep();
@@ -120,7 +120,7 @@ class Device {
 };
 
 inline Device& device_of(const Connection& connection) {
-  return *static_cast<Device*>(connection.pools().context);
+  return *static_cast<Device*>(connection.pools().owner);
 }
 
 }  // namespace weft

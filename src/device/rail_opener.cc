@@ -6,16 +6,21 @@
 namespace weft {
 
 void RailOpener::tick() {
-  Rail* rail = busy_ || stopped_ ? nullptr : rails_.begin_opening(clock_.now());
-  if (rail == nullptr) return;
+  Rail* rail = busy_ ? nullptr : rails_.begin_opening(clock_.now());
+  if (rail == nullptr || (!stopped_ && start(*rail))) return;
+  open(*rail);  // an abort is waiting for this, so a stall is the lesser harm
+  rails_.end_opening(*rail, clock_.now());
+}
+
+bool RailOpener::start(Rail& rail) {
   if (thread_.joinable()) thread_.join();
   try {
-    thread_ = start_thread("weft-opener", [this, rail] { run(rail); });
-    busy_ = true;
+    thread_ = start_thread("weft-opener", [this, &rail] { run(&rail); });
   } catch (const Error&) {
-    open(*rail);  // an abort is waiting for this, so a stall is the lesser harm
-    rails_.end_opening(*rail, clock_.now());
+    return false;
   }
+  busy_ = true;
+  return true;
 }
 
 void RailOpener::stop() {

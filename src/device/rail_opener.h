@@ -18,10 +18,11 @@ class RailOpener {
 
   // Starts the thread if a rail needs it.
   void tick();
-  // Waits for the thread, and starts no other. The caller does not hold the lock.
+  // Waits for the thread; from then on `tick` does the work. The caller does not hold the lock.
   void stop();
 
  private:
+  bool start(Rail& rail);
   void run(Rail* rail);
   void open(Rail& rail);
 

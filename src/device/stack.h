@@ -23,13 +23,13 @@ class Stack final : private Services {
     int traffic_class;
     size_t bulk_links;
     uint64_t first_tag;
-    void* context;  // for Pools
+    void* owner;  // for Pools
   };
 
   explicit Stack(const Parts& parts)
       : rails(parts.nics, parts.tuning, parts.clock, parts.traffic_class),
         regions(parts.settings.mr_cache),
-        pools{parts.context, {parts.first_tag, parts.tuning.most_posted_ahead}},
+        pools{parts.owner, {parts.first_tag, parts.tuning.most_posted_ahead}},
         peers(rails, *this, parts.clock, parts.settings, parts.hello, parts.nccl_values,
               parts.bulk_links) {}
 

@@ -95,6 +95,7 @@ Defaults defaults_for(const std::vector<Profile>& profiles, const Platform& plat
   // With these buffers, send and receive would use LL though the user has ruled it out.
   if (!protocols_in_use(variable("NCCL_PROTO"), false).ll) {
     defaults.erase("NCCL_ALLOC_P2P_NET_LL_BUFFERS");
+    defaults.erase("NCCL_P2P_LL_THRESHOLD");
   }
   return defaults;
 }

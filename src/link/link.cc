@@ -35,7 +35,7 @@ void Link::join(int traffic_class, size_t trial_bytes) {
   lane_ = &path_.rail.lane(lane_number_);
   chunks_sent_ = chunks_unseen_ = chunks_landed_ = 0;
   trial_bytes_ = trial_bytes;
-  owed_signals_ = 0;
+  owed_flags_ = 0;
   pinging_ = heard_ = answered_ = false;
   epoch_ = std::max(epoch_ + 1, theirs_.epoch);
   phase_ = Phase::offered;
@@ -98,7 +98,7 @@ void Link::connect() {
   phase_ = Phase::probing;
   phase_began_at_ = common_.clock.now();
   // Over TCP, two ends that both speak first have to settle whose connection stays.
-  if (heard_ || common_.agreement.leader) probe();
+  if (heard_ || common_.agreement.speaks_first) probe();
 }
 
 // The empty frame shows the peer that small packets cross, whatever becomes of the large one.
@@ -106,19 +106,19 @@ void Link::probe() {
   pinging_ = true;
   trial_ends_at_ = trial_bytes_ > 0 ? common_.clock.now() + trial_time : Time::max();
   send_frame(0, 0, {});
-  signal(wire::Frame::ping | wire::Frame::padded);
+  send_flags(wire::Frame::ping | wire::Frame::padded);
 }
 
 void Link::on_frame(const wire::Frame& frame) {
   if (frame.epoch != epoch_ || !active() || !leads()) return;
   path_.heard_at = common_.clock.now();
   heard_ = true;
-  if ((frame.flags & wire::Frame::ping) != 0) owed_signals_ |= wire::Frame::pong;
+  if ((frame.flags & wire::Frame::ping) != 0) owed_flags_ |= wire::Frame::pong;
   if (phase_ == Phase::probing) {
     if (!pinging_) return probe();
     if ((frame.flags & wire::Frame::pong) != 0) on_pong();
   }
-  if (owed_signals_ != 0) signal(0);
+  if (owed_flags_ != 0) send_flags(0);
 }
 
 void Link::on_pong() {
@@ -126,7 +126,7 @@ void Link::on_pong() {
   if (common_.clock.now() > trial_ends_at_) return fail("it is still slow");
   trial_bytes_ -= std::min(trial_bytes_, common_.agreement.frame_size);
   if (trial_bytes_ == 0) return come_up();
-  owed_signals_ |= wire::Frame::ping | wire::Frame::padded;
+  owed_flags_ |= wire::Frame::ping | wire::Frame::padded;
 }
 
 void Link::come_up() {
@@ -147,16 +147,13 @@ void Link::submit_frame(Op& frame) {
   lane_->submit(frame, route_);
 }
 
-void Link::signal(uint16_t flags) {
-  owed_signals_ |= flags;
+void Link::send_flags(uint16_t flags) {
+  owed_flags_ |= flags;
   Op* frame = phase_ == Phase::probing || up() ? take_frame() : nullptr;
   if (frame == nullptr) return;
-  const wire::Frame header{common_.their_token,
-                           0,
-                           0,
-                           epoch_,
-                           static_cast<uint16_t>(index_),
-                           std::exchange(owed_signals_, 0)};
+  const wire::Frame header{
+      common_.their_token,          0, 0, epoch_, static_cast<uint16_t>(index_),
+      std::exchange(owed_flags_, 0)};
   const size_t whole = common_.agreement.frame_size;
   frame->kind = Op::Kind::frame_out;
   frame->size = sizeof header;
@@ -323,10 +320,10 @@ bool Link::quiet() const {
 }
 
 void Link::tick(Time now) {
-  if (owed_signals_ != 0) signal(0);
+  if (owed_flags_ != 0) send_flags(0);
+  if (phase_ == Phase::draining && path_.rail.in_use()) drain(now);
   // The peer began a round and ended it without us. It waits to hear that we know.
   if (phase_ == Phase::idle && invited() && theirs_.state != State::open) decline();
-  if (phase_ == Phase::draining && path_.rail.in_use()) drain(now);
 }
 
 void Link::drain(Time now) {

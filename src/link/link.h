@@ -105,7 +105,7 @@ class Link final : private RouteUser {
   bool write_frame(uint64_t offset, wire::Bytes records);
   bool has_ring() const { return up() && theirs_.has_ring != 0; }
   unsigned frames_out() const { return frames_out_; }
-  void ping() { signal(wire::Frame::ping); }
+  void ping() { send_flags(wire::Frame::ping); }
 
   // A chunk that we send stays on the link until it is confirmed or lost.
   void send(Chunk& chunk);
@@ -138,7 +138,7 @@ class Link final : private RouteUser {
   void probe();
   void on_pong();
   void come_up();
-  void signal(uint16_t flags);
+  void send_flags(uint16_t flags);
   Op* take_frame();
   void submit_frame(Op& frame);
   bool submit(Chunk& chunk);
@@ -173,7 +173,7 @@ class Link final : private RouteUser {
   // Probing.
   size_t trial_bytes_ = 0;  // that are still to cross
   Time trial_ends_at_{};
-  uint16_t owed_signals_ = 0;  // the flags of a frame that could not yet be sent
+  uint16_t owed_flags_ = 0;  // the flags of a frame that could not yet be sent
   bool pinging_ = false;
   bool heard_ = false;
   bool answered_ = false;
@@ -187,7 +187,7 @@ class Link final : private RouteUser {
   unsigned receives_out_ = 0;  // among those
   size_t bytes_out_ = 0;
   uint64_t chunks_sent_ = 0;    // as announced
-  uint64_t chunks_unseen_ = 0;  // among those, the ones that succeeded without the peer knowing
+  uint64_t chunks_unseen_ = 0;  // of those, finished reads and plain writes: it sees neither
   uint64_t chunks_confirmed_ = 0;
   uint64_t chunks_landed_ = 0;
 };

@@ -68,7 +68,7 @@ void Links::add_paths(size_t count) {
 
 bool Links::places_chunks_on(const Link& link) const {
   const unsigned place = link.index() - link.path().lead->index();
-  return !link.path().pair.one_way || place == (common_.agreement.leader ? 1 : 2);
+  return !link.path().pair.one_way || place == (common_.agreement.speaks_first ? 1 : 2);
 }
 
 void Links::list_links() {

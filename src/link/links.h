@@ -16,7 +16,7 @@ class LinkBudget {
  public:
   explicit LinkBudget(size_t links) : whole_(links) {}
 
-  // The fewer links a peer has, the longer it may go on taking more.
+  // The last part of the budget is kept for peers that hold few links.
   bool allows(size_t held) const {
     return used_ + std::min<size_t>(held, 9) * whole_ / 12 < whole_;
   }

@@ -9,7 +9,7 @@
 namespace weft {
 namespace {
 
-constexpr Time probe_interval = 100ms;
+constexpr Time poll_request_interval = 100ms;
 constexpr Time ping_interval = 1s;
 
 std::string likely_cause(Sideband& sideband) {
@@ -87,9 +87,10 @@ std::optional<std::string> Liveness::check(Time now, bool unused) {
       now - std::min(stream_.waiting_since(), health_.delivered_at()) > LinkHealth::suspicion;
   if (!stalled_) stall_ = {};
   const bool long_silent = now - std::max(health_.answered_at(), heard_at_) > 10s;
-  if ((suspect || stalled_) && now - probed_at_ >= (long_silent ? ping_interval : probe_interval)) {
-    probed_at_ = now;
-    sideband_.ask(wire::Probe{});
+  if ((suspect || stalled_) &&
+      now - poll_requested_at_ >= (long_silent ? ping_interval : poll_request_interval)) {
+    poll_requested_at_ = now;
+    sideband_.ask(wire::PollRequest{});
   }
   return judge(stall_, stall_reported_, "answers, but nothing gets through to it");
 }
@@ -110,8 +111,9 @@ std::optional<std::string> Liveness::judge(Time waited, bool& reported, std::str
   if (exceeds(settings_.stall_report) == reported) return std::nullopt;
   reported = !reported;
   if (reported) {
-    log::warn("Waiting for {:.1f} s in phase {} on {} for the peer {}, which {}{}", in_seconds(waited),
-              in_phase(), links_.describe(), peer_.text(), symptom, likely_cause(sideband_));
+    log::warn("Waiting for {:.1f} s in phase {} on {} for the peer {}, which {}{}",
+              in_seconds(waited), in_phase(), links_.describe(), peer_.text(), symptom,
+              likely_cause(sideband_));
   } else {
     log::info("The wait for the peer {} is over", peer_.text());
   }

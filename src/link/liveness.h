@@ -54,7 +54,7 @@ class Liveness {
   Time unawaited_at_;
   Time used_at_;
   Time pinged_at_{};
-  Time probed_at_{};
+  Time poll_requested_at_{};
   Time stall_{};  // how long nothing has got through, though the peer answers
   bool stalled_ = false;
   bool silence_reported_ = false;

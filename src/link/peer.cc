@@ -92,7 +92,7 @@ bool Peer::on_note(const wire::Record& note, Time now) {
         on_hello(hello, values);
         return true;
       });
-    case wire::Type::probe: sideband_->send(wire::Answer{}); return true;
+    case wire::Type::poll_request: sideband_->send(wire::Answer{}); return true;
     case wire::Type::answer: liveness_.on_answer(now); return true;
     case wire::Type::goodbye: said_goodbye_ = true; return true;
     case wire::Type::link_state:
@@ -111,6 +111,7 @@ bool Peer::on_note(const wire::Record& note, Time now) {
 // Every new socket begins with one. Notes may have been lost with an old socket.
 void Peer::on_hello(const wire::Hello& hello, Bytes nccl_values) {
   for (Link& link : links_) link.announce();
+  stream_.spill_again(*sideband_);
   if (std::exchange(greeted_, true)) return;
   identity_ = {printable(wire::stored_text(hello.host)), hello.pid, hello.rank,
                printable(wire::stored_text(hello.job))};

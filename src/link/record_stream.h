@@ -90,7 +90,7 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
     read_ring_frames();
     return true;
   }
-  // While more is awaited than has stopped being so, the device's polls read the ring.
+  // The device's polls read the ring for as long as anybody awaits it.
   void await_ring();
   void stop_awaiting_ring(unsigned count = 1) { ring_waiters_ -= count; }
   bool awaits_ring() const { return ring_waiters_ > 0 || inbox_.has_gap(); }
@@ -105,6 +105,10 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   bool safe_until(uint64_t position) const;
   // Makes it so.
   void spill(Sideband& sideband);
+  // Repeats what was spilled, unless it has been acknowledged.
+  void spill_again(Sideband& sideband) {
+    if (std::exchange(spilled_, 0) > outbox_.acknowledged()) spill(sideband);
+  }
 
  private:
   void choose_link();

@@ -50,7 +50,7 @@ class Tags {
 
 // The device's lock guards it.
 struct Pools {
-  void* const context;  // the caller's own, as in libfabric
+  void* const owner;  // for the layer above to find itself by
   Tags tags;
   Tickets tickets;
   Pool<Send> sends{1 << 20};

@@ -5,7 +5,7 @@
 namespace weft {
 namespace {
 
-// The sender may be waiting for the grants of so many receives. Later ones have time.
+// Grants go at once while at most so many requests are open. With more, the sender has other work.
 constexpr unsigned receives_at_hand = 2;
 
 // Of a longer message the sender sends more only as it is confirmed.

@@ -84,7 +84,8 @@ struct Receive : Request, Hook<> {
 
   const unsigned count;
   unsigned unfilled;
-  unsigned unarrived;  // fewer, while tagged receives for a message in the stream are cancelled
+  // Buffers still without their message. One that has it is unfilled until its cancels have ended.
+  unsigned unarrived;
   std::array<int, max_group> sizes;
 };
 

@@ -129,7 +129,11 @@ Carrier write_carrier() { return {write_sending, write_receiving}; }
   buffer->size = size;
   buffer->sized |= completions_give_size(agreement) || data.fills;
   if (data.last) buffer->chunk_count = data.index + 1;
-  receiver.land(*buffer, data.index, *link);
+  try {
+    receiver.land(*buffer, data.index, *link);
+  } catch (const std::exception& error) {
+    peer.fail(Status::system_error, error.what());
+  }
 }
 
 }  // namespace weft

@@ -74,7 +74,7 @@ class RouteUser {
   ~RouteUser() = default;
 };
 
-// The way from an endpoint to one address. The lane guards the lists and what follows them.
+// The way from an endpoint to one address. The lane guards the lists and every field below them.
 struct Route : Hook<OnLane> {
   BufferedEndpoint* endpoint = nullptr;
   fi_addr_t peer = FI_ADDR_UNSPEC;

@@ -84,7 +84,7 @@ class Rail {
   bool opening_ = false;
   bool in_use_ = false;
   Time next_try_{};
-  std::optional<Time> shared_closes_at_;  // once it is retired, whatever is still under way
+  std::optional<Time> shared_closes_at_;  // a retired one closes then, drained or not
 
   std::vector<std::unique_ptr<Lane>> lanes_;
   bool registered_ = false;

@@ -83,7 +83,7 @@ void add_bulk_links(std::span<RailPair> pairs, size_t links, const Offer& a, con
   }
 }
 
-// `a` is the leader's offer, so that both ends get the same order.
+// `a` is the offer of the end that speaks first, so that both get the same order.
 void pair_rails(Agreement& agreement, const Offer& a, const Offer& b, bool one_host) {
   constexpr size_t half = wire::max_links / 2;  // for the preferred pairs, and for the others
   std::vector<RailPair>& pairs = agreement.pairs;
@@ -123,7 +123,7 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
   agreement.write_lengths = both(Offer::write_lengths);
   agreement.proves_delivery = both(agreement.tagged ? Offer::proves_sends : Offer::proves_writes);
   agreement.ring = both(Offer::ring);
-  agreement.leader = our_hello.from_device <= their_hello.from_device;
+  agreement.speaks_first = our_hello.from_device <= their_hello.from_device;
   agreement.frame_size = std::min(ours.frame_size, theirs.frame_size);
   const size_t eager_max =
       std::min<size_t>({ours.eager_max, theirs.eager_max, agreement.frame_size - eager_overhead});
@@ -134,7 +134,7 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
   agreement.largest_message = largest_message(agreement.largest_transfer);
 
   const bool one_host = our_hello.host == their_hello.host;
-  if (agreement.leader) {
+  if (agreement.speaks_first) {
     pair_rails(agreement, ours, theirs, one_host);
   } else {
     pair_rails(agreement, theirs, ours, one_host);

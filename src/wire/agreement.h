@@ -26,7 +26,7 @@ struct Agreement {
   bool write_lengths = false;
   bool proves_delivery = false;  // of the carrier's chunks, which then need no confirmation
   bool ring = false;
-  bool leader = false;  // this end speaks first on a new link
+  bool speaks_first = false;  // on a new link; the other end does not
   size_t frame_size = 0;
   size_t eager_limit = 0;  // a shorter message can travel in the record stream
   size_t largest_transfer = 0;

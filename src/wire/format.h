@@ -65,7 +65,7 @@ enum class Type : uint32_t {
   hello = 64,
   ping,
   pong,
-  probe,
+  poll_request,
   answer,
   link_state,
   spill,

@@ -33,7 +33,8 @@ struct RingFrame {
 
 static_assert(sizeof(Frame) == 32 && sizeof(RingFrame) == 16);
 
-// A frame gets twice the room of its records, which are never shorter than its header.
+// A frame's place in the ring is twice its offset in the stream. That leaves room for its header,
+// since records are never shorter than that.
 inline constexpr size_t ring_window = 16 << 10;  // the most of the stream that a ring holds
 inline constexpr size_t most_ring_records = 2032;
 // The last frame runs past the end, and does not wrap.

@@ -123,7 +123,7 @@ TEST(Agreement, IsTheSameAtBothEndsAndFitsTheLinkNumbers) {
     const Hello b = random_hello(2);
     const Agreement here = agree(a, b);
     const Agreement there = agree(b, a);
-    ASSERT_NE(here.leader, there.leader);
+    ASSERT_NE(here.speaks_first, there.speaks_first);
     ASSERT_EQ(here.preferred_pairs, there.preferred_pairs);
     ASSERT_EQ(here.pairs.size(), there.pairs.size());
     size_t links = 0;
