@@ -29,6 +29,7 @@ libnccl_net_weft_la_SOURCES =
 
 include src/base/local.mk
 include src/host/local.mk
+include src/platform/local.mk
 include src/report/local.mk
 include src/fabric/local.mk
 include src/wire/local.mk

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "host/defaults.h"
 #include "host/environment.h"
+#include "platform/defaults.h"
 
 namespace weft {
 namespace {

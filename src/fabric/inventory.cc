@@ -9,7 +9,7 @@
 #include "fabric/variables.h"
 #include "host/environment.h"
 #include "host/job.h"
-#include "host/nccl_xml.h"
+#include "platform/nccl_xml.h"
 
 namespace weft {
 namespace {

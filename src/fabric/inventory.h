@@ -7,8 +7,8 @@
 #include "base/settings.h"
 #include "fabric/gpudirect.h"
 #include "fabric/nic.h"
-#include "host/grouping.h"
-#include "host/profile.h"
+#include "platform/grouping.h"
+#include "platform/profile.h"
 
 namespace weft {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "host/cards.h"
-#include "host/defaults.h"
+#include "platform/defaults.h"
 
 namespace weft {
 

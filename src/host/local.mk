@@ -3,8 +3,6 @@ libmachine_la_SOURCES += \
 	src/host/cards.h \
 	src/host/cpus.cc \
 	src/host/cpus.h \
-	src/host/defaults.cc \
-	src/host/defaults.h \
 	src/host/descriptor.h \
 	src/host/environment.cc \
 	src/host/environment.h \
@@ -17,8 +15,6 @@ libmachine_la_SOURCES += \
 	src/host/gpu_calls.h \
 	src/host/gpu_context.cc \
 	src/host/gpu_context.h \
-	src/host/grouping.cc \
-	src/host/grouping.h \
 	src/host/interfaces.cc \
 	src/host/interfaces.h \
 	src/host/job.cc \
@@ -27,30 +23,15 @@ libmachine_la_SOURCES += \
 	src/host/limits.h \
 	src/host/nccl_conf.cc \
 	src/host/nccl_conf.h \
-	src/host/nccl_values.cc \
-	src/host/nccl_values.h \
-	src/host/nccl_xml.cc \
-	src/host/nccl_xml.h \
-	src/host/pasted_text.cc \
-	src/host/pasted_text.h \
 	src/host/ports.cc \
 	src/host/ports.h \
 	src/host/presence.cc \
 	src/host/presence.h \
 	src/host/private_descriptor.cc \
 	src/host/private_descriptor.h \
-	src/host/profile.cc \
-	src/host/profile.h \
-	src/host/profile_parser.cc \
-	src/host/protocols.cc \
-	src/host/protocols.h \
 	src/host/signals.cc \
 	src/host/signals.h \
 	src/host/sysfs.cc \
 	src/host/sysfs.h \
 	src/host/thread.cc \
-	src/host/thread.h \
-	src/host/topology.cc \
-	src/host/topology.h \
-	src/host/tunables.cc \
-	src/host/tunables.h
+	src/host/thread.h

@@ -10,8 +10,8 @@
 #include "base/settings_values.h"
 #include "host/environment.h"
 #include "host/files.h"
-#include "host/nccl_values.h"
-#include "host/protocols.h"
+#include "platform/nccl_values.h"
+#include "platform/protocols.h"
 
 namespace weft {
 namespace {

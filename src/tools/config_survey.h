@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/settings.h"
-#include "host/profile.h"
+#include "platform/profile.h"
 
 namespace weft {
 

@@ -73,7 +73,8 @@ struct EmptyNote {
 // A ping is answered whatever the device is doing, so it shows that the process runs.
 using Ping = EmptyNote<Type::ping>;
 using Pong = EmptyNote<Type::pong>;
-// A poll request is answered only after the device was polled, so silence on a link is the link's fault.
+// A poll request is answered only after the device was polled, so silence on a link is the link's
+// fault.
 using PollRequest = EmptyNote<Type::poll_request>;
 using Answer = EmptyNote<Type::answer>;
 // The writer is about to close the socket by choice. A socket that ends without this note has lost

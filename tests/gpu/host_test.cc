@@ -1,4 +1,5 @@
-// The parts of src/host and src/fabric that no other suite reaches in all their cases.
+// The parts of src/host, src/platform and src/fabric that no other suite reaches in all their
+// cases.
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <gtest/gtest.h>
@@ -19,12 +20,12 @@
 #include "host/cpus.h"
 #include "host/environment.h"
 #include "host/files.h"
-#include "host/grouping.h"
 #include "host/interfaces.h"
 #include "host/limits.h"
-#include "host/nccl_values.h"
 #include "host/presence.h"
 #include "host/sysfs.h"
+#include "platform/grouping.h"
+#include "platform/nccl_values.h"
 #include "support/plugin.h"
 
 namespace weft::test {

@@ -1,11 +1,11 @@
-#include "host/tunables.h"
+#include "platform/tunables.h"
 
 #include <algorithm>
 #include <span>
 
 #include "base/settings_values.h"
 #include "base/status.h"
-#include "host/protocols.h"
+#include "platform/protocols.h"
 
 namespace weft {
 namespace {

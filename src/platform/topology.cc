@@ -1,4 +1,4 @@
-#include "host/topology.h"
+#include "platform/topology.h"
 
 #include <hwloc.h>
 

@@ -1,10 +1,10 @@
-#include "host/nccl_values.h"
+#include "platform/nccl_values.h"
 
 #include <algorithm>
 
 #include "base/text.h"
 #include "host/environment.h"
-#include "host/protocols.h"
+#include "platform/protocols.h"
 
 namespace weft {
 namespace {

@@ -1,11 +1,11 @@
-#include "host/nccl_xml.h"
+#include "platform/nccl_xml.h"
 
 #include <algorithm>
 #include <set>
 
 #include "base/text.h"
-#include "host/profile.h"
 #include "host/sysfs.h"
+#include "platform/profile.h"
 
 namespace weft {
 namespace {

@@ -1,4 +1,4 @@
-#include "host/profile.h"
+#include "platform/profile.h"
 
 #include <fnmatch.h>
 
@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "host/environment.h"
 #include "host/files.h"
-#include "host/protocols.h"
+#include "platform/protocols.h"
 
 namespace weft {
 namespace {

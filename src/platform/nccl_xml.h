@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "host/topology.h"
+#include "platform/topology.h"
 
 namespace weft {
 

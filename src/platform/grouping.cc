@@ -1,4 +1,4 @@
-#include "host/grouping.h"
+#include "platform/grouping.h"
 
 #include <algorithm>
 #include <set>

@@ -4,10 +4,10 @@
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "host/files.h"
-#include "host/pasted_text.h"
-#include "host/profile.h"
 #include "host/sysfs.h"
-#include "host/tunables.h"
+#include "platform/pasted_text.h"
+#include "platform/profile.h"
+#include "platform/tunables.h"
 
 namespace weft {
 namespace {

@@ -1,4 +1,4 @@
-#include "host/protocols.h"
+#include "platform/protocols.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "host/defaults.h"
+#include "platform/defaults.h"
 
 #include "base/log.h"
 #include "host/environment.h"

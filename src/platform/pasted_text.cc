@@ -1,4 +1,4 @@
-#include "host/pasted_text.h"
+#include "platform/pasted_text.h"
 
 #include <algorithm>
 

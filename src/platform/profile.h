@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "host/defaults.h"
-#include "host/topology.h"
+#include "platform/defaults.h"
+#include "platform/topology.h"
 
 namespace weft {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "host/topology.h"
+#include "platform/topology.h"
 
 namespace weft {
 

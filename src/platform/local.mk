@@ -1,0 +1,20 @@
+libmachine_la_SOURCES += \
+	src/platform/defaults.cc \
+	src/platform/defaults.h \
+	src/platform/grouping.cc \
+	src/platform/grouping.h \
+	src/platform/nccl_values.cc \
+	src/platform/nccl_values.h \
+	src/platform/nccl_xml.cc \
+	src/platform/nccl_xml.h \
+	src/platform/pasted_text.cc \
+	src/platform/pasted_text.h \
+	src/platform/profile.cc \
+	src/platform/profile.h \
+	src/platform/profile_parser.cc \
+	src/platform/protocols.cc \
+	src/platform/protocols.h \
+	src/platform/topology.cc \
+	src/platform/topology.h \
+	src/platform/tunables.cc \
+	src/platform/tunables.h
