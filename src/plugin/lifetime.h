@@ -21,6 +21,8 @@ Engine& engine();
 // What NCCL holds for a group, and for each set of queues that it makes in one. A queue is only a
 // number: signals to one rank keep their order across all queues, which is more than one promises.
 struct QueueSet {
+  QueueSet(GroupComm& of, int queues) : group(of), size(queues) {}
+
   GroupComm& group;
   std::atomic<int> size;  // 0 once it is destroyed
 };
