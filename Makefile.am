@@ -24,6 +24,15 @@ libmachine_la_LDFLAGS = $(patsubst -L%,-R%,$(filter -L%,$(FABRIC_LIBS)))
 # The link layer and all below it. Each layer is a library, so that its tests link no later one.
 LINK_LIBS = liblink.la libsideband.la libnic.la libwire.la libmachine.la
 
+# Each of these layers is compiled as one file. Most of the time goes to headers, so that takes a
+# quarter as long.
+LAYERS = wire nic sideband link message onesided device
+EXTRA_DIST += $(foreach layer,$(LAYERS),$($(layer)_files))
+CLEANFILES += $(LAYERS:%=src/%/unity.cc)
+$(LAYERS:%=src/%/unity.cc): src/%/unity.cc: Makefile
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)printf '#include <%s>\n' $(patsubst src/%,%,$(filter %.cc,$($*_files))) >$@
+
 lib_LTLIBRARIES += libnccl-net-weft.la
 libnccl_net_weft_la_SOURCES =
 

@@ -1,4 +1,5 @@
-libnccl_net_weft_la_SOURCES += \
+nodist_libnccl_net_weft_la_SOURCES = src/device/unity.cc
+device_files = \
 	src/device/device.cc \
 	src/device/device.h \
 	src/device/engine.cc \

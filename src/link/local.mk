@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += liblink.la
-liblink_la_SOURCES = \
+nodist_liblink_la_SOURCES = src/link/unity.cc
+link_files = \
 	src/link/batching.h \
 	src/link/chunk.h \
 	src/link/inbox.h \

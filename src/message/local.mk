@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += libmessage.la
-libmessage_la_SOURCES = \
+nodist_libmessage_la_SOURCES = src/message/unity.cc
+message_files = \
 	src/message/carriers.h \
 	src/message/connection.cc \
 	src/message/connection.h \

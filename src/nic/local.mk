@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += libnic.la
-libnic_la_SOURCES = \
+nodist_libnic_la_SOURCES = src/nic/unity.cc
+nic_files = \
 	src/nic/batch_queue.h \
 	src/nic/endpoint.cc \
 	src/nic/endpoint.h \

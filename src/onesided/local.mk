@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += libonesided.la
-libonesided_la_SOURCES = \
+nodist_libonesided_la_SOURCES = src/onesided/unity.cc
+onesided_files = \
 	src/onesided/channel.cc \
 	src/onesided/channel.h \
 	src/onesided/channels.cc \

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += libsideband.la
-libsideband_la_SOURCES = \
+nodist_libsideband_la_SOURCES = src/sideband/unity.cc
+sideband_files = \
 	src/sideband/server.cc \
 	src/sideband/server.h \
 	src/sideband/sideband.h \

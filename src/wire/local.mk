@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += libwire.la
-libwire_la_SOURCES = \
+nodist_libwire_la_SOURCES = src/wire/unity.cc
+wire_files = \
 	src/wire/agreement.cc \
 	src/wire/agreement.h \
 	src/wire/completion_data.h \

@@ -5,9 +5,8 @@ EXTRA_DIST += tests/fuzz/handle.cc tests/fuzz/peer.cc tests/fuzz/run tests/fuzz/
 FUZZ_CXX = clang++
 FUZZ_FLAGS = -std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined \
 	-fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
-fuzz_sources = $(filter-out %/main.cc %.h,$(libwire_la_SOURCES) $(libnic_la_SOURCES) \
-	$(liblink_la_SOURCES) $(libmessage_la_SOURCES) $(libonesided_la_SOURCES) \
-	$(libsimulation_la_SOURCES) $(libschedule_la_SOURCES))
+fuzz_sources = $(filter-out %/main.cc %.h,$(wire_files) $(nic_files) $(link_files) \
+	$(message_files) $(onesided_files) $(libsimulation_la_SOURCES) $(libschedule_la_SOURCES))
 
 # As one file, which takes a fraction of the time.
 fuzz/transport.cc: Makefile
