@@ -12,17 +12,13 @@ constexpr size_t size = 16 * MiB;
 TEST_P(OneSidedDeadTarget, FailsOpenOperationsWithinFiveSeconds) {
   const int version = GetParam();
   Child target([version](Channel& parent) {
-    const RmaGroup group(version, 1, [&](const NetHandle& own) {
-      return std::vector{parent.swap(own), own};
-    });
+    const RmaPair group(parent, 1, version);
     const Segment segment(group, size, nullptr);
     parent.signal();
     await_death();
   });
   const LogCapture log;
-  const RmaGroup group(version, 0, [&](const NetHandle& own) {
-    return std::vector{own, target.swap(own)};
-  });
+  const RmaPair group(target, 0, version);
   const Segment segment(group, size, nullptr);
   target.await_signal();
 

@@ -26,7 +26,9 @@ class OneSidedTest : public RankTest, public testing::WithParamInterface<std::tu
 
   // Collective. They last until the test ends.
   Segment& host_segment(size_t size) { return segments_.emplace_back(group(), size, nullptr); }
-  Segment& segment(size_t size) { return segments_.emplace_back(group(), size, gpu()); }
+  Segment& segment(size_t size, uint64_t flags = 0) {
+    return segments_.emplace_back(group(), size, gpu(), flags);
+  }
 
   // Collective. Returns once the previous rank's puts to this one have landed, which a finished
   // request alone does not promise.

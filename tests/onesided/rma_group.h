@@ -28,4 +28,13 @@ class RmaGroup : private Plugin, public RmaComm {
   void flush(void* segment) const;
 };
 
+// One of two ranks, which swap their handles through a channel.
+struct RmaPair : RmaGroup {
+  RmaPair(Channel& other, int rank, int version = abi::newest_rma)
+      : RmaGroup(version, rank, [&](const NetHandle& own) {
+          const NetHandle theirs = other.swap(own);
+          return rank == 0 ? std::vector{own, theirs} : std::vector{theirs, own};
+        }) {}
+};
+
 }  // namespace weft::test

@@ -18,7 +18,7 @@ Data random_data(size_t size, uint64_t seed) {
   return data;
 }
 
-Segment::Segment(const RmaGroup& group, size_t size, const GpuContext* gpu)
+Segment::Segment(const RmaGroup& group, size_t size, const GpuContext* gpu, uint64_t flags)
     : group_(group), expected_(size + 2 * guard) {
   if (gpu != nullptr) {
     memory_ = static_cast<uint8_t*>(device_.emplace(*gpu, expected_.size()).data());
@@ -28,7 +28,8 @@ Segment::Segment(const RmaGroup& group, size_t size, const GpuContext* gpu)
     memory_ = host_.data();
   }
   store(0, expected_);
-  handles_ = group.register_segment(memory_ + guard, size, gpu ? abi::ptr_cuda : abi::ptr_host);
+  handles_ =
+      group.register_segment(memory_ + guard, size, gpu ? abi::ptr_cuda : abi::ptr_host, flags);
 }
 
 void Segment::deregister() {

@@ -13,7 +13,7 @@ Data random_data(size_t size, uint64_t seed);
 class Segment {
  public:
   // Collective. It is in host memory if `gpu` is null, and starts as zeros.
-  Segment(const RmaGroup& group, size_t size, const GpuContext* gpu);
+  Segment(const RmaGroup& group, size_t size, const GpuContext* gpu, uint64_t flags = 0);
   Segment(const Segment&) = delete;
   ~Segment() { deregister(); }
 
@@ -23,6 +23,7 @@ class Segment {
   void deregister();
 
   void write(size_t offset, const Data& data);
+  Data read(size_t offset, size_t size) { return load(guard + offset, size); }
   uint64_t word(size_t offset);
 
   // Notes what the network should have written.

@@ -33,7 +33,7 @@ class OneSidedTables : public testing::Test {
   void* const library_ = dlopen(plugin_file().c_str(), RTLD_NOW);
 };
 
-// NCCL 2.30.3 and 2.30.4 take host-side puts from this symbol alone.
+// NCCL 2.30.3 and 2.30.4 look for this symbol, and later releases fall back to it.
 TEST_F(OneSidedTables, Version13HasBothNames) {
   const void* other = dlsym(library_, "ncclRmaPlugin_v13");
   ASSERT_NE(other, nullptr);
