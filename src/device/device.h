@@ -13,6 +13,10 @@
 
 namespace weft {
 
+// How long a `test` waits for the device's lock. NCCL's one-sided threads poll without a pause, and
+// would keep out one that only tried.
+inline constexpr std::chrono::microseconds test_patience{50};
+
 // Any thread may call it. One lock guards its stack; nothing slow is done under that lock.
 class Device {
  public:
@@ -46,7 +50,7 @@ class Device {
   }
   Status flush(Receiver& receiver, const Buffer& buffer, Request*& request);
   Status test(Request& request, bool& done, int* sizes) {
-    if (!mutex_.try_lock()) return std::this_thread::yield(), Status::success;
+    if (!mutex_.try_lock_for(test_patience)) return Status::success;
     const std::lock_guard lock(mutex_, std::adopt_lock);
     note_call();
     return test_request(stack_.peers, request, done, sizes);

@@ -195,8 +195,8 @@ void GroupComm::send() {
 }
 
 Status GroupComm::test(Operation& operation, bool& done) {
-  const Lock lock(device_.mutex(), std::try_to_lock);
-  if (!lock) return Status::success;
+  if (!device_.mutex().try_lock_for(test_patience)) return Status::success;
+  const Lock lock(device_.mutex(), std::adopt_lock);
   device_.note_call();
   if (!operation.over) send();
   const bool spins = std::exchange(last_tested_, &operation) == &operation;
