@@ -33,7 +33,8 @@ bench_weft_nccl_bench_LDFLAGS = -L$(CUDA_LIBDIR) -Wl,--enable-new-dtags,-rpath,$
 bench_weft_nccl_bench_LDADD = bench/dispatch.o -lcudart_static -ldl -lrt
 
 NVCC = $(wildcard $(CUDA_HOME)/bin/nvcc)
-NVCC_COMPILE = $(NVCC) -arch=compute_80 --expt-relaxed-constexpr
+# nvcc searches the toolkit, which may hold another NCCL, ahead of any -isystem directory.
+NVCC_COMPILE = $(NVCC) -arch=compute_80 --expt-relaxed-constexpr $(subst -isystem ,-I,$(NCCL_CFLAGS))
 bench/dispatch.o: bench/dispatch.cu $(addprefix bench/,dispatch.h meter.h nccl_copy.h nccl_rank.h point.h)
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(if $(NVCC),$(NVCC_COMPILE),$(CXX) -x c++ $(CUDA_CFLAGS)) \
 	  -std=c++20 $(NCCL_CFLAGS) -c $< -o $@

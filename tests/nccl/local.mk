@@ -58,7 +58,7 @@ tests_nccl_victim_SOURCES = tests/nccl/victim.cc
 check_DATA += $(and $(NVCC),$(wildcard $(NCCL_HOME)/include/nccl_device/gin.h),tests/nccl/device-put)
 tests/nccl/device-put: tests/nccl/device_put.cu tests/nccl/job.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC_COMPILE) -std=c++17 \
-	  $(NCCL_CFLAGS) $(MPI_C_ONLY) $< -o $@ -L$(NCCL_LIBDIR) \
+	  $(MPI_C_ONLY) $< -o $@ -L$(NCCL_LIBDIR) \
 	  -Xlinker --enable-new-dtags,-rpath,$(NCCL_LIBDIR) -lnccl $(MPI_LIBS)
 	$(AM_V_at)awk '/^.define NCCL_(MAJOR|MINOR|PATCH) / { print $$3 }' $(NCCL_HOME)/include/nccl.h | \
 	  paste -s -d . >$@.version

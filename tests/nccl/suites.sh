@@ -18,10 +18,10 @@ nccl_suites() {
   else
     skip "$name/device-put" "needs nvcc, and the device headers of this very NCCL (2.28.7 or later)"
   fi
-  if printf '%s\n' 2.30.3 "$version" | sort --check=quiet --version-sort; then
+  if printf '%s\n' 2.30.7 "$version" | sort --check=quiet --version-sort; then
     suite "$name/host-put" "${run[@]}" tests/nccl/host-put
   else
-    skip "$name/host-put" "NCCL takes ncclPutSignal from a plugin only from 2.30.3 on"
+    skip "$name/host-put" "NCCL takes ncclPutSignal from a plugin only from 2.30.7 on"
   fi
   if python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/null; then
     suite "$name/pytorch" "${run[@]}" python3 "$TEST_SOURCE/tests/nccl/training.py"
