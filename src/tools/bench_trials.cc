@@ -220,8 +220,9 @@ std::vector<Figure> Bench::one_sided(const std::vector<size_t>& sizes) const {
     puts.stream(kind, size, pace, duration / 4);  // to warm up
     return worst(*this, puts.stream(kind, size, pace, duration));
   };
-  const PutTraffic::Pace as_messages{stream_depth, 1};
-  const PutTraffic::Pace full_queue{static_cast<size_t>(comm.depth()), longest_run};
+  const PutTraffic::Pace as_messages{stream_depth, stream_depth};
+  const PutTraffic::Pace singly{stream_depth, 1};
+  const PutTraffic::Pace full_queue{static_cast<size_t>(comm.depth()), longest_run, true};
 
   std::vector<Figure> figures;
   for (const Messages& messages : baselines) {
@@ -237,6 +238,7 @@ std::vector<Figure> Bench::one_sided(const std::vector<size_t>& sizes) const {
     figures.push_back({named("messages"), "msg/s", messages.rate});
     add_rate("puts", rate(put, size, as_messages));
     add_rate("puts with a signal", rate(put_with_signal, size, as_messages));
+    add_rate("puts with a signal, one a pass", rate(put_with_signal, size, singly));
     add_rate("puts with a signal, full queue", rate(put_with_signal, size, full_queue));
     if (comm.can_get()) add_rate("gets", rate(get, size, as_messages));
     if (size == sizes.front()) add_rate("signals alone", rate(put_with_signal, 0, as_messages));

@@ -85,7 +85,7 @@ uint64_t PutTraffic::start_all(Kind kind, size_t size, Pace pace,
   uint64_t count = 0;
   do {
     for (size_t left = std::min(pace.run, pace.open - open.size()); left > 0; --left) {
-      open.push_back(start(kind, size, count++, left > 1));
+      open.push_back(start(kind, size, count++, pace.hints && left > 1));
     }
     comm_.progress();
     await("waiting for a one-sided request", [&] {

@@ -14,11 +14,12 @@ class PutTraffic {
  public:
   enum class Kind { put, put_with_signal, get };
 
-  // NCCL up to 2.30 starts one operation in each pass of its loop. Later ones start a run of those
-  // that are queued, and say of each but the last that more follows.
+  // NCCL up to 2.30 starts one operation for each context in a pass of its loop. Later ones start a
+  // run of those that are queued, and say of each but the last that more follows.
   struct Pace {
     size_t open;  // requests at once
-    size_t run;
+    size_t run;   // the most that are started in one pass
+    bool hints = false;
   };
 
   PutTraffic(const RmaComm& comm, int rank, size_t largest, SteadyClock::duration patience);
