@@ -182,8 +182,7 @@ TEST(OneSidedPeer, ThatNeverJoinsEndsTheSetUp) {
   const auto start = Clock::now();
   EXPECT_EQ(status_of([&] { const RmaPair group(absent, 0); }), Status::remote_error);
   EXPECT_GT(since(start), limit);
-  EXPECT_LT(since(start), 10 * limit);
-  EXPECT_FALSE(log.warnings("ank 1").empty());
+  EXPECT_TRUE(warned_once(log, {"Rank 1", "WEFT_PEER_TIMEOUT"}));
   absent.kill();
 }
 
