@@ -27,7 +27,7 @@ void take_port(const std::optional<PortRange>& range, std::string_view place,
     const auto [lowest, highest] = ephemeral_ports();
     throw Error(Status::system_error,
                 "No port is free on {}: net.ipv4.ip_local_port_range has only {} to {}, and a rank "
-                "needs two for each peer; widen it",
+                "needs up to three for each peer; widen it",
                 place, lowest, highest);
   }
   // The ranks of a host start at different places, so that they do not try the same ports.

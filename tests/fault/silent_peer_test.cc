@@ -150,6 +150,7 @@ TEST_F(SilentPeer, AWholeJobMayBeSuspended) {
     const Duplex duplex(second, plugin);
     Traffic traffic(duplex);
     traffic.advance();
+    second.freeze();
     scheduler.tell(second.pid());
     traffic.run_until(
         "the job to resume", [&] { return scheduler.ready(); }, 2 * patience());
@@ -157,7 +158,6 @@ TEST_F(SilentPeer, AWholeJobMayBeSuspended) {
     traffic.stop(second);
   });
   const auto second = first.hear<pid_t>();
-  ASSERT_EQ(kill(second, SIGSTOP), 0);
   first.freeze();
   sleep_for(timeout_ + report_);
   first.thaw();
