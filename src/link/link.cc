@@ -9,6 +9,7 @@ constexpr unsigned most_frames_out = 32;
 // More than a jumbo frame, so that a link which loses large packets never comes up.
 constexpr size_t usual_padding = 10 << 10;
 constexpr Time trial_time = 1s;
+constexpr Time time_to_answer = 2s;
 
 // Whether the peer gets a completion for it.
 bool is_seen_by_peer(const Op& op) {
@@ -283,8 +284,17 @@ void Link::on_chunk_event(Chunk& chunk, const Event& event) {
   take_down(State::failed);
 }
 
+// efa's provider numbers its messages, and once a send has failed the peer holds back all later
+// ones for good. What shows is that the NIC delivers our probes and nothing answers them.
+bool Link::probes_have_vanished() const {
+  return phase_ == Phase::probing && pinging_ && !answered_ && frames_out_ == 0 &&
+         !common_.abandoned && !path_.rail.nic().quirks->over_ip &&
+         common_.clock.now() - phase_began_at_ > time_to_answer;
+}
+
 void Link::take_down(State cause) {
   if (!active()) return;
+  needs_new_endpoint_ = probes_have_vanished();
   phase_ = Phase::draining;
   state_ = cause;
   judged_ = false;
@@ -344,7 +354,7 @@ void Link::drain(Time now) {
 void Link::settle() {
   BufferedEndpoint& endpoint = *route_.endpoint;
   endpoint.detach(route_);
-  if (endpoint.clogged()) path_.rail.retire(endpoint, common_.clock.now());
+  if (needs_new_endpoint_ || endpoint.clogged()) path_.rail.retire(endpoint, common_.clock.now());
   phase_ = Phase::idle;
   if (std::exchange(exposed_, false)) common_.observer.on_link_fenced(*this);
 }

@@ -143,6 +143,7 @@ class Link final : private RouteUser {
   void submit_frame(Op& frame);
   bool submit(Chunk& chunk);
   void on_chunk_event(Chunk& chunk, const Event& event);
+  bool probes_have_vanished() const;
   void take_down(State cause);
   bool nothing_can_arrive() const;
   bool quiet() const;
@@ -165,6 +166,7 @@ class Link final : private RouteUser {
   std::string failure_;
   bool judged_ = true;  // take_fault has looked at the last round
   bool exposed_ = false;
+  bool needs_new_endpoint_ = false;
   Time phase_began_at_{};
   Time confirmed_at_{};
   Time landed_at_{};

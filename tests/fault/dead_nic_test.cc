@@ -90,9 +90,10 @@ TEST_F(DeadNic, ShortOutagesLoseNothing) {
   finish();
 }
 
+// The outage is long enough for the probes of a new round to fail too.
 TEST_F(DeadNic, AllDieAndOneReturns) {
   for (const int nic : {0, 1}) set_link(false, nic, false);
-  traffic_->run_for(5 * timeout);
+  traffic_->run_for(10 * timeout);
   set_link(false, 1, true);
   await_data_on(1);
   finish();
