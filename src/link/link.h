@@ -123,6 +123,7 @@ class Link final : private RouteUser {
   // Of the chunks that its lane has not finished with.
   size_t bytes_out() const { return bytes_out_; }
   Time confirmed_at() const { return confirmed_at_; }
+  Time landed_at() const { return landed_at_; }
   // When it last began a phase or had a chunk confirmed.
   Time progress_at() const { return std::max(phase_began_at_, confirmed_at_); }
   // The same, or had a chunk of the peer's land.

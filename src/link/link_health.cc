@@ -36,7 +36,9 @@ Time LinkHealth::stuck_for(Time since) const {
 Time LinkHealth::stuck_since(const Link& link) const {
   const Time since = std::max(link.progress_at(), idle_at_[link.index()]);
   if (stream_.link() != &link || !link.up()) return since;
-  return std::min(since, std::max(stream_.waiting_since(), stream_.linked_at()));
+  // The peer's acknowledgements may be queued behind its chunks, for as long as those keep landing.
+  return std::min(since,
+                  std::max({stream_.waiting_since(), stream_.linked_at(), link.landed_at()}));
 }
 
 bool LinkHealth::check(Time now, bool needed, bool queued, Time heard_at) {
