@@ -201,14 +201,14 @@ void Receiver::drop_chunk(MessageChunk& chunk) {
 void Receiver::land(ReceiveBuffer& buffer, unsigned index, Link& link) {
   link.on_chunk_landed();
   unflushed_rails_ |= 1U << link.path().rail.index();
-  buffer.landed |= uint64_t{1} << index;
+  buffer.landed[index] = true;
   ++buffer.landed_count;
   if (failed()) return;
   stream_.note_received(buffer.granted_until);
   if (agreement_.proves_delivery) {
     has_unconfirmed_ = true;
   } else {
-    stream_.append(wire::Landed{their_id_, buffer.number, uint64_t{1} << index}, {},
+    stream_.append(wire::Landed{their_id_, buffer.number, wire::ChunkSet().set(index)}, {},
                    buffer.room > long_message ? Due::now : Due::when_idle);
     owe_stream();
   }
@@ -239,7 +239,7 @@ void Receiver::confirm_landed() {
   };
   for (const ReceiveBuffer& buffer : buffers_) {
     confirm_up_to(buffer.number);
-    if (buffer.landed != 0) stream_.append(wire::Landed{their_id_, buffer.number, buffer.landed});
+    if (buffer.landed.any()) stream_.append(wire::Landed{their_id_, buffer.number, buffer.landed});
   }
   confirm_up_to(next_number_);
   owe_stream();

@@ -4,6 +4,7 @@
 #include "link/chunk.h"
 #include "nic/flusher.h"
 #include "weft/abi/net.h"
+#include "wire/records.h"
 
 namespace weft {
 
@@ -107,7 +108,7 @@ struct ReceiveBuffer : Hook<> {
   bool has_eager = false;   // its message has come in the stream
   uint8_t chunk_count = 0;  // 0 until it is known
   uint8_t landed_count = 0;
-  uint64_t landed = 0;  // a bit for each chunk
+  wire::ChunkSet landed;
   uint32_t size = 0;
 
   // The Write carrier's.

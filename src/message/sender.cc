@@ -200,15 +200,17 @@ bool Sender::on_landed(const wire::Landed& landed, wire::Bytes /*tail*/) {
 
 bool Sender::on_filled(const wire::Filled& filled, wire::Bytes /*tail*/) {
   for (Send& send : matched_) {
-    if (!send.finished && filled.number - send.number - 1 < filled.count) confirm(send, UINT64_MAX);
+    if (!send.finished && filled.number - send.number - 1 < filled.count) {
+      confirm(send, wire::ChunkSet().set());
+    }
   }
   return true;
 }
 
-void Sender::confirm(Send& send, uint64_t chunks) {
+void Sender::confirm(Send& send, const wire::ChunkSet& chunks) {
   for (MessageChunk& chunk : send.chunks) {
     const bool under_way = send.has_message && chunk.link != nullptr && !chunk.concluded;
-    if (under_way && (chunks >> chunk.index & 1) != 0) conclude(chunk, true);
+    if (under_way && chunks[chunk.index]) conclude(chunk, true);
   }
   peer_.scheduler().resume();
 }

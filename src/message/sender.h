@@ -94,7 +94,7 @@ class Sender final : public Connection {
   void count_small(size_t size);
   void start(Send& send);
   void send_eagerly(Send& send, uint32_t number);
-  void confirm(Send& send, uint64_t chunks);
+  void confirm(Send& send, const wire::ChunkSet& chunks);
   void conclude(MessageChunk& chunk, bool arrived);
   void free_if_over(MessageChunk& chunk);
   void finish(Send& send);

@@ -110,11 +110,11 @@ Carrier write_carrier() { return {write_sending, write_receiving}; }
 [[gnu::flatten]] void on_chunk_written(Pools& pools, uint64_t completion_data, uint32_t length) {
   const auto data = wire::CompletionData::unpack(completion_data);
   ReceiveBuffer* buffer = pools.tickets.find(data.ticket);
-  if (buffer == nullptr || (buffer->landed >> data.index & 1) != 0) return;  // it came twice
+  if (buffer == nullptr || buffer->landed[data.index]) return;  // it came twice
   Receiver& receiver = receiver_of(*buffer);
   Peer& peer = receiver.peer();
   const Agreement& agreement = peer.agreement();
-  Link* link = peer.links().at(data.link);
+  Link* link = peer.links().at(agreement.wide_data ? data.link : data.link % (wire::max_links / 2));
   if (link == nullptr) return peer.reject("chunk");
 
   uint64_t size = buffer->size;

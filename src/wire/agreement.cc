@@ -85,7 +85,8 @@ void add_bulk_links(std::span<RailPair> pairs, size_t links, const Offer& a, con
 
 // `a` is the offer of the end that speaks first, so that both get the same order.
 void pair_rails(Agreement& agreement, const Offer& a, const Offer& b, bool one_host) {
-  constexpr size_t half = wire::max_links / 2;  // for the preferred pairs, and for the others
+  const size_t links = agreement.wide_data ? wire::max_links : wire::max_links / 2;
+  const size_t half = links / 2;  // for the preferred pairs, and for the others
   std::vector<RailPair>& pairs = agreement.pairs;
   pairs = rank_pairs(a, b, one_host);
   const size_t preferred = agreement.preferred_pairs = prefer_pairs(pairs, a, b);

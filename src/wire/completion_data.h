@@ -5,7 +5,8 @@
 
 namespace weft::wire {
 
-// Most providers carry only four bytes, and so not the size.
+// Most providers carry only four bytes, and so not the size. Nor do those bytes hold the top bit of
+// the link, so such a provider has at most half as many links to a peer.
 struct CompletionData {
   uint32_t ticket;  // the receiver's name for the buffer
   uint32_t link;
@@ -15,15 +16,18 @@ struct CompletionData {
   uint32_t size;  // of the message
 
   uint64_t pack() const {
-    return uint64_t{size} << 32 | ticket << 14 | link << 8 | index << 2 | last << 1 | fills;
+    return uint64_t{size << 1 | link >> 5} << 32 | ticket << 14 | (link & 31) << 9 | index << 2 |
+           last << 1 | fills;
   }
   static CompletionData unpack(uint64_t all) {
     const auto bits = static_cast<uint32_t>(all);
-    return {bits >> 14,      bits >> 8 & 63,  bits >> 2 & 63,
-            (bits & 2) != 0, (bits & 1) != 0, static_cast<uint32_t>(all >> 32)};
+    const auto high = static_cast<uint32_t>(all >> 32);
+    return {bits >> 14,      (high & 1) << 5 | (bits >> 9 & 31),
+            bits >> 2 & 127, (bits & 2) != 0,
+            (bits & 1) != 0, high >> 1};
   }
 };
 
-static_assert(max_tickets == 1 << 18 && max_links == 1 << 6 && max_chunks == 1 << 6);
+static_assert(max_tickets == 1 << 18 && max_links == 1 << 6 && max_chunks == 1 << 7);
 
 }  // namespace weft::wire

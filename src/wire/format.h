@@ -29,7 +29,7 @@ inline constexpr uint16_t version = 2;
 
 inline constexpr size_t max_rails = 8;  // of a device, standby rails included
 inline constexpr size_t max_links = 64;
-inline constexpr size_t max_chunks = 64;  // to a message
+inline constexpr size_t max_chunks = 128;  // to a message
 inline constexpr uint32_t max_tickets = 1 << 18;
 inline constexpr size_t chunk_alignment = 128;  // LL128's unit is never split
 

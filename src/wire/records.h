@@ -4,6 +4,8 @@
 // receiver has posted, from `first_number` on.
 #pragma once
 
+#include <bitset>
+
 #include "wire/format.h"
 
 namespace weft::wire {
@@ -116,12 +118,14 @@ struct Posted {
   Posting posting;
 };
 
+using ChunkSet = std::bitset<max_chunks>;
+
 // These chunks of a buffer have arrived.
 struct Landed {
   static constexpr Type type = Type::landed;
   uint32_t connection;
   uint32_t number;
-  uint64_t chunks;  // a bit for each
+  ChunkSet chunks;
 };
 
 // The `count` buffers before the one with `number` have all of their chunks.

@@ -57,16 +57,17 @@ TEST(Records, AreTakenOnlyWhole) {
   }));
 }
 
-TEST(CompletionData, KeepsAllButTheSizeInFourBytes) {
+TEST(CompletionData, KeepsWhatANarrowProviderNeedsInFourBytes) {
   sim::Dice dice(1);
   for (int round = 0; round < 10'000; ++round) {
     const auto below = [&](size_t limit) { return static_cast<uint32_t>(dice.below(limit)); };
     const CompletionData in{below(max_tickets), below(max_links), below(max_chunks),
                             dice.one_in(2),     dice.one_in(2),   below(INT32_MAX)};
     const CompletionData out = CompletionData::unpack(static_cast<uint32_t>(in.pack()));
-    ASSERT_EQ(std::tie(out.ticket, out.link, out.index, out.last, out.fills),
-              std::tie(in.ticket, in.link, in.index, in.last, in.fills));
+    ASSERT_EQ(std::tuple(out.ticket, out.link, out.index, out.last, out.fills),
+              std::tuple(in.ticket, in.link % (max_links / 2), in.index, in.last, in.fills));
     ASSERT_EQ(CompletionData::unpack(in.pack()).size, in.size);
+    ASSERT_EQ(CompletionData::unpack(in.pack()).link, in.link);
   }
 }
 
