@@ -55,7 +55,9 @@ int check_cluster(const CheckOptions& options, const std::optional<Meeting>& lau
 
 int check(CheckOptions options) {
   if (options.plan.plugin.empty()) options.plan.plugin = own_library();
-  setenv("WEFT_RAILS", "1", 1);  // a fused device would cover for its bad NIC
+  // A fused device, or a standby, would cover for a bad NIC.
+  setenv("WEFT_RAILS", "1", 1);
+  setenv("WEFT_STANDBY", "off", 1);
   prepare_for_plugin();
   const std::optional<Meeting> launched = launcher_meeting();
   const bool alone = !launched && !options.meeting.given();
