@@ -58,17 +58,18 @@ void wind_down() {
 
 // Our threads should serve the application's exit handlers, but must stop before libfabric's
 // destructor runs. Libraries' destructors run after those handlers, in the order of their loading.
-void on_exit_handler() {
-  exiting = true;
-  if (libfabric().came_first) wind_down();
-}
+// It is an object because ThreadSanitizer would call an `atexit` function even after dlclose.
+struct ExitHandler {
+  ~ExitHandler() {
+    exiting = true;
+    if (libfabric().came_first) wind_down();
+  }
+};
 
 // At exit the handlers run before the library's destructor, and at dlclose after it.
 void watch_process() {
-  [[maybe_unused]] static const bool once = [] {
-    pthread_atfork(nullptr, nullptr, forget_in_child);
-    return std::atexit(on_exit_handler) == 0;
-  }();
+  [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, forget_in_child);
+  static const ExitHandler handler;
 }
 
 [[gnu::destructor]] void on_unload() {
