@@ -14,9 +14,10 @@ fault_suite() {
 # net and tcp2 have an endpoint for each link, and the others one that all peers share.
 all='-Schedules.*:ShapedRails.*:SharedEndpoint.*:*Nic.*:Kills.*:LostArrival.*'
 fault_suite net/write net "$all" WEFT_CARRIER=write
-# A firewall meets only Weft's own sockets, so one provider is enough for that.
-# So it is for the 10 s that links take to be given back, which no carrier has a part in.
-fault_suite tcp2/tagged tcp2 "$all:Firewall.*:Ports.AnIdle*" WEFT_CARRIER=tagged WEFT_LANES=2
+# A firewall meets only Weft's own sockets, so one provider is enough for that. The carrier has no
+# part in the other two, which are slow.
+fault_suite tcp2/tagged tcp2 "$all:Firewall.*:Ports.AnIdle*:OneSidedSource.*" \
+  WEFT_CARRIER=tagged WEFT_LANES=2
 fault_suite rxm/tagged rxm "$all:Firewall.*:OneRail.*rail1*"
 # With so short a queue, most receives wait for word of their message.
 fault_suite rxm2/tagged rxm2 "$all:Firewall.*:Misconfigured.*:Ports.*:Standby.*:OneRail.*rail0*" \
