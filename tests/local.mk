@@ -46,6 +46,7 @@ endif
 
 include tests/functional/local.mk
 include tests/fault/local.mk
+include tests/networks/local.mk
 include tests/simulation/local.mk
 include tests/unit/local.mk
 
