@@ -1,6 +1,7 @@
 #include "networks/rank.h"
 
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "host/files.h"
@@ -8,6 +9,8 @@
 
 namespace weft::test::networks {
 namespace {
+
+constexpr unsigned long timer_slack_nanoseconds = 3'000'000;
 
 struct Order {
   enum class Verb { receive, send, report, limit, hang_up, quit };
@@ -31,7 +34,7 @@ class End {
   // It sleeps rather than spins, since many jobs share the processors of one small machine.
   void serve(Channel& parent) {
     if (listener_) parent.tell(order_.handle);
-    for (;; sleep_for(Seconds(progress_.phase == Phase::running ? 0.004 : 0.02))) {
+    for (;; sleep_for(Seconds(progress_.phase == Phase::running ? 0.002 : 0.02))) {
       step();
       if (!parent.ready()) continue;
       const auto order = parent.hear<Order>();
@@ -78,6 +81,8 @@ class End {
 };
 
 void follow_orders(Channel& parent) {
+  // Waking up costs more than the traffic does, and the plugin's threads inherit this.
+  prctl(PR_SET_TIMERSLACK, timer_slack_nanoseconds);
   const Plugin plugin;
   const int device = plugin.fuse(plugin.devices());
   parent.signal();

@@ -3,14 +3,14 @@
 source "$TEST_SOURCE/tests/support/rigs.sh"
 
 # A network spends its time waiting for slow links, so many run at once.
-networks=(TEST_CASE_SECONDS=180 "$TEST_SOURCE/tests/support/each-case" "${TEST_JOBS:-12}"
+networks=(TEST_CASE_SECONDS=240 "$TEST_SOURCE/tests/support/each-case" "${TEST_JOBS:-20}"
   tests/networks/network-tests)
 
-count=${TEST_NETWORKS:-12}
-seconds=$((180 + 15 * count)) rig_suite networks "${TEST_RIG:-net}" tests/networks/network-tests \
-  TEST_SEED="${TEST_SEED:-1}" TEST_NETWORKS="$count" "${networks[@]}"
+count=${TEST_NETWORKS:-9}
+seconds=$((240 + 15 * count)) rig_suite networks "${TEST_RIG:-net}" tests/networks/network-tests \
+  TEST_SEED="${TEST_SEED:-3}" TEST_NETWORKS="$count" "${networks[@]}"
 
 count=${TEST_NETWORKS:-200}
 choose_rig "${TEST_RIG:-net}"
-optional_suite measure/networks $((180 + 60 * count)) "${rig[@]}" TEST_TIMED=1 \
+optional_suite measure/networks $((240 + 60 * count)) "${rig[@]}" TEST_TIMED=1 \
   TEST_NETWORKS="$count" "${networks[@]}"

@@ -11,7 +11,6 @@ using Phase = Progress::Phase;
 
 // Rails are found, and slow or lossy ones left out, within the warm-up.
 constexpr Seconds warm_up{6};
-constexpr Seconds measurement{4};
 
 // Far more than trials and acknowledgements put on a NIC.
 constexpr uint64_t some_data = 128 * KiB;
@@ -19,6 +18,12 @@ constexpr uint64_t some_data = 128 * KiB;
 // A twentieth of a second's worth, up to NCCL's usual step.
 size_t message_size(const Hop& hop) {
   return std::clamp(static_cast<size_t>(hop.capacity() * 1e6 / 8 / 20), 32 * KiB, 512 * KiB);
+}
+
+// Messages finish in bursts, so it has to be long beside the time that those in flight take.
+Seconds measurement(const Hop& hop) {
+  const double megabits_in_flight = 8e-6 * Rank::messages_in_flight * message_size(hop);
+  return Seconds(hop.capacity() > 0 ? std::max(5.0, 3 * megabits_in_flight / hop.capacity()) : 0);
 }
 
 // One end of the flow, as the test sees it.
@@ -111,7 +116,7 @@ class Transfer {
     };
     if (!run_past(start_, warm_up)) return false;
     const Progress first = in_.progress;
-    if (!run_past(first.finished_at, measurement)) return false;
+    if (!run_past(first.finished_at, measurement(hop_))) return false;
     outcome_.megabits = 8e-6 * (in_.progress.finished_bytes - first.finished_bytes) /
                         Seconds(in_.progress.finished_at - first.finished_at).count();
     return true;

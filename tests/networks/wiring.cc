@@ -33,9 +33,10 @@ void await_attribute(const std::string& interface, const char* name, const char*
   }
 }
 
+// The queue is deep, so that TCP's recovery from losses has little part in the rate.
 std::string shaping(const std::string& interface, const Nic& nic) {
   if (nic.stub()) return {};
-  return format("qdisc add dev {} root tbf rate {}mbit burst 32k latency 100ms\n", interface,
+  return format("qdisc add dev {} root tbf rate {}mbit burst 32k limit 512k\n", interface,
                 nic.megabits);
 }
 
