@@ -47,33 +47,36 @@ std::vector<size_t> rated_speeds(const Findings& findings) {
 
 }  // namespace
 
+size_t Findings::fullest_rank() const {
+  return std::ranges::max_element(ranks, {}, [](auto& it) { return it.nics.size(); }) -
+         ranks.begin();
+}
+
 void Findings::lay_rails() {
-  const auto fullest = std::max_element(
-      ranks.begin(), ranks.end(), [](auto& a, auto& b) { return a.nics.size() < b.nics.size(); });
-  for (const CheckedNic& nic : fullest->nics) rails.push_back(nic.name);
+  for (const CheckedNic& nic : ranks[fullest_rank()].nics) rails.push_back(nic.name);
   for (CheckedRank& rank : ranks) place_nics(rank, rails);
 }
 
 void Findings::judge(double floor) {
   const std::vector<size_t> rated = rated_speeds(*this);
-  const auto cabled = [&](Route it) { return ranks[it.from].network != ranks[it.to].network; };
+  const auto rating_of = [&](Route it) { return std::min(rated[it.rail], rated[it.to_rail]); };
   std::map<size_t, std::vector<double>> by_rating;
   for (const auto& [route, reading] : readings) {
-    if (!reading.error.empty() || !cabled(route)) continue;
-    by_rating[rated[route.rail]].push_back(reading.bytes_per_second);
+    if (!reading.error.empty() || !is_cabled(route)) continue;
+    by_rating[rating_of(route)].push_back(reading.bytes_per_second);
   }
   std::map<size_t, double> least;
   for (const auto& [rating, all] : by_rating) {
     least[rating] = slow_share * quantile(all, better_links);
   }
   for (auto& [route, reading] : readings) {
-    const double wanted = std::max(floor, cabled(route) ? least[rated[route.rail]] : 0);
+    const double wanted = std::max(floor, is_cabled(route) ? least[rating_of(route)] : 0);
     reading.verdict = reading.bytes_per_second < wanted ? Verdict::slow : Verdict::ok;
     if (!reading.error.empty()) reading.verdict = Verdict::dead;
   }
 }
 
-std::vector<std::pair<size_t, size_t>> Findings::suspects() const {
+std::vector<RankRail> Findings::suspects() const {
   struct Tally {
     size_t good = 0;
     size_t bad = 0;
@@ -84,15 +87,15 @@ std::vector<std::pair<size_t, size_t>> Findings::suspects() const {
   struct Tallies {
     Tally sent, received;
   };
-  std::map<std::pair<size_t, size_t>, Tallies> tallies;
+  std::map<RankRail, Tallies> tallies;
   for (const auto& [route, reading] : readings) {
     // Where one end has no NIC, the other is not to blame.
-    const bool has_from = ranks[route.from].nic(route.rail) != nullptr;
-    const bool has_to = ranks[route.to].nic(route.rail) != nullptr;
+    const bool has_from = sending_nic(route) != nullptr;
+    const bool has_to = receiving_nic(route) != nullptr;
     if (has_to || !has_from) tallies[{route.from, route.rail}].sent.count(reading.verdict);
-    if (has_from || !has_to) tallies[{route.to, route.rail}].received.count(reading.verdict);
+    if (has_from || !has_to) tallies[{route.to, route.to_rail}].received.count(reading.verdict);
   }
-  std::vector<std::pair<size_t, size_t>> found;
+  std::vector<RankRail> found;
   for (const auto& [nic, tally] : tallies) {
     if (tally.sent.all_bad() || tally.received.all_bad()) found.push_back(nic);
   }

@@ -74,6 +74,11 @@ LoadedPlugin::LoadedPlugin(const std::string& file, int version)
 
 LoadedPlugin::~LoadedPlugin() { table_.finalize(context_); }
 
+void LoadedPlugin::abandon_connects() {
+  NetContext next;
+  if (table_.init(next) == Status::success) table_.finalize(std::exchange(context_, next));
+}
+
 Duplex::Duplex(const LoadedPlugin& plugin, int device, std::span<std::byte> out,
                std::span<std::byte> in)
     : plugin_(plugin), table_(plugin.table()), device_(device), out_{out}, in_{in} {

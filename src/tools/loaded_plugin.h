@@ -34,8 +34,12 @@ class LoadedPlugin {
   const NetTable& table() const { return table_; }
   const NetContext& context() const { return context_; }
   const std::vector<NetProperties>& devices() const { return devices_; }
+  LogCapture& log() { return log_; }
   // Frees the log lines that have piled up.
   void forget_log() { log_.clear(); }
+  // NCCL's tables cannot cancel a `connect`, so this moves to a new context and ends the old one.
+  // Every Duplex must be gone.
+  void abandon_connects();
 
  private:
   std::string file_;

@@ -17,10 +17,18 @@ weft_SOURCES = \
 	src/tools/bench_trials.cc \
 	src/tools/bench_trials.h \
 	src/tools/check.cc \
+	src/tools/check_cabling.cc \
+	src/tools/check_cabling.h \
 	src/tools/check_findings.cc \
 	src/tools/check_findings.h \
+	src/tools/check_nics.cc \
+	src/tools/check_nics.h \
+	src/tools/check_reach.cc \
+	src/tools/check_reach.h \
 	src/tools/check_report.cc \
 	src/tools/check_report.h \
+	src/tools/check_rounds.cc \
+	src/tools/check_rounds.h \
 	src/tools/check_survey.cc \
 	src/tools/check_survey.h \
 	src/tools/command.cc \

@@ -1,5 +1,6 @@
 #include "tools/net_table_log.h"
 
+#include <algorithm>
 #include <cstdarg>
 #include <cstdio>
 #include <mutex>
@@ -16,6 +17,10 @@ struct Captures {
 Captures& captures() {
   static auto* const all = new Captures;
   return *all;
+}
+
+void echo_line(abi::LogLevel level, const char* text) {
+  std::fprintf(stderr, "%s %s\n", level == abi::LogLevel::warn ? "WARN" : "INFO", text);
 }
 
 }  // namespace
@@ -50,6 +55,21 @@ void LogCapture::clear() {
   lines_.clear();
 }
 
+void LogCapture::hold_echo() {
+  const std::lock_guard lock(captures().mutex);
+  held_.emplace();
+}
+
+void LogCapture::resume_echo(const std::vector<std::string>& dropping) {
+  const std::lock_guard lock(captures().mutex);
+  if (!held_) return;
+  for (const LogLine& line : *held_) {
+    const auto in_line = [&](const std::string& part) { return line.text.find(part) != part.npos; };
+    if (std::ranges::none_of(dropping, in_line)) echo_line(line.level, line.text.c_str());
+  }
+  held_.reset();
+}
+
 void LogCapture::logger(abi::LogLevel level, unsigned long /*subsystems*/, const char* /*file*/,
                         int /*line*/, const char* pattern, ...) {
   char text[4096];
@@ -62,9 +82,11 @@ void LogCapture::logger(abi::LogLevel level, unsigned long /*subsystems*/, const
   bool echo = false;
   for (LogCapture* capture : captures().live) {
     if (level <= capture->keep_) capture->lines_.push_back({level, text});
-    echo = echo || level <= capture->echo_;
+    if (level > capture->echo_) continue;
+    if (capture->held_) capture->held_->push_back({level, text});
+    echo = echo || !capture->held_;
   }
-  if (echo) std::fprintf(stderr, "%s %s\n", level == abi::LogLevel::warn ? "WARN" : "INFO", text);
+  if (echo) echo_line(level, text);
 }
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 // The logger that a NetTable hands to its plugin.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,13 +29,19 @@ class LogCapture {
   std::vector<std::string> warnings(std::string_view containing = {}) const;
   void clear();
 
+  // Lines are kept back from standard error from the one call to the other. They then follow,
+  // but for those that contain any of `dropping`.
+  void hold_echo();
+  void resume_echo(const std::vector<std::string>& dropping);
+
   static void logger(abi::LogLevel level, unsigned long subsystems, const char* file, int line,
                      const char* pattern, ...) __attribute__((format(printf, 5, 6)));
 
  private:
   abi::LogLevel echo_;
   abi::LogLevel keep_;
-  std::vector<LogLine> lines_;  // under the one lock that all captures share
+  std::vector<LogLine> lines_;                // under the one lock that all captures share
+  std::optional<std::vector<LogLine>> held_;  // likewise
 };
 
 }  // namespace weft

@@ -1,6 +1,7 @@
 EXTRA_DIST += \
 	tests/tools/alerts-test.yml \
 	tests/tools/bench \
+	tests/tools/cabling \
 	tests/tools/check \
 	tests/tools/cluster \
 	tests/tools/common.sh \
