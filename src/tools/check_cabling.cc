@@ -43,7 +43,7 @@ class Cabling {
            (nic->traits.is_virtual || twins_.contains(port));
   }
 
-  // Whether a job loses nothing by it that two like NICs do not connect.
+  // Whether a job loses nothing by it that a preferred pair does not connect.
   bool excuses(Route route) const {
     if (!joined_.contains({route.from, route.to}) || has_wrong_mtu(route)) return false;
     if (!findings_.has_both_nics(route)) return is_spare_rail(route);
@@ -98,7 +98,7 @@ void judge_cabling(const Contacts& contacts, Findings& findings) {
   const Cabling cabling(contacts, findings);
   std::set<RankRail> dead;
   for (const auto& [route, contact] : contacts) {
-    if (contact.error.empty() || route.crosses()) continue;
+    if (contact.error.empty() || !contact.preferred) continue;
     if (!cabling.excuses(route)) {
       findings.readings[route].error =
           contact.error + (cabling.has_wrong_mtu(route) ? mtu_advice : "");

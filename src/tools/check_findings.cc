@@ -47,6 +47,12 @@ std::vector<size_t> rated_speeds(const Findings& findings) {
 
 }  // namespace
 
+bool Findings::joins_neighbours(Route route) const {
+  return has_both_nics(route) &&
+         sending_nic(route)->traits.is_neighbour_of(receiving_nic(route)->traits) &&
+         is_cabled(route);
+}
+
 size_t Findings::fullest_rank() const {
   return std::ranges::max_element(ranks, {}, [](auto& it) { return it.nics.size(); }) -
          ranks.begin();

@@ -52,6 +52,7 @@ struct Route {
 // How a try to connect two NICs went. It is the same in both directions.
 struct Contact {
   std::string error;
+  bool preferred = false;  // the pair was tried first, and is a fault unless it is excused
   bool loses_large_packets = false;
 };
 using Contacts = std::map<Route, Contact>;
@@ -76,10 +77,8 @@ struct Findings {
   const CheckedNic* receiving_nic(Route route) const { return sending_nic(route.reversed()); }
   bool has_both_nics(Route route) const { return sending_nic(route) && receiving_nic(route); }
   bool is_cabled(Route route) const { return ranks[route.from].network != ranks[route.to].network; }
-  // Both NICs must exist.
-  bool joins_neighbours(Route route) const {
-    return sending_nic(route)->traits.is_neighbour_of(receiving_nic(route)->traits);
-  }
+  // Whether the NICs are on two hosts and in one subnet.
+  bool joins_neighbours(Route route) const;
   size_t fullest_rank() const;
 
   // Decides which NIC of each rank is on which rail.

@@ -9,8 +9,8 @@
 namespace weft {
 namespace {
 
-// Between two ranks. It covers every pair of four NICs at each end.
-constexpr size_t most_cross_pairs = 16;
+// Of each rank, towards one partner.
+constexpr size_t most_nics_crossed = 4;
 
 // Our end of one pair of NICs. It stays open until all ranks know how their tries went.
 struct Try {
@@ -27,7 +27,8 @@ class Reach {
       : team_(team), plan_(plan), plugin_(plugin), findings_(findings) {}
 
   Contacts run() {
-    try_all(&Reach::like_pairs);
+    try_all(&Reach::preferred_pairs);
+    for (auto& [route, contact] : contacts_) contact.preferred = true;
     try_all(&Reach::cross_pairs);
     return std::move(contacts_);
   }
@@ -38,31 +39,43 @@ class Reach {
   // By round and rank. Two partners list their pairs in the same order.
   using Schedule = std::vector<std::vector<std::vector<Route>>>;
 
-  std::vector<Route> like_pairs(size_t from, size_t to) const {
+  // Each rail is in one pair at either end. As in a job, a NIC on its own subnet comes before its
+  // like: the kernel routes by the destination, so the like would be reached over other NICs.
+  std::vector<Route> preferred_pairs(size_t from, size_t to) const {
+    const size_t rails = findings_.rails.size();
+    std::vector<bool> ours(rails);
+    std::vector<bool> theirs(rails);
     std::vector<Route> routes;
-    for (size_t rail = 0; rail < findings_.rails.size(); ++rail) {
-      routes.push_back({rail, from, to, rail});
+    const auto pair_up = [&](bool by_subnet, bool by_rail) {
+      for (size_t rail = 0; rail < rails; ++rail) {
+        for (size_t to_rail = 0; to_rail < rails && !ours[rail]; ++to_rail) {
+          const Route route{rail, from, to, to_rail};
+          if (theirs[to_rail] || (by_rail && route.crosses())) continue;
+          if (by_subnet && !findings_.joins_neighbours(route)) continue;
+          ours[rail] = theirs[to_rail] = true;
+          routes.push_back(route);
+        }
+      }
+    };
+    for (const bool by_subnet : {true, false}) {
+      for (const bool by_rail : {true, false}) pair_up(by_subnet, by_rail);
     }
     return routes;
   }
 
-  // Pairs on one subnet come first, and then those among the first NICs.
   std::vector<Route> cross_pairs(size_t from, size_t to) const {
-    std::vector<Route> failed = like_pairs(from, to);
+    std::vector<Route> failed = preferred_pairs(from, to);
     std::erase_if(failed, [&](Route route) { return contacts_.at(route).error.empty(); });
+    failed.resize(std::min(failed.size(), most_nics_crossed));
     std::vector<Route> routes;
     for (const Route& ours : failed) {
       for (const Route& theirs : failed) {
-        const Route route{ours.rail, from, to, theirs.rail};
-        if (route.crosses() && findings_.is_cabled(route) && findings_.has_both_nics(route)) {
+        const Route route{ours.rail, from, to, theirs.to_rail};
+        if (route != ours && findings_.is_cabled(route) && findings_.has_both_nics(route)) {
           routes.push_back(route);
         }
       }
     }
-    std::ranges::stable_sort(routes, {}, [&](Route route) {
-      return std::pair(!findings_.joins_neighbours(route), std::max(route.rail, route.to_rail));
-    });
-    routes.resize(std::min(routes.size(), most_cross_pairs));
     return routes;
   }
 

@@ -93,9 +93,10 @@ void print_dead_links(const Findings& findings) {
   size_t count = 0;
   for (const auto& [route, reading] : findings.readings) {
     if (reading.error.empty() || route.from > route.to || ++count > most_listed) continue;
-    const std::string nics = route.crosses() ? format("{} to {}", findings.sending_nic(route)->name,
-                                                      findings.receiving_nic(route)->name)
-                                             : findings.rails[route.rail];
+    const std::string nics = route.crosses()
+                                 ? format("{} to {}", nic_name(findings, route.from, route.rail),
+                                          nic_name(findings, route.to, route.to_rail))
+                                 : findings.rails[route.rail];
     print("Dead: {} between ranks {} and {}: {}", nics, route.from, route.to, reading.error);
   }
   if (count > most_listed) print("Dead: {} more; --json has all", count - most_listed);
