@@ -76,12 +76,12 @@ class Cabling {
     return other && only_one_reached_by(*other) == port;
   }
 
-  // A NIC without a link is not listed, so a missing one is a fault unless its like is unused.
-  // Where both ranks lack it, the rank that gave the rail its name stands in.
+  // A NIC without a link is not listed, so a missing one is a fault unless its like is unused. Two
+  // ranks may both lack a bridge, or the rails that pairing by subnet has left over.
   bool is_spare_rail(Route route) const {
     if (findings_.sending_nic(route) != nullptr) return is_unused(route);
     if (findings_.receiving_nic(route) != nullptr) return is_unused(route.reversed());
-    return is_unused({route.rail, findings_.fullest_rank()});
+    return route.crosses() || route.rail >= findings_.port_rails;
   }
 
   const Findings& findings_;

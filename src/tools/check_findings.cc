@@ -11,24 +11,35 @@ namespace {
 constexpr double slow_share = 0.6;
 constexpr double better_links = 0.75;
 
-// A NIC without a link is often not listed at all, so names count for more than places. Hosts that
-// name their NICs differently, and have as many, are matched in order.
-void place_nics(CheckedRank& rank, const std::vector<std::string>& rails) {
-  rank.nic_on_rail.assign(rails.size(), std::nullopt);
-  std::vector<size_t> strangers;
+std::vector<size_t> nics_of_kind(const CheckedRank& rank, bool is_virtual) {
+  std::vector<size_t> nics;
   for (size_t nic = 0; nic < rank.nics.size(); ++nic) {
+    if (rank.nics[nic].traits.is_virtual == is_virtual) nics.push_back(nic);
+  }
+  return nics;
+}
+
+// Gives the rank further rails. A NIC without a link is often not listed at all, so names count for
+// more than places. Hosts that name their ports differently, and have as many, are matched in
+// order.
+void place_nics(CheckedRank& rank, bool is_virtual, const std::vector<std::string>& rails) {
+  const std::vector<size_t> nics = nics_of_kind(rank, is_virtual);
+  std::vector<std::optional<size_t>> placed(rails.size());
+  std::vector<size_t> strangers;
+  for (const size_t nic : nics) {
     const size_t rail = std::find(rails.begin(), rails.end(), rank.nics[nic].name) - rails.begin();
-    if (rail < rails.size() && !rank.nic_on_rail[rail]) {
-      rank.nic_on_rail[rail] = nic;
+    if (rail < rails.size() && !placed[rail]) {
+      placed[rail] = nic;
     } else {
       strangers.push_back(nic);
     }
   }
-  const bool in_order = !strangers.empty() && rank.nics.size() == rails.size();
+  const bool in_order = !is_virtual && !strangers.empty() && nics.size() == rails.size();
   auto next = strangers.begin();
   for (size_t rail = 0; rail < rails.size(); ++rail) {
-    if (in_order) rank.nic_on_rail[rail] = rail;
-    if (!rank.nic_on_rail[rail] && next != strangers.end()) rank.nic_on_rail[rail] = *next++;
+    if (in_order) placed[rail] = nics[rail];
+    if (!placed[rail] && next != strangers.end()) placed[rail] = *next++;
+    rank.nic_on_rail.push_back(placed[rail]);
   }
 }
 
@@ -53,14 +64,18 @@ bool Findings::joins_neighbours(Route route) const {
          is_cabled(route);
 }
 
-size_t Findings::fullest_rank() const {
-  return std::ranges::max_element(ranks, {}, [](auto& it) { return it.nics.size(); }) -
-         ranks.begin();
-}
-
+// Virtual NICs have rails of their own, so that a bridge never stands in for a missing port.
 void Findings::lay_rails() {
-  for (const CheckedNic& nic : ranks[fullest_rank()].nics) rails.push_back(nic.name);
-  for (CheckedRank& rank : ranks) place_nics(rank, rails);
+  for (const bool is_virtual : {false, true}) {
+    const auto count = [&](const CheckedRank& it) { return nics_of_kind(it, is_virtual).size(); };
+    const CheckedRank& fullest = *std::ranges::max_element(ranks, {}, count);
+    std::vector<std::string> names;
+    for (const size_t nic : nics_of_kind(fullest, is_virtual))
+      names.push_back(fullest.nics[nic].name);
+    for (CheckedRank& rank : ranks) place_nics(rank, is_virtual, names);
+    rails.insert(rails.end(), names.begin(), names.end());
+    if (!is_virtual) port_rails = rails.size();
+  }
 }
 
 void Findings::judge(double floor) {

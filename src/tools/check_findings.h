@@ -69,6 +69,7 @@ struct Reading {
 struct Findings {
   std::vector<CheckedRank> ranks;
   std::vector<std::string> rails;  // by the NICs' names on the first rank that has them all
+  size_t port_rails = 0;           // those that follow are of virtual NICs
   std::map<Route, Reading> readings;
   std::set<RankRail> unused;  // NICs that are no ports, and reach no other host
 
@@ -79,7 +80,6 @@ struct Findings {
   bool is_cabled(Route route) const { return ranks[route.from].network != ranks[route.to].network; }
   // Whether the NICs are on two hosts and in one subnet.
   bool joins_neighbours(Route route) const;
-  size_t fullest_rank() const;
 
   // Decides which NIC of each rank is on which rail.
   void lay_rails();

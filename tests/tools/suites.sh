@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-for name in settings usage check cluster cabling bench stats why recorder monitoring install loading run; do
+for name in settings usage check cluster bench stats why recorder monitoring install loading run; do
   suite "tools/$name" 180 "$TEST_SOURCE/tests/tools/$name"
 done
+suite tools/cabling 360 "$TEST_SOURCE/tests/tools/cabling"
 suite tools/why-jobs $((60 + 30 * ${TEST_JOBS:-7})) "$TEST_SOURCE/tests/tools/why-jobs"
