@@ -200,6 +200,9 @@ std::vector<Setting> setting_table() {
       {"WEFT_CARRIER", field(&S::carrier, one_of<CarrierChoice>("auto, write, tagged")),
        "How bulk data crosses: as RMA writes or as tagged messages"},
       {"WEFT_LANES", field(&S::lanes, count(0, 16)), "Worker threads to a TCP device"},
+      {"WEFT_SHARDS", field(&S::shards, count(1, 256)),
+       "How many communicators can use one device without sharing a lock; auto is one for each of "
+       "the rank's CPUs, up to 4"},
       {"WEFT_EAGER_MAX", field(&S::eager_max, size(0, 64 << 10)),
        "The largest message that is sent without waiting for its receive"},
       {"WEFT_INLINE_MAX", field(&S::inline_max, size(0, 1 << 30)),

@@ -27,6 +27,7 @@ struct Settings {
 
   // How bytes move.
   CarrierChoice carrier = CarrierChoice::automatic;
+  std::optional<size_t> shards;         // instances of one device, for different communicators
   std::optional<size_t> lanes;          // worker threads to a TCP device, 0 to 16
   std::optional<size_t> eager_max;      // the largest message sent without a grant, up to 64 KiB
   size_t inline_max = 16 << 10;         // the largest message that NCCL's own thread writes

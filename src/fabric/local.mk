@@ -23,6 +23,8 @@ libmachine_la_SOURCES += \
 	src/fabric/selection.h \
 	src/fabric/sever.cc \
 	src/fabric/sever.h \
+	src/fabric/sockets.cc \
+	src/fabric/sockets.h \
 	src/fabric/trial.cc \
 	src/fabric/trial.h \
 	src/fabric/variables.cc \

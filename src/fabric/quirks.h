@@ -8,6 +8,16 @@
 
 namespace weft {
 
+// What a rail sends from a second endpoint, which receives nothing.
+enum class SecondEndpoint {
+  none,
+  // It gets a queue and a service level of its own, so frames never wait behind chunks.
+  sends_frames,
+  // Each direction then has a TCP connection of its own. rxm's receiver asks for each long message,
+  // and on one connection that request would wait behind the data that goes the other way.
+  sends_all,
+};
+
 struct Quirks {
   std::string_view provider;  // the fabric's name where one provider has several, as efa does
   int preference = 0;         // the highest wins; at 0, only if FI_PROVIDER names it
@@ -42,8 +52,7 @@ struct Quirks {
   bool write_lengths = false;
   // It puts off the doorbell for FI_MORE, and refuses a post only when its queue is full.
   bool shares_doorbells = false;
-  // A second endpoint gets a queue, and a service level, of its own.
-  bool control_endpoint = false;
+  SecondEndpoint second_endpoint = SecondEndpoint::none;
 
   // Words that mark the names of its fabrics that have no RDMA, though they are not `over_ip`.
   std::string_view software_fabrics;

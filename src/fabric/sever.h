@@ -11,22 +11,12 @@
 #pragma once
 
 #include <functional>
-#include <span>
-#include <vector>
 
-#include "fabric/domain.h"
+#include "fabric/sockets.h"
 
 namespace weft {
 
-// The sockets of one endpoint: all at its own address, and those that it has dialled to `peers`.
-// The latter cannot be told from what another endpoint on the same interface has dialled, which is
-// cut too. So `peers` should name only those whose data may be stuck half way.
-struct Sockets {
-  Address own;
-  std::vector<Address> peers;
-};
-
 // `progress` polls the endpoints' domain, which no other thread may use meanwhile.
-void sever(std::span<const Sockets> endpoints, const std::function<void()>& progress);
+void sever(const EndpointSockets& sockets, const std::function<void()>& progress);
 
 }  // namespace weft

@@ -22,10 +22,6 @@ namespace {
 
 constexpr std::array<uint8_t, 12> ipv4_prefix = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
 
-bool is_ipv4(const IpAddress& address) {
-  return std::equal(ipv4_prefix.begin(), ipv4_prefix.end(), address.bytes.begin());
-}
-
 bool is_link_local(const IpAddress& address) { return address.shares_prefix({{0xfe, 0x80}}, 10); }
 
 uint8_t prefix_bits(const sockaddr* netmask) {
@@ -42,6 +38,10 @@ std::string_view nccl_variable(const char* name) {
   return value.size() > 1 ? value : "";
 }
 
+bool are_partners(const Interface& one, const Interface& other) {
+  return one.name != other.name && one.has_on_subnet(other.address);
+}
+
 // Every address of every running interface. The kernel lists IPv4 before IPv6.
 std::vector<Interface> all_addresses() {
   ifaddrs* first = nullptr;
@@ -53,8 +53,12 @@ std::vector<Interface> all_addresses() {
     if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_RUNNING) == 0) continue;
     const std::optional<IpAddress> address = IpAddress::from(*entry->ifa_addr);
     if (!address || is_link_local(*address)) continue;
-    if (family == (is_ipv4(*address) ? "AF_INET6" : "AF_INET")) continue;
+    if (family == (address->is_ipv4() ? "AF_INET6" : "AF_INET")) continue;
     found.push_back({entry->ifa_name, *address, prefix_bits(entry->ifa_netmask)});
+  }
+  for (Interface& one : found) {
+    one.shares_subnet = std::ranges::any_of(
+        found, [&](const Interface& other) { return are_partners(one, other); });
   }
   return found;
 }
@@ -105,7 +109,7 @@ unsigned IpAddress::to_sockaddr(uint16_t port, sockaddr_storage& out) const {
     std::memcpy(&out, &address, sizeof address);
     return sizeof address;
   };
-  if (is_ipv4(*this)) {
+  if (is_ipv4()) {
     sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
     std::memcpy(&address.sin_addr, &bytes[12], 4);
     return store(address);
@@ -117,8 +121,12 @@ unsigned IpAddress::to_sockaddr(uint16_t port, sockaddr_storage& out) const {
 
 std::string IpAddress::text() const {
   std::array<char, INET6_ADDRSTRLEN> text{};
-  return is_ipv4(*this) ? inet_ntop(AF_INET, &bytes[12], text.data(), text.size())
-                        : inet_ntop(AF_INET6, bytes.data(), text.data(), text.size());
+  return is_ipv4() ? inet_ntop(AF_INET, &bytes[12], text.data(), text.size())
+                   : inet_ntop(AF_INET6, bytes.data(), text.data(), text.size());
+}
+
+bool IpAddress::is_ipv4() const {
+  return std::equal(ipv4_prefix.begin(), ipv4_prefix.end(), bytes.begin());
 }
 
 bool IpAddress::shares_prefix(const IpAddress& other, unsigned bits) const {
@@ -140,14 +148,16 @@ std::vector<Interface> usable_interfaces() {
 
   std::vector<Interface> chosen = named("ib");
   if (const auto root = chosen.empty() ? bootstrap_root() : std::nullopt) {
-    chosen = select(addresses, [&](const Interface& it) {
-      return it.address.shares_prefix(*root, it.prefix_bits);
-    });
+    chosen = select(addresses, [&](const Interface& it) { return it.has_on_subnet(*root); });
   }
   for (const char* filter : {"^docker,lo,virbr", "docker", "lo", "virbr"}) {
     if (chosen.empty()) chosen = named(filter);
   }
   return chosen;
+}
+
+std::vector<Interface> subnet_partners(const Interface& interface) {
+  return select(all_addresses(), [&](const Interface& it) { return are_partners(interface, it); });
 }
 
 }  // namespace weft

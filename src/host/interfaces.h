@@ -21,6 +21,7 @@ struct IpAddress {
   // Returns the length of what it stored.
   unsigned to_sockaddr(uint16_t port, sockaddr_storage& out) const;
   std::string text() const;
+  bool is_ipv4() const;
   // Whether the first `bits` of the 128 are the same.
   bool shares_prefix(const IpAddress& other, unsigned bits) const;
   bool operator==(const IpAddress&) const = default;
@@ -29,12 +30,20 @@ struct IpAddress {
 struct Interface {
   std::string name;
   IpAddress address;
-  uint8_t prefix_bits = 0;  // of the 128, so 120 for an IPv4 /24
+  uint8_t prefix_bits = 0;     // of the 128, so 120 for an IPv4 /24
+  bool shares_subnet = false;  // with another interface of this host
+
+  bool has_on_subnet(const IpAddress& other) const {
+    return address.shares_prefix(other, prefix_bits);
+  }
 };
 
 // The running interfaces that NCCL's own sockets would use, each once, in the kernel's order.
 // NCCL_SOCKET_IFNAME and NCCL_SOCKET_FAMILY are read as NCCL reads them. Loopback is listed when
 // it is asked for or is all there is. Link-local IPv6 addresses are left out.
 std::vector<Interface> usable_interfaces();
+
+// The other running interfaces that have an address on its subnet, usable or not.
+std::vector<Interface> subnet_partners(const Interface& interface);
 
 }  // namespace weft

@@ -4,6 +4,8 @@ libmachine_la_SOURCES += \
 	src/host/cpus.cc \
 	src/host/cpus.h \
 	src/host/descriptor.h \
+	src/host/egress.cc \
+	src/host/egress.h \
 	src/host/environment.cc \
 	src/host/environment.h \
 	src/host/files.cc \

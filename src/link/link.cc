@@ -32,7 +32,8 @@ bool Link::peer_has_closed() const {
 bool Link::may_join() const { return phase_ == Phase::idle && peer_has_closed(); }
 
 void Link::join(int traffic_class, size_t trial_bytes) {
-  path_.rail.endpoint_for(lane_number_, leads(), traffic_class).attach(route_);
+  path_.rail.endpoint_for(lane_number_, leads(), traffic_class, path_.pair.their_address)
+      .attach(route_);
   lane_ = &path_.rail.lane(lane_number_);
   chunks_sent_ = chunks_unseen_ = chunks_landed_ = 0;
   trial_bytes_ = trial_bytes;

@@ -12,6 +12,10 @@ constexpr Time probation = 30s;
 constexpr Time first_hold = 4s;
 constexpr unsigned most_doublings = 4;
 
+// Where NICs share a subnet, the first tries may fail before ARP has been corrected
+// (host/egress.h).
+constexpr Time time_for_arp = 2500ms;
+
 constexpr Time rejoin_pause = 10ms;
 constexpr Time reopen_pause = 200ms;
 constexpr Time pause_after_refusal = 2s;  // of a bulk link, by a peer that cannot afford it
@@ -43,6 +47,7 @@ class Coverage {
 void Links::lay_out(uint64_t their_token, const Region* ring) {
   common_.their_token = their_token;
   common_.ring = ring;
+  laid_out_at_ = common_.clock.now();
   add_paths(common_.agreement.preferred_pairs);
   for (const PathEntry& entry : paths_) {
     if (entry.path.pair.doubtful) return doubt(entry.path, common_.clock.now());
@@ -226,11 +231,13 @@ void Links::on_fault(Link& link, const std::string& why, Time now) {
     if (path.lead->up()) path.lead->fail(why);
     return;
   }
-  const bool has_worked = entry.preferred || entry.up_at != Time{};
+  const auto& interface = path.rail.nic().interface;
+  const bool excused = interface && interface->shares_subnet && now - laid_out_at_ < time_for_arp;
+  const bool expected_to_work = (entry.preferred || entry.up_at != Time{}) && !excused;
   const bool slow = entry.trial_bytes > 0;
   entry.doubted_at = now;
   retry_at = now + (slow ? first_hold : entry.preferred ? rejoin_pause : reopen_pause);
-  if (!has_worked || std::exchange(entry.reported_down, true)) return;
+  if (!expected_to_work || std::exchange(entry.reported_down, true)) return;
 
   entry.flaps = now - entry.up_at < probation ? entry.flaps + 1 : 0;
   std::string outlook = "no other rail is up, so it is tried again";

@@ -123,6 +123,7 @@ class Links {
   std::vector<Link*> leads_;
   std::vector<Link*> bulk_;
   size_t bulk_held_ = 0;
+  Time laid_out_at_{};
   Time bulk_wanted_at_{};
   bool leaving_ = false;
   std::string trouble_;

@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "host/cpus.h"
+#include "host/egress.h"
 
 namespace weft {
 namespace {
@@ -31,8 +32,11 @@ BufferedEndpoint::BufferedEndpoint(Domain& domain, unsigned lane, size_t frame_s
       frames_(2 * receives_),
       memory_(scratch_size + frames_.size() * stride_of(frame_size)),
       endpoint_(std::in_place, domain, traffic_class) {
-  if (nic_.quirks->control_endpoint) control_.emplace(domain, low_latency);
-  frame_sender_ = (control_ ? control_ : endpoint_)->get();
+  if (const SecondEndpoint use = nic_.quirks->second_endpoint; use != SecondEndpoint::none) {
+    second_.emplace(domain, use == SecondEndpoint::sends_frames ? low_latency : traffic_class);
+  }
+  frame_sender_ = for_frames().get();
+  chunk_sender_ = for_chunks().get();
   place_on_node(memory_.data(), memory_.size(), nic_.place.numa_node);
   if (!nic_.quirks->over_ip) {
     registration_ = Registration(domain, &*endpoint_, {memory_.data(), memory_.size()},
@@ -49,15 +53,19 @@ BufferedEndpoint::BufferedEndpoint(Domain& domain, unsigned lane, size_t frame_s
   for (Route* route : {&inbound_, &self_, &orphans_}) attach(*route);
 }
 
+Endpoint& BufferedEndpoint::for_chunks() {
+  return nic_.quirks->second_endpoint == SecondEndpoint::sends_all ? *second_ : *endpoint_;
+}
+
 void BufferedEndpoint::close() {
   if (nic_.needs(FI_MR_ENDPOINT)) registration_ = {};
-  control_.reset();
+  second_.reset();
   endpoint_.reset();
   registration_ = {};
 }
 
 Address BufferedEndpoint::address() const {
-  return control_ ? endpoint_->address() + control_->address() : endpoint_->address();
+  return second_ ? endpoint_->address() + second_->address() : endpoint_->address();
 }
 
 void BufferedEndpoint::attach(Route& route) {
@@ -67,15 +75,43 @@ void BufferedEndpoint::attach(Route& route) {
   route.chunks_sent = route.refusals = 0;
 }
 
-void BufferedEndpoint::connect(Route& route, const Address& peer) {
-  if (!control_) {
-    route.frame_peer = route.peer = endpoint_->resolve(peer);
-    return;
+// What the listener accepts is bound as it is.
+void BufferedEndpoint::bind_to(const Interface& interface) {
+  bound_to_ = &interface;
+  EndpointSockets sockets;
+  sockets.add_endpoint(endpoint_->address());
+  for (const int listener : sockets.find()) bind_to_nic(listener, interface);
+}
+
+// The provider dials within the post, so the first SYN alone leaves by the kernel's choice of NIC.
+[[gnu::noinline]] void BufferedEndpoint::bind_dialled_socket(const Route& route) {
+  if (bound_to_ == nullptr) return;
+  EndpointSockets sockets;
+  sockets.add_endpoint(endpoint_->address());
+  sockets.add_peer(endpoint_->address_of(route.peer));
+  if (!sockets.has(connected_socket_)) {
+    for (const int socket : sockets.find()) {
+      if (!is_listener(socket)) connected_socket_ = socket;
+    }
   }
-  const size_t half = peer.size() / 2;
-  route.peer = endpoint_->resolve(peer.substr(0, half));
-  route.frame_peer = control_->resolve(peer.substr(0, half));
-  endpoint_->resolve(peer.substr(half));  // the target of a write must know the writer
+  if (sockets.has(connected_socket_)) bind_to_nic(connected_socket_, *bound_to_);
+}
+
+void BufferedEndpoint::connect(Route& route, const Address& peer) {
+  const size_t size = second_ ? peer.size() / 2 : peer.size();
+  route.peer = for_chunks().resolve(peer.substr(0, size));
+  route.frame_peer = for_frames().resolve(peer.substr(0, size));
+  if (second_) endpoint_->resolve(peer.substr(size));  // the target of a write must know the writer
+}
+
+// Over IP only rxm shares an endpoint, and a link that is still on it has not drained. Only such
+// links' peers are named, since what others have dialled to those is cut too.
+void BufferedEndpoint::add_sockets(EndpointSockets& sockets) {
+  sockets.add_endpoint(endpoint_->address());
+  if (second_) sockets.add_endpoint(second_->address());
+  for (const Route* route : routes_) {
+    if (shared() && route->user != nullptr) sockets.add_peer(for_chunks().address_of(route->peer));
+  }
 }
 
 void BufferedEndpoint::use_scratch(Op& op) const {
@@ -84,7 +120,7 @@ void BufferedEndpoint::use_scratch(Op& op) const {
 }
 
 Route& BufferedEndpoint::route_to_self() {
-  if (self_.peer == FI_ADDR_UNSPEC) self_.peer = endpoint_->resolve(endpoint_->address());
+  if (self_.peer == FI_ADDR_UNSPEC) self_.peer = for_chunks().resolve(endpoint_->address());
   return self_;
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/pages.h"
-#include "fabric/domain.h"
+#include "fabric/sockets.h"
 #include "nic/op.h"
 
 namespace weft {
@@ -23,19 +23,27 @@ class BufferedEndpoint {
   bool shared() const { return !nic_.quirks->cpu_copies; }
   bool is_open() const { return endpoint_.has_value(); }
   Endpoint& get() { return *endpoint_; }
-  // The one that sends frames, which may be the same.
+  // These may be the same as the one that receives.
   fid_ep* frame_sender() const { return frame_sender_; }
+  fid_ep* chunk_sender() const { return chunk_sender_; }
   // Only Lane::close may call this while operations are posted.
   void close();
 
   // What a peer needs for `connect`.
   Address address() const;
   void attach(Route& route);
+  // Has a link's own endpoint keep to its NIC, as host/egress.h describes.
+  void bind_to(const Interface& interface);
+  // For after a refused post, which is when the provider dials.
+  void bind_dialled_socket(const Route& route);
   // Throws if the address is of no use.
   void connect(Route& route, const Address& peer);
   void detach(Route& route) { std::erase(routes_, &route); }
   // Every route that may have operations here.
   const std::vector<Route*>& routes() const { return routes_; }
+
+  // Those that have to be severed before it closes.
+  void add_sockets(EndpointSockets& sockets);
 
   // The buffers that are to be kept posted, and their route.
   std::span<Op> receive_buffers() { return std::span(frames_).first(receives_); }
@@ -63,6 +71,9 @@ class BufferedEndpoint {
  private:
   static constexpr size_t scratch_size = 128;
 
+  Endpoint& for_frames() { return second_ ? *second_ : *endpoint_; }
+  Endpoint& for_chunks();
+
   const Nic& nic_;
   const unsigned lane_;
   const size_t receives_;
@@ -71,12 +82,15 @@ class BufferedEndpoint {
   Pages memory_;
   Registration registration_;
   std::optional<Endpoint> endpoint_;
-  std::optional<Endpoint> control_;  // only sends frames, so that they never queue behind chunks
+  std::optional<Endpoint> second_;
   fid_ep* frame_sender_;
+  fid_ep* chunk_sender_;
   Route inbound_;
   Route self_;
   Route orphans_;
   std::vector<Route*> routes_;
+  const Interface* bound_to_ = nullptr;
+  int connected_socket_ = -1;  // the provider's, as last seen
 };
 
 }  // namespace weft

@@ -21,7 +21,7 @@ constexpr Time quiet_time = 30ms;
 
 ssize_t post(Op& op, void* context, const Quirks& quirks, uint64_t flags) {
   const Route& route = *op.route;
-  fid_ep* endpoint = route.endpoint->get().get();
+  BufferedEndpoint& endpoint = *route.endpoint;
   const iovec bytes{op.data, op.size};
   const fi_rma_iov target{op.address, op.size, op.key};
   const auto rma = [&](fi_addr_t peer, uint64_t data = 0) {
@@ -31,32 +31,34 @@ ssize_t post(Op& op, void* context, const Quirks& quirks, uint64_t flags) {
   switch (op.kind) {
     case Op::Kind::frame_out: {
       const fi_msg message{&bytes, &op.descriptor, 1, route.frame_peer, context, 0};
-      return fi_sendmsg(route.endpoint->frame_sender(), &message, flags);
+      return fi_sendmsg(endpoint.frame_sender(), &message, flags);
     }
     case Op::Kind::frame_to_ring: {
       const fi_msg_rma message = rma(route.frame_peer);
-      return fi_writemsg(route.endpoint->frame_sender(), &message, flags);
+      return fi_writemsg(endpoint.frame_sender(), &message, flags);
     }
     case Op::Kind::frame_in:
-      return fi_recv(endpoint, op.data, op.size, op.descriptor, FI_ADDR_UNSPEC, context);
+      return fi_recv(endpoint.get().get(), op.data, op.size, op.descriptor, FI_ADDR_UNSPEC,
+                     context);
     case Op::Kind::tagged_receive:
-      return fi_trecv(endpoint, op.data, op.size, op.descriptor, FI_ADDR_UNSPEC, op.key, 0,
-                      context);
+      return fi_trecv(endpoint.get().get(), op.data, op.size, op.descriptor, FI_ADDR_UNSPEC, op.key,
+                      0, context);
     case Op::Kind::tagged_send: {
       const fi_msg_tagged message{&bytes, &op.descriptor, 1, route.peer, op.key, 0, context, 0};
-      return fi_tsendmsg(endpoint, &message, flags | quirks.send_proof);
+      return fi_tsendmsg(endpoint.chunk_sender(), &message, flags | quirks.send_proof);
     }
     case Op::Kind::write: {
       const fi_msg_rma message = rma(route.peer, op.completion_data);
-      return fi_writemsg(endpoint, &message, flags | FI_REMOTE_CQ_DATA | quirks.write_proof);
+      return fi_writemsg(endpoint.chunk_sender(), &message,
+                         flags | FI_REMOTE_CQ_DATA | quirks.write_proof);
     }
     case Op::Kind::plain_write: {
       const fi_msg_rma message = rma(route.peer);
-      return fi_writemsg(endpoint, &message, flags | FI_DELIVERY_COMPLETE);
+      return fi_writemsg(endpoint.chunk_sender(), &message, flags | FI_DELIVERY_COMPLETE);
     }
     case Op::Kind::read: {
       const fi_msg_rma message = rma(route.peer);
-      return fi_readmsg(endpoint, &message, flags);
+      return fi_readmsg(endpoint.chunk_sender(), &message, flags);
     }
   }
   return -FI_EINVAL;
@@ -83,17 +85,6 @@ bool writes_to_contexts(const fi_info& info) {
 List<Op, OnLane>& queue_for(const Op& op) {
   if (op.sends_frame()) return op.route->waiting_frames;
   return op.receives() ? op.route->waiting_receives : op.route->waiting_chunks;
-}
-
-// Over IP only rxm shares an endpoint, and a link that is still on it has not drained.
-Sockets sockets_of(BufferedEndpoint& endpoint) {
-  Sockets sockets{endpoint.get().address(), {}};
-  for (const Route* route : endpoint.routes()) {
-    if (endpoint.shared() && route->user != nullptr) {
-      sockets.peers.push_back(endpoint.get().address_of(route->peer));
-    }
-  }
-  return sockets;
 }
 
 }  // namespace
@@ -237,6 +228,7 @@ Lane::Outcome Lane::try_post(Op& op, uint64_t flags) {
     posted_.remove(op);
     if (result == -FI_EAGAIN) {
       retries_.store(retries() + 1, std::memory_order_relaxed);
+      route.endpoint->bind_dialled_socket(route);
       return Outcome::must_wait;
     }
     if (route.failure.empty()) route.failure = fi_strerror(static_cast<int>(-result));
@@ -351,10 +343,10 @@ void Lane::close(std::span<BufferedEndpoint* const> endpoints,
   const auto held = hold();
   ring_doorbell();
   take_submissions();
-  std::vector<Sockets> sockets;
+  EndpointSockets sockets;
   for (BufferedEndpoint* endpoint : endpoints) {
     for (Route* route : endpoint->routes()) withdraw_waiting(*route);
-    if (quirks_.over_ip) sockets.push_back(sockets_of(*endpoint));
+    if (quirks_.over_ip) endpoint->add_sockets(sockets);
   }
   if (quirks_.over_ip) sever(sockets, [this] { read_completions(); });
   if (quirks_.drain_before_close) read_until_quiet();

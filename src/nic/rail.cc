@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "host/egress.h"
+
 namespace weft {
 namespace {
 
@@ -93,8 +95,17 @@ void Rail::close_shared(Registrar& registrar) {
   retired_.push_back(std::exchange(shared_, nullptr));
 }
 
-BufferedEndpoint& Rail::endpoint_for(unsigned lane, bool with_frames, int traffic_class) {
-  return shares_endpoint() ? *shared_ : open_endpoint(lane, with_frames, traffic_class);
+BufferedEndpoint& Rail::endpoint_for(unsigned number, bool with_frames, int traffic_class,
+                                     const IpAddress& peer) {
+  if (shares_endpoint()) return *shared_;
+  const bool bound = nic_.interface && must_bind(*nic_.interface, peer);
+  if (bound) announce_nics(*nic_.interface, peer);
+  BufferedEndpoint& endpoint = open_endpoint(number, with_frames, traffic_class);
+  if (bound) {
+    const auto held = lane(number).hold();
+    endpoint.bind_to(*nic_.interface);
+  }
+  return endpoint;
 }
 
 BufferedEndpoint& Rail::open_endpoint(unsigned number, bool with_frames, int traffic_class) {

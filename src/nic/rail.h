@@ -46,7 +46,8 @@ class Rail {
   // Whether `endpoint_for` has one to give.
   bool accepts_links() const;
   // The shared endpoint, or a new one where each link has its own. Throws if it will not open.
-  BufferedEndpoint& endpoint_for(unsigned lane, bool with_frames, int traffic_class);
+  BufferedEndpoint& endpoint_for(unsigned lane, bool with_frames, int traffic_class,
+                                 const IpAddress& peer);
   // Null unless there is one that accepts work.
   BufferedEndpoint* shared_endpoint() const { return accepts_links() ? shared_ : nullptr; }
 

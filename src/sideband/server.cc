@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "host/egress.h"
 
 namespace weft {
 namespace {
@@ -27,26 +28,41 @@ SidebandServer::SidebandServer(std::vector<Interface> interfaces, Greeting greet
   }
   wire::SidebandAddresses& addresses = greeting_.hello.addresses;
   interfaces_.resize(std::min(interfaces_.size(), addresses.size()));
-  for (const Interface& interface : interfaces_) {
-    wire::SidebandAddress& place = addresses.at(listeners_.size());
-    place.address = interface.address;
-    const int listener = listeners_.emplace_back(listen_at(place, ports)).get();
-    epoll_event event{EPOLLIN | EPOLLET, {.u64 = newcomers}};
-    if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, listener, &event) != 0) {
-      throw_errno("watch a socket");
+  for (size_t i = 0; i < interfaces_.size(); ++i) {
+    wire::SidebandAddress& place = addresses.at(i);
+    place.address = interfaces_[i].address;
+    add_listener(listen_at(place, ports));
+    if (!interfaces_[i].shares_subnet) continue;
+    if (auto second = listen_beside(listeners_.back(), place, interfaces_[i])) {
+      add_listener(std::move(second));
     }
   }
 }
 
+void SidebandServer::add_listener(PrivateDescriptor listener) {
+  epoll_event event{EPOLLIN | EPOLLET, {.u64 = newcomers}};
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, listener.get(), &event) != 0) {
+    throw_errno("watch a socket");
+  }
+  listeners_.push_back(std::move(listener));
+}
+
 std::shared_ptr<TcpSideband> SidebandServer::open(uint64_t their_device,
-                                                  wire::SidebandAddresses addresses) {
-  std::ranges::stable_sort(addresses, {}, [&](const wire::SidebandAddress& place) {
-    const bool on_our_subnet = std::ranges::any_of(interfaces_, [&](const Interface& ours) {
-      return ours.address.shares_prefix(place.address, ours.prefix_bits);
+                                                  const wire::SidebandAddresses& addresses) {
+  std::vector<Destination> destinations;
+  for (const wire::SidebandAddress& place : addresses) {
+    if (place.port == 0) continue;
+    destinations.push_back({place});
+    for (const Interface& ours : interfaces_) {
+      if (must_bind(ours, place.address)) destinations.push_back({place, &ours});
+    }
+  }
+  std::ranges::stable_sort(destinations, {}, [&](const Destination& destination) {
+    return std::ranges::none_of(interfaces_, [&](const Interface& ours) {
+      return ours.has_on_subnet(destination.place.address);
     });
-    return std::pair(place.port == 0, !on_our_subnet);
   });
-  return std::make_shared<TcpSideband>(epoll_.get(), greeting_, their_device, addresses);
+  return std::make_shared<TcpSideband>(epoll_.get(), greeting_, their_device, destinations);
 }
 
 std::shared_ptr<Sideband> SidebandServer::call(uint64_t their_device,

@@ -38,10 +38,12 @@ class SidebandServer {
     SteadyClock::time_point since;
   };
 
+  void add_listener(PrivateDescriptor listener);
   void accept_callers();
   bool hear(Caller& caller);
   void admit(Socket socket, const wire::Hello& hello, const wire::Record& note);
-  std::shared_ptr<TcpSideband> open(uint64_t their_device, wire::SidebandAddresses addresses);
+  std::shared_ptr<TcpSideband> open(uint64_t their_device,
+                                    const wire::SidebandAddresses& addresses);
 
   std::vector<Interface> interfaces_;
   Greeting greeting_;

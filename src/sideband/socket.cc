@@ -5,6 +5,8 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "host/egress.h"
+
 namespace weft {
 namespace {
 
@@ -46,16 +48,34 @@ PrivateDescriptor listen_at(wire::SidebandAddress& place, const std::optional<Po
   return listener;
 }
 
+// The first shares its port only from now on, so no other rank can have taken the same.
+PrivateDescriptor listen_beside(const PrivateDescriptor& first, const wire::SidebandAddress& place,
+                                const Interface& nic) {
+  sockaddr_storage address{};
+  const socklen_t size = place.address.to_sockaddr(place.port, address);
+  PrivateDescriptor second = open_socket(address.ss_family);
+  if (!bind_to_nic(second.get(), nic)) return {};
+  for (const int listener : {first.get(), second.get()}) {
+    set_option(listener, SOL_SOCKET, SO_REUSEPORT, 1);
+  }
+  if (bind(second.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
+      listen(second.get(), SOMAXCONN) != 0) {
+    return {};
+  }
+  return second;
+}
+
 Socket::Socket(PrivateDescriptor descriptor, bool connected)
     : descriptor_(std::move(descriptor)), connected_(connected) {
   set_option(descriptor_.get(), IPPROTO_TCP, TCP_NODELAY, 1);
   set_option(descriptor_.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, unacknowledged_milliseconds);
 }
 
-Socket Socket::dial(const wire::SidebandAddress& place) {
+Socket Socket::dial(const wire::SidebandAddress& place, const Interface* through) {
   sockaddr_storage address{};
   const socklen_t size = place.address.to_sockaddr(place.port, address);
   Socket result(open_socket(address.ss_family), false);
+  if (through != nullptr) bind_to_nic(result.descriptor_.get(), *through);
   if (connect(result.descriptor_.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 &&
       errno != EINPROGRESS) {
     result.error_ = errno;

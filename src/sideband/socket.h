@@ -13,10 +13,15 @@ namespace weft {
 
 // Stores the port in `place`.
 PrivateDescriptor listen_at(wire::SidebandAddress& place, const std::optional<PortRange>& ports);
+// A second listener at the same place, whose sockets keep to `nic`. It gets the calls that come in
+// there, and so can answer them when the NIC that the kernel would send by is dead.
+PrivateDescriptor listen_beside(const PrivateDescriptor& first, const wire::SidebandAddress& place,
+                                const Interface& nic);
 
 class Socket {
  public:
-  static Socket dial(const wire::SidebandAddress& place);
+  // The kernel chooses the NIC, unless one is given.
+  static Socket dial(const wire::SidebandAddress& place, const Interface* through);
   // Empty when nobody is waiting.
   static std::optional<Socket> accept(const PrivateDescriptor& listener);
 

@@ -11,7 +11,7 @@ constexpr Time answer_time = 300ms;  // before other addresses are tried
 constexpr Time redial_interval = 500ms;
 constexpr Time interest = 2s;  // how long after a question we keep trying
 constexpr Time reset_grace = 2s;
-constexpr size_t most_calls = 16;
+constexpr size_t most_calls = 40;  // both ends may dial four addresses through four NICs
 constexpr size_t most_news = 16 << 20;
 
 // Something at the address is alive, and says that the peer is not there.
@@ -38,13 +38,9 @@ std::optional<wire::Hello> read_hello(const wire::Record& note, uint64_t our_dev
 }
 
 TcpSideband::TcpSideband(int epoll, const Greeting& ours, uint64_t their_device,
-                         const wire::SidebandAddresses& addresses)
-    : epoll_(epoll),
-      nccl_values_(ours.nccl_values),
-      addresses_(addresses),
-      address_count_(std::ranges::find(addresses, 0, &wire::SidebandAddress::port) -
-                     addresses.begin()),
-      hello_(ours.hello) {
+                         std::span<const Destination> destinations)
+    : epoll_(epoll), nccl_values_(ours.nccl_values), hello_(ours.hello) {
+  for (const Destination& destination : destinations) attempts_.push_back({destination});
   hello_.to_device = their_device;
   hello_.token = random_token();
 }
@@ -71,9 +67,10 @@ std::string TcpSideband::obstacle() {
 
 std::string TcpSideband::answers() const {
   std::string text;
-  for (int i = 0; i < address_count_; ++i) {
-    text += format("{}{} port {}: {}", i > 0 ? ", " : "", addresses_.at(i).address.text(),
-                   addresses_.at(i).port, answer_text(attempts_.at(i).error));
+  for (const auto& [to, at, error] : attempts_) {
+    text +=
+        format("{}{} port {}{}: {}", text.empty() ? "" : ", ", to.place.address.text(),
+               to.place.port, to.through ? " from " + to.through->name : "", answer_text(error));
   }
   return text;
 }
@@ -114,28 +111,29 @@ void TcpSideband::call() {
   dial(0);
 }
 
-TcpSideband::Call& TcpSideband::add(Socket socket, int address) {
+TcpSideband::Call& TcpSideband::add(Socket socket, int attempt) {
   if (calls_.size() == most_calls) {
     calls_.front().socket.reset_on_close();
     calls_.pop_front();
   }
-  Call& call = calls_.emplace_back(Call{std::move(socket), address});
+  Call& call = calls_.emplace_back(Call{std::move(socket), attempt});
   call.socket.watch(epoll_, hello_.to_device);
   call.socket.write(note_of(hello_, std::as_bytes(std::span(nccl_values_))));
   return call;
 }
 
-void TcpSideband::dial(int address) {
-  attempts_.at(address).at = SteadyClock::now();
-  add(Socket::dial(addresses_.at(address)), address);
+void TcpSideband::dial(int attempt) {
+  auto& [to, at, error] = attempts_.at(attempt);
+  at = SteadyClock::now();
+  add(Socket::dial(to.place, to.through), attempt);
 }
 
 void TcpSideband::dial_all() {
-  for (int address = 0; address < address_count_; ++address) {
-    if (SteadyClock::now() - attempts_.at(address).at < redial_interval) continue;
-    if (std::ranges::count(calls_, address, &Call::address) > 0) continue;
+  for (int attempt = 0; attempt < std::ssize(attempts_); ++attempt) {
+    if (SteadyClock::now() - attempts_[attempt].at < redial_interval) continue;
+    if (std::ranges::count(calls_, attempt, &Call::attempt) > 0) continue;
     try {
-      dial(address);
+      dial(attempt);
     } catch (const Error&) {
       reset_at_.reset();  // our own lack of descriptors proves nothing about the peer
     }
@@ -171,8 +169,7 @@ void TcpSideband::read() {
 void TcpSideband::read_all() {
   calls_.remove_if([&](Call& call) { return !read(call); });
   if (over_) return close_all();
-  const auto attempts = std::span(attempts_).first(address_count_);
-  if (!calls_.empty() || !std::ranges::all_of(attempts, is_refusal, &Attempt::error)) return;
+  if (!calls_.empty() || !std::ranges::all_of(attempts_, is_refusal, &Attempt::error)) return;
   declare_gone(reset_at_
                    ? format("its socket was reset and nothing of it listens any more ({}), so "
                             "it has exited or was killed",
@@ -229,9 +226,9 @@ void TcpSideband::on_loss(const Call& call, int error) {
   if (call.greeted && (error == ECONNRESET || error == EPIPE)) {
     // A process that dies with unread input resets its sockets, but so does a network at times.
     reset_at_ = SteadyClock::now();
-    attempts_ = {};
+    for (Attempt& attempt : attempts_) attempt = {attempt.to};
   } else if (!call.greeted) {
-    attempts_.at(call.address).error = error;
+    attempts_.at(call.attempt).error = error;
     // A dial that has failed is overdue, so that the next tick dials again.
     if (unanswered_since_) unanswered_since_ = SteadyClock::time_point{};
   }

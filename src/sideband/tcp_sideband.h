@@ -23,12 +23,18 @@ struct Greeting {
 // Empty unless `note` is a hello of this wire version for the device `our_device`.
 std::optional<wire::Hello> read_hello(const wire::Record& note, uint64_t our_device);
 
+// One way to call a peer.
+struct Destination {
+  wire::SidebandAddress place;
+  const Interface* through = nullptr;  // instead of the NIC that the kernel would choose
+};
+
 // It has a lock of its own, so that the monitor can answer pings whatever the device is doing.
 class TcpSideband final : public Sideband {
  public:
-  // `addresses` are the peer's, best first. `ours` must outlive it.
+  // The best of `destinations` comes first. `ours` must outlive it.
   TcpSideband(int epoll, const Greeting& ours, uint64_t their_device,
-              const wire::SidebandAddresses& addresses);
+              std::span<const Destination> destinations);
 
   uint64_t token() const override { return hello_.token; }
   News take_news() override;
@@ -50,19 +56,21 @@ class TcpSideband final : public Sideband {
 
   struct Call {
     Socket socket;
-    int address;  // the one that we dialled, or `accepted`
+    int attempt;  // by which we dialled, or `accepted`
     bool greeted = false;
   };
 
+  // The last at a destination.
   struct Attempt {
-    SteadyClock::time_point at;
+    Destination to;
+    SteadyClock::time_point at{};
     int error = 0;  // as in Socket
   };
 
   void send_note(wire::Bytes note, bool expects_answer) override;
   void expect_answer();
-  Call& add(Socket socket, int address);
-  void dial(int address);
+  Call& add(Socket socket, int attempt);
+  void dial(int attempt);
   void dial_all();
   void read_all();
   bool read(Call& call);
@@ -75,8 +83,6 @@ class TcpSideband final : public Sideband {
 
   const int epoll_;
   const std::string& nccl_values_;
-  const wire::SidebandAddresses addresses_;
-  const int address_count_;
   std::mutex mutex_;
   wire::Hello hello_;
   std::list<Call> calls_;
@@ -89,7 +95,7 @@ class TcpSideband final : public Sideband {
   When unanswered_since_;
   When reset_at_;
   SteadyClock::time_point asked_at_;
-  std::array<Attempt, std::tuple_size_v<wire::SidebandAddresses>> attempts_{};
+  std::vector<Attempt> attempts_;
 };
 
 }  // namespace weft

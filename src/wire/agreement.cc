@@ -141,6 +141,7 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
     pair_rails(agreement, theirs, ours, one_host);
     for (RailPair& pair : agreement.pairs) std::swap(pair.ours, pair.theirs);
   }
+  for (RailPair& pair : agreement.pairs) pair.their_address = theirs.rails[pair.theirs].address;
   return agreement;
 }
 

@@ -14,10 +14,11 @@ namespace weft {
 struct RailPair {
   unsigned ours = 0;
   unsigned theirs = 0;
-  unsigned bulk_links = 0;  // besides the lead link, which otherwise carries chunks too
-  bool one_way = false;     // there are two bulk links, and each end places chunks on one
-  bool standby = false;     // one of its rails is
-  bool doubtful = false;    // its addresses suggest that it cannot work
+  unsigned bulk_links = 0;    // besides the lead link, which otherwise carries chunks too
+  bool one_way = false;       // there are two bulk links, and each end places chunks on one
+  bool standby = false;       // one of its rails is
+  bool doubtful = false;      // its addresses suggest that it cannot work
+  IpAddress their_address{};  // for a rail that has one
 };
 
 struct Agreement {

@@ -66,6 +66,29 @@ INSTANTIATE_TEST_SUITE_P(, OneRail,
                                                           Cut::inbound_lost)),
                          name_of);
 
+TEST_F(Failover, ARailThatSlowsDownIsRelievedAndReturns) {
+  Network network(2, [&](Channel& parent) {
+    follow_traffic(parent);
+    parent.tell(log_.warnings("Mbit/s").size());
+  });
+  const Plugin plugin;
+  const Duplex duplex(network.peer(), plugin);
+  Traffic traffic(duplex);
+  await_data_on(1, network, traffic);
+
+  network.shape(1, 2);
+  traffic.run_until("word of the rail", [&] { return lines_about(1) > 0; });
+  traffic.advance();
+  EXPECT_TRUE(warned_once(log_, {"Rail rail1 ", "traffic goes on over the others"}));
+
+  network.shape(1, 200);
+  traffic.run_until("its return", [&] { return lines_about(1) > 1; });
+  await_data_on(1, network, traffic);
+  traffic.stop(network.peer());
+  // Either end may be the one that finds the cause.
+  EXPECT_GT(log_.warnings("Mbit/s").size() + network.peer().hear<size_t>(), 0U);
+}
+
 TEST_F(Failover, ThreeOfFourRailsDieInTurn) {
   Network network(4, follow_traffic);
   const Plugin plugin;

@@ -14,6 +14,7 @@ tests_fault_fault_tests_SOURCES = \
 	tests/fault/misconfigured_test.cc \
 	tests/fault/network.cc \
 	tests/fault/network.h \
+	tests/fault/one_subnet_test.cc \
 	tests/fault/ports_test.cc \
 	tests/fault/resources_test.cc \
 	tests/fault/schedule_test.cc \

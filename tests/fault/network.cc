@@ -36,7 +36,7 @@ void await_carriers(int rails) {
 
 }  // namespace
 
-Network::Network(int rails, const Child::Body& far_host)
+Network::Network(int rails, const Child::Body& far_host, Subnets subnets)
     : rates_(rails, 200),
       settings_{{"NCCL_SOCKET_IFNAME", "rail"}, {"WEFT_RAILS", std::to_string(rails)}},
       switch_([](Channel& parent) {
@@ -52,7 +52,7 @@ Network::Network(int rails, const Child::Body& far_host)
   switch_.await_signal();
   peer_.await_signal();
   run_on(peer_.pid(), "ip link set lo up");
-  for (int rail = 0; rail < rails; ++rail) wire(rail);
+  for (int rail = 0; rail < rails; ++rail) wire(rail, subnets == Subnets::one_for_all ? 0 : rail);
   peer_.signal();
   await_carriers(rails);
 }
@@ -61,15 +61,19 @@ std::string Network::far_interface(int rail) const {
   return format("rail{}", rates_.size() - 1 - rail);
 }
 
-void Network::wire(int rail) {
+void Network::wire(int rail, int subnet) {
+  if (rail == subnet) run_on(switch_.pid(), format("ip link add bridge{} up type bridge", subnet));
   run_on(switch_.pid(), format(R"(ip -batch - <<END
-      link add bridge{0} up type bridge
-      link add near{0} up master bridge{0} type veth peer name rail{0} netns {1}
-      link add far{0} up master bridge{0} type veth peer name {2} netns {3}
+      link add near{0} up master bridge{4} type veth peer name rail{0} netns {1}
+      link add far{0} up master bridge{4} type veth peer name {2} netns {3}
 END)",
-                               rail, getpid(), far_interface(rail), peer_.pid()));
-  run_on(getpid(), format("ip address add 198.18.{0}.1/24 dev rail{0}", rail));
-  run_on(peer_.pid(), format("ip address add 198.18.{}.2/24 dev {}", rail, far_interface(rail)));
+                               rail, getpid(), far_interface(rail), peer_.pid(), subnet));
+  const auto add_address = [&](pid_t host, int number, const std::string& interface) {
+    run_on(host, format("ip address add 198.18.{}.{}/24 dev {}", subnet,
+                        10 * (rail - subnet) + number, interface));
+  };
+  add_address(getpid(), 1, format("rail{}", rail));
+  add_address(peer_.pid(), 2, far_interface(rail));
   mend(rail);
 }
 
@@ -119,9 +123,12 @@ END)",
                              answer));
 }
 
-uint64_t Network::bytes_on(int rail) const {
-  return std::stoull(attribute(rail, "statistics/tx_bytes")) +
-         std::stoull(attribute(rail, "statistics/rx_bytes"));
+uint64_t Network::bytes_sent_on(int rail) {
+  return std::stoull(attribute(rail, "statistics/tx_bytes"));
+}
+
+uint64_t Network::bytes_received_on(int rail) {
+  return std::stoull(attribute(rail, "statistics/rx_bytes"));
 }
 
 }  // namespace weft::test

@@ -13,11 +13,13 @@ namespace weft::test {
 // A host whose end is down sees it at once. To the other host that is a black hole too.
 enum class Cut { near_end_down, far_end_down, black_hole, outbound_lost, inbound_lost };
 
+enum class Subnets { one_for_each_rail, one_for_all };
+
 // While it lives, both hosts fuse all rails into device 0. A rail's number is that of its subnet
 // and of the near interface; the far host numbers its interfaces the other way round.
 class Network {
  public:
-  Network(int rails, const Child::Body& far_host);
+  Network(int rails, const Child::Body& far_host, Subnets subnets = Subnets::one_for_each_rail);
 
   Child& peer() { return peer_; }
   void cut(int rail, Cut how);
@@ -30,7 +32,10 @@ class Network {
   // with`.
   void reject_connections(const std::string& answer);
   // In both directions, so far.
-  uint64_t bytes_on(int rail) const;
+  static uint64_t bytes_on(int rail) { return bytes_sent_on(rail) + bytes_received_on(rail); }
+  // By this host.
+  static uint64_t bytes_sent_on(int rail);
+  static uint64_t bytes_received_on(int rail);
 
  private:
   // It only holds a namespace open.
@@ -39,7 +44,7 @@ class Network {
     ~Switch() override { kill(); }
   };
 
-  void wire(int rail);
+  void wire(int rail, int subnet);
   void set_queue(const std::string& port, const std::string& discipline);
   std::string far_interface(int rail) const;
 

@@ -71,6 +71,7 @@ void move_to_the_standby_and_back() {
   await("the move back", [&] { return carries_alone(own_nic); });
   rank.traffic.advance();
   EXPECT_FALSE(log.warnings("is up again").empty());
+  EXPECT_LT(rank.traffic.longest_pause().count(), allowance(Seconds(3)).count());
   rank.traffic.stop(hosts.peer());
 }
 

@@ -18,9 +18,9 @@ fault_suite net/write net "$all" WEFT_CARRIER=write
 # part in the other two, which are slow.
 fault_suite tcp2/tagged tcp2 "$all:Firewall.*:Ports.AnIdle*:OneSidedSource.*" \
   WEFT_CARRIER=tagged WEFT_LANES=2
-fault_suite rxm/tagged rxm "$all:Firewall.*:OneRail.*rail1*"
+fault_suite rxm/tagged rxm "$all:Firewall.*:OneSubnet.*:OneRail.*rail1*"
 # With so short a queue, most receives wait for word of their message.
-fault_suite rxm2/tagged rxm2 "$all:Firewall.*:Misconfigured.*:Ports.*:Standby.*:OneRail.*rail0*" \
+fault_suite rxm2/tagged rxm2 "$all:Firewall.*:OneSubnet.*:Misconfigured.*:Ports.*:Standby.*:OneRail.*rail0*" \
   FI_OFI_RXM_RX_SIZE=264
 fault_suite cxi cxi \
   'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'

@@ -56,8 +56,9 @@ Cable::~Cable() {
     sched_yield();
   }
   const sockaddr_in address = socket_address(name_);
-  const weft::Sockets ours{{reinterpret_cast<const char*>(&address), sizeof address}, {}};
-  weft::sever({&ours, 1}, [this] { poll(); });
+  weft::EndpointSockets ours;
+  ours.add_endpoint({reinterpret_cast<const char*>(&address), sizeof address});
+  weft::sever(ours, [this] { poll(); });
 }
 
 int Cable::open(fid_domain* domain, fi_info* tcp) {
