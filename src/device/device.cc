@@ -2,8 +2,6 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "host/limits.h"
-#include "host/presence.h"
 
 namespace weft {
 namespace {
@@ -41,19 +39,10 @@ Greeting greeting_of(const DevicePlan& plan, const wire::Offer& offer) {
   return {hello, plan.nccl_values};
 }
 
-// A bulk link costs each end two descriptors and up to two ports. They may take a quarter of the
-// former, and half of this process's share of the latter.
-size_t bulk_link_budget(const Settings& settings) {
-  constexpr uint64_t plenty = 256;
-  const uint64_t ranks = std::max<size_t>(list_presences().size(), 1);
-  return std::min({plenty, limit_of(Resource::descriptors).value_or(UINT64_MAX) / 8,
-                   uint64_t{port_count(settings.ports)} / ranks / 4});
-}
-
 }  // namespace
 
 Device::Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const Settings& settings,
-               int traffic_class, Wakeup& monitor)
+               int traffic_class, LinkBudget& link_budget, Wakeup& monitor)
     : plan_(plan),
       settings_(settings),
       nics_(with_standbys(plan.rails, standbys)),
@@ -68,7 +57,7 @@ Device::Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const S
               .nccl_values = server_.greeting().nccl_values,
               .clock = clock_,
               .traffic_class = traffic_class,
-              .bulk_links = tuning_.cpu_copies ? bulk_link_budget(settings) : 0,
+              .link_budget = link_budget,
               .first_tag = random_token(),
               .owner = this}) {}
 

@@ -24,7 +24,7 @@ class Device {
 
   // `monitor` is woken when the device is called after a rest.
   Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const Settings& settings,
-         int traffic_class, Wakeup& monitor);
+         int traffic_class, LinkBudget& link_budget, Wakeup& monitor);
   ~Device();
 
   const DevicePlan& plan() const { return plan_; }

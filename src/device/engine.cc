@@ -5,14 +5,27 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "device/standby.h"
+#include "host/limits.h"
+#include "host/presence.h"
 
 namespace weft {
 namespace {
 
-// The low bits of a listener's token are its device's number.
-constexpr uint64_t device_bits = 0xfff;
+// The low bits of a listener's token are its shard's place.
+constexpr uint64_t shard_bits = 0xffff;
+constexpr size_t most_devices = 4096;
+constexpr unsigned most_shards_by_default = 4;
 
 static_assert(max_rails == wire::max_rails);
+
+// A bulk link costs each end two descriptors and up to two ports. They may take a quarter of the
+// former, and half of this process's share of the latter.
+size_t affordable_bulk_links(const Settings& settings) {
+  constexpr uint64_t plenty = 256;
+  const uint64_t ranks = std::max<size_t>(list_presences().size(), 1);
+  return std::min({plenty, limit_of(Resource::descriptors).value_or(UINT64_MAX) / 8,
+                   uint64_t{port_count(settings.ports)} / ranks / 4});
+}
 
 }  // namespace
 
@@ -20,14 +33,14 @@ Engine::Engine(Settings settings, std::vector<DevicePlan> plans) : settings_(std
   if (!plans.empty()) monitor_ = std::make_unique<Monitor>(settings_);
   for (DevicePlan& plan : plans) {
     std::string name = plan.name();
-    const int number = static_cast<int>(entries_.size());
-    entries_.push_back({{std::move(plan), std::move(name), {number}}, nullptr});
+    const int number = static_cast<int>(listings_.size());
+    listings_.push_back({std::move(plan), std::move(name), {number}});
   }
 }
 
 Engine::~Engine() {
   wind_down();
-  entries_.clear();
+  shards_.clear();
 }
 
 void Engine::wind_down() {
@@ -39,33 +52,33 @@ void Engine::wind_down() {
 
 int Engine::device_count() {
   const std::lock_guard lock(mutex_);
-  return static_cast<int>(entries_.size());
+  return static_cast<int>(listings_.size());
 }
 
-Engine::Entry& Engine::entry(int number) {
-  if (number < 0 || number >= std::ssize(entries_)) {
+const Listing& Engine::find_listing(int number) const {
+  if (number < 0 || number >= std::ssize(listings_)) {
     throw Error(Status::invalid_argument, "Device {} is out of range: there are {}", number,
-                entries_.size());
+                listings_.size());
   }
-  return entries_[number];
+  return listings_[number];
 }
 
 const Listing& Engine::listing(int number) {
   const std::lock_guard lock(mutex_);
-  return entry(number).listing;
+  return find_listing(number);
 }
 
 int Engine::fuse(std::span<const int> members) {
   const std::lock_guard lock(mutex_);
   Listing fused{.members = {members.begin(), members.end()}};
-  for (size_t number = 0; number < entries_.size(); ++number) {
-    if (entries_[number].listing.members == fused.members) return static_cast<int>(number);
+  for (size_t number = 0; number < listings_.size(); ++number) {
+    if (listings_[number].members == fused.members) return static_cast<int>(number);
   }
-  fused.plan.rail_id = entry(members.front()).listing.plan.rail_id;
-  fused.plan.nccl_values = entry(members.front()).listing.plan.nccl_values;
+  fused.plan.rail_id = find_listing(members.front()).plan.rail_id;
+  fused.plan.nccl_values = find_listing(members.front()).plan.nccl_values;
   std::vector<Nic>& rails = fused.plan.rails;
   for (const int member : members) {
-    for (const Nic& nic : entry(member).listing.plan.rails) {
+    for (const Nic& nic : find_listing(member).plan.rails) {
       if (std::ranges::count(rails, nic.name, &Nic::name) > 0) {
         throw Error(Status::invalid_argument, "NIC {} is named twice in a fused device", nic.name);
       }
@@ -77,49 +90,70 @@ int Engine::fuse(std::span<const int> members) {
       rails.push_back(nic);
     }
   }
-  if (entries_.size() > device_bits) {
-    throw Error(Status::invalid_usage, "No more than {} devices can be listed", entries_.size());
+  if (listings_.size() >= most_devices) {
+    throw Error(Status::invalid_usage, "No more than {} devices can be listed", listings_.size());
   }
   if (rails.size() > max_rails) {
     throw Error(Status::invalid_usage, "{} NICs cannot be fused: a device has at most {}",
                 rails.size(), max_rails);
   }
   fused.name = fused.plan.name();
-  log::info("Device {} fuses {}", entries_.size(), fused.name);
-  entries_.push_back({std::move(fused), nullptr});
-  return static_cast<int>(entries_.size()) - 1;
+  log::info("Device {} fuses {}", listings_.size(), fused.name);
+  listings_.push_back(std::move(fused));
+  return static_cast<int>(listings_.size()) - 1;
 }
 
 // The NICs that the user has left out are not listed.
 std::vector<Nic> Engine::standby_candidates() const {
   std::vector<Nic> nics;
-  for (const Entry& each : entries_) {
-    const std::vector<Nic>& rails = each.listing.plan.rails;
-    if (settings_.standby && each.listing.members.size() == 1) {
+  for (const Listing& each : listings_) {
+    const std::vector<Nic>& rails = each.plan.rails;
+    if (settings_.standby && each.members.size() == 1) {
       nics.insert(nics.end(), rails.begin(), rails.end());
     }
   }
   return nics;
 }
 
-Device& Engine::open(int number, int traffic_class) {
-  const std::lock_guard lock(mutex_);
-  Entry& found = entry(number);
-  if (!found.device) {
-    const DevicePlan& plan = found.listing.plan;
-    found.device = std::make_unique<Device>(plan, choose_standbys(plan.rails, standby_candidates()),
-                                            settings_, traffic_class, monitor_->wakeup());
-    monitor_->add(*found.device);
+// A communicator keeps to one shard: an unused one, or else a new one, or else the least used.
+size_t Engine::shard_for(uint64_t context, int number, int traffic_class) {
+  std::vector<size_t> places;
+  for (size_t place = 0; place < shards_.size(); ++place) {
+    if (shards_[place].number != number) continue;
+    if (shards_[place].contexts.contains(context)) return place;
+    places.push_back(place);
   }
-  return *found.device;
+  const auto users = [&](size_t place) { return shards_[place].contexts.size(); };
+  if (places.empty() ||
+      (std::ranges::all_of(places, users) && shards_.size() < shard_bits - most_devices &&
+       places.size() < settings_.shards.value_or(std::min(cpu_share(), most_shards_by_default)))) {
+    try {
+      open_shard(number, traffic_class);
+      places.push_back(shards_.size() - 1);
+    } catch (const Error& error) {
+      if (places.empty()) throw;
+      log::info("A communicator shares {} with another: {}", listings_[number].name, error.what());
+    }
+  }
+  const size_t chosen = std::ranges::min(places, {}, users);
+  shards_[chosen].contexts.insert(context);
+  return chosen;
+}
+
+void Engine::open_shard(int number, int traffic_class) {
+  const DevicePlan& plan = find_listing(number).plan;
+  if (!link_budget_) link_budget_.emplace(affordable_bulk_links(settings_));
+  shards_.push_back({number, std::make_unique<Device>(
+                                 plan, choose_standbys(plan.rails, standby_candidates()), settings_,
+                                 traffic_class, *link_budget_, monitor_->wakeup())});
+  monitor_->add(*shards_.back().device);
 }
 
 std::vector<Device*> Engine::open_devices() {
   const std::lock_guard lock(mutex_);
   std::vector<Device*> devices;
-  for (const Entry& each : entries_) {
-    if (each.device) devices.push_back(each.device.get());
-  }
+  devices.reserve(shards_.size());
+  for (const Shard& shard : shards_) devices.push_back(shard.device.get());
   return devices;
 }
 
@@ -132,29 +166,36 @@ void Engine::close_context(uint64_t context) {
   for (Device* device : open_devices()) device->reclaim(context);
   const std::lock_guard lock(mutex_);
   traffic_classes_.erase(context);
+  for (Shard& shard : shards_) shard.contexts.erase(context);
 }
 
-int Engine::traffic_class_of(uint64_t context) {
-  const std::lock_guard lock(mutex_);
+int Engine::traffic_class_of(uint64_t context) const {
   const auto found = traffic_classes_.find(context);
   return found == traffic_classes_.end() ? -1 : found->second;
 }
 
 Handle Engine::listen(uint64_t context, int number, bool for_group) {
-  Device& device = open(number, traffic_class_of(context));
-  return device.listen(context, (random_token() & ~device_bits) | number, for_group);
+  std::unique_lock lock(mutex_);
+  const size_t place = shard_for(context, number, traffic_class_of(context));
+  Device& device = *shards_[place].device;
+  lock.unlock();
+  return device.listen(context, (random_token() & ~shard_bits) | place, for_group);
 }
 
 Sender* Engine::connect(uint64_t context, int number, const void* handle, int traffic_class) {
-  const Handle checked = read_handle(handle, listing(number).plan.rails.front().provider);
+  std::unique_lock lock(mutex_);
+  const Handle checked = read_handle(handle, find_listing(number).plan.rails.front().provider);
   if (traffic_class < 0) traffic_class = traffic_class_of(context);
-  return open(number, traffic_class).connect(context, checked, traffic_class);
+  const size_t place = shard_for(context, number, traffic_class);
+  Device& device = *shards_[place].device;
+  lock.unlock();
+  return device.connect(context, checked, traffic_class);
 }
 
 Device* Engine::device_of_listener(uint64_t listener) {
   const std::lock_guard lock(mutex_);
-  const size_t number = listener & device_bits;
-  return number < entries_.size() ? entries_[number].device.get() : nullptr;
+  const size_t place = listener & shard_bits;
+  return place < shards_.size() ? shards_[place].device.get() : nullptr;
 }
 
 Device& Engine::listening_device(uint64_t listener) {

@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <unordered_map>
 
@@ -46,21 +47,26 @@ class Engine {
   void wind_down();
 
  private:
-  struct Entry {
-    Listing listing;
+  // A device is opened once for each of several communicators, so that their threads share no lock.
+  struct Shard {
+    int number;
     std::unique_ptr<Device> device;
+    std::set<uint64_t> contexts;
   };
 
-  Entry& entry(int number);
+  const Listing& find_listing(int number) const;
   std::vector<Nic> standby_candidates() const;
-  Device& open(int number, int traffic_class);
+  size_t shard_for(uint64_t context, int number, int traffic_class);
+  void open_shard(int number, int traffic_class);
   Device* device_of_listener(uint64_t listener);
-  int traffic_class_of(uint64_t context);
+  int traffic_class_of(uint64_t context) const;
   std::vector<Device*> open_devices();
 
   const Settings settings_;
   std::mutex mutex_;
-  std::deque<Entry> entries_;
+  std::deque<Listing> listings_;
+  std::optional<LinkBudget> link_budget_;  // from the first use, when the ranks can be counted
+  std::vector<Shard> shards_;
   std::unordered_map<uint64_t, int> traffic_classes_;
   std::unique_ptr<Monitor> monitor_;  // none where Weft has stepped aside
 };

@@ -21,7 +21,7 @@ class Stack final : private Services {
     const std::string& nccl_values;
     AwakeClock& clock;
     int traffic_class;
-    size_t bulk_links;
+    LinkBudget& link_budget;
     uint64_t first_tag;
     void* owner;  // for Pools
   };
@@ -31,7 +31,7 @@ class Stack final : private Services {
         regions(parts.settings.mr_cache),
         pools{parts.owner, {parts.first_tag, parts.tuning.most_posted_ahead}},
         peers(rails, *this, parts.clock, parts.settings, parts.hello, parts.nccl_values,
-              parts.bulk_links) {}
+              parts.link_budget) {}
 
   ~Stack() { peers.shut_down(); }
 

@@ -157,21 +157,25 @@ void Endpoint::set_options() {
 }
 
 fi_addr_t Endpoint::resolve(const Address& peer) {
-  if (const auto known = peers_.find(peer); known != peers_.end()) return known->second;
+  if (const auto known = peers_.find(peer); known != peers_.end()) {
+    ++known->second.holders;
+    return known->second.number;
+  }
   // The provider reads as many bytes as its format has, whatever the peer sent.
   Address padded = peer;
   padded.resize(largest_address);
   fi_addr_t result = FI_ADDR_NOTAVAIL;
   const int inserted = fi_av_insert(av_.get(), padded.data(), 1, &result, 0, nullptr);
   check(inserted == 0 ? -FI_EADDRNOTAVAIL : inserted, "fi_av_insert", domain_.nic().name);
-  return peers_[peer] = result;
+  peers_[peer] = {result, 1};
+  return result;
 }
 
-Address Endpoint::address_of(fi_addr_t peer) const {
-  for (const auto& [address, entry] : peers_) {
-    if (entry == peer) return address;
-  }
-  return {};
+void Endpoint::release(const Address& peer) {
+  Entry& entry = peers_.at(peer);
+  if (--entry.holders > 0) return;
+  fi_av_remove(av_.get(), &entry.number, 1, 0);
+  peers_.erase(peer);
 }
 
 Registration::Registration(Domain& domain, const Endpoint* endpoint, const Memory& memory,

@@ -58,12 +58,17 @@ class Endpoint {
 
   fid_ep* get() const { return endpoint_.get(); }
   const Address& address() const { return address_; }
-  // Entries stay for the endpoint's life, since a provider may still hold work for them.
+  // An address stays in the address vector until it has been released as often as it was resolved.
+  // By then the provider must hold no work for it.
   fi_addr_t resolve(const Address& peer);
-  // The reverse. Empty for what `resolve` has not given.
-  Address address_of(fi_addr_t peer) const;
+  void release(const Address& peer);
 
  private:
+  struct Entry {
+    fi_addr_t number;
+    size_t holders;
+  };
+
   void open_on_free_port();
   void open(int traffic_class, uint16_t port = 0);
   void set_options();
@@ -72,7 +77,7 @@ class Endpoint {
   Owned<fid_av> av_;
   Owned<fid_ep> endpoint_;
   Address address_;
-  std::map<Address, fi_addr_t> peers_;
+  std::map<Address, Entry> peers_;
 };
 
 struct Memory {

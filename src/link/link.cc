@@ -354,7 +354,7 @@ void Link::drain(Time now) {
 
 void Link::settle() {
   BufferedEndpoint& endpoint = *route_.endpoint;
-  endpoint.detach(route_);
+  endpoint.detach(route_, common_.clock.now());
   if (needs_new_endpoint_ || endpoint.clogged()) path_.rail.retire(endpoint, common_.clock.now());
   phase_ = Phase::idle;
   if (std::exchange(exposed_, false)) common_.observer.on_link_fenced(*this);

@@ -41,8 +41,7 @@ Time LinkHealth::stuck_since(const Link& link) const {
                   std::max({stream_.waiting_since(), stream_.linked_at(), link.landed_at()}));
 }
 
-bool LinkHealth::check(Time now, bool needed, bool queued, Time heard_at) {
-  const Time elapsed = now - std::exchange(checked_at_, now);
+bool LinkHealth::check(Time now, Time elapsed, bool needed, bool queued, Time heard_at) {
   if (needed) needed_at_ = now;
   bool suspect = false;
   bool sending = queued;

@@ -13,9 +13,10 @@ class LinkHealth {
  public:
   LinkHealth(Links& links, const RecordStream& stream) : links_(links), stream_(stream) {}
 
-  // `needed` says that the peer is awaited, `queued` that chunks wait for a link, and `heard_at`
-  // when the peer last gave any sign of life. Returns whether it should be probed.
-  bool check(Time now, bool needed, bool queued, Time heard_at);
+  // The present state is taken to have lasted for `elapsed`. `needed` says that the peer is
+  // awaited, `queued` that chunks wait for a link, and `heard_at` when the peer last gave any sign
+  // of life. Returns whether it should be probed.
+  bool check(Time now, Time elapsed, bool needed, bool queued, Time heard_at);
   void on_answer(Time now);
   Time answered_at() const { return answered_at_; }
 
@@ -48,7 +49,6 @@ class LinkHealth {
   const RecordStream& stream_;
   std::vector<Time> idle_at_;  // by link: when it last had nothing to do
   std::vector<PathHealth> paths_;
-  Time checked_at_{};
   Time needed_at_{};
   Time answered_at_{};
   Time answering_since_{};

@@ -294,6 +294,14 @@ bool Links::peer_has_left_all() const {
   return std::ranges::all_of(links_, &Link::peer_has_closed);
 }
 
+bool Links::settled() const {
+  return !links_.empty() && std::ranges::all_of(links_, [&](const Link& link) {
+    const PathEntry& entry = paths_[link.path().index];
+    if (link.phase() != Link::Phase::idle) return link.takes_chunks() && !entry.doubted_at;
+    return !link.invited() && !(link.leads() && entry.wanted);
+  });
+}
+
 bool Links::any_in(Link::Phase phase) const {
   return std::ranges::any_of(links_, [&](const Link& link) { return link.phase() == phase; });
 }

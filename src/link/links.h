@@ -8,27 +8,9 @@
 #include <deque>
 
 #include "link/link.h"
+#include "link/link_budget.h"
 
 namespace weft {
-
-// How many more bulk links a device may open. Each costs ports and descriptors.
-class LinkBudget {
- public:
-  explicit LinkBudget(size_t links) : whole_(links) {}
-
-  // The last part of the budget is kept for peers that hold few links.
-  bool allows(size_t held) const {
-    return used_ + std::min<size_t>(held, 9) * whole_ / 12 < whole_;
-  }
-  void change(size_t held_before, size_t held) { used_ += held - held_before; }
-  // True the first time.
-  bool report_shortage() { return !std::exchange(reported_, true); }
-
- private:
-  const size_t whole_;
-  size_t used_ = 0;
-  bool reported_ = false;
-};
 
 // The device's lock guards it.
 class Links {
@@ -75,6 +57,8 @@ class Links {
   void abandon();
   bool peer_has_left_all() const;
 
+  // Whether every link is in use, or has no reason to join.
+  bool settled() const;
   bool any_in(Link::Phase phase) const;
   bool other_path_is_up(const Path& path) const;
   // Why we cannot open an endpoint, while that leaves no link at all.

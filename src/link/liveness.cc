@@ -57,7 +57,7 @@ void Liveness::on_answer(Time now) {
   health_.on_answer(now);
 }
 
-std::optional<std::string> Liveness::check(Time now, bool unused) {
+std::optional<std::string> Liveness::check(Time now, Time elapsed, bool unused) {
   // Where the NIC confirms chunks, steady traffic may bring no frame at all.
   for (const Link* lead : links_.leads()) heard_at_ = std::max(heard_at_, lead->path().heard_at);
   const bool needed = !phase().empty();
@@ -81,7 +81,7 @@ std::optional<std::string> Liveness::check(Time now, bool unused) {
   }
 
   const Outbox& outbox = stream_.outbox();
-  const bool suspect = health_.check(now, needed || outbox.acknowledged() < outbox.end(),
+  const bool suspect = health_.check(now, elapsed, needed || outbox.acknowledged() < outbox.end(),
                                      scheduler_.has_queue(), heard_at_);
   stalled_ =
       now - std::min(stream_.waiting_since(), health_.delivered_at()) > LinkHealth::suspicion;

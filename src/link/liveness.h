@@ -28,7 +28,7 @@ class Liveness {
   void on_heard(Time now) { heard_at_ = now; }
   void on_answer(Time now);
   // Returns why the peer is to be given up on, if it is. `unused` says that it has no connections.
-  std::optional<std::string> check(Time now, bool unused);
+  std::optional<std::string> check(Time now, Time elapsed, bool unused);
 
   // "connect", "send" or "receive"; "" while the peer is not awaited.
   std::string_view phase() const;

@@ -6,6 +6,7 @@ link_files = \
 	src/link/inbox.h \
 	src/link/link.cc \
 	src/link/link.h \
+	src/link/link_budget.h \
 	src/link/link_health.cc \
 	src/link/link_health.h \
 	src/link/links.cc \

@@ -40,7 +40,13 @@ bool Peer::unused() const {
   return std::ranges::all_of(services_, [](const auto& one) { return !one || one->unused(); });
 }
 
+bool Peer::has_work() const {
+  return messages() != messages_seen_ || liveness_.awaited().any() || !stream_.is_quiet() ||
+         !scheduler_.is_idle();
+}
+
 bool Peer::tick(Time now) {
+  was_idle_ = false;
   try {
     if (!failed()) read_sideband(now);
     if (ends_at_ && now >= *ends_at_) fail(Status::remote_error, end_);
@@ -58,14 +64,15 @@ bool Peer::check(Time now, Time elapsed) {
   if (failed()) return false;
   try {
     stream_.tick(now);
-    if (const auto verdict = liveness_.check(now, unused())) fail(Status::remote_error, *verdict);
+    if (const auto verdict = liveness_.check(now, elapsed, unused()))
+      fail(Status::remote_error, *verdict);
   } catch (const std::exception& error) {
     on_error(error.what());
   }
-  const uint64_t messages = counters_.sent_messages + counters_.received_messages;
+  was_idle_ = !has_work() && links_.settled();
   const Awaited awaited = liveness_.awaited();
   counters_.waits.sample(identity_, elapsed, awaited,
-                         std::exchange(messages_seen_, messages) != messages);
+                         std::exchange(messages_seen_, messages()) != messages());
   times_next_ = true;
   return awaited.any();
 }

@@ -34,7 +34,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
     const std::string& nccl_values;
     const AwakeClock& clock;
     Rails& rails;
-    LinkBudget budget;
+    LinkBudget& budget;
     RecordStream::Common streams{rails.tuning().cpu_copies};
     List<Peer> due;  // for a tick
   };
@@ -66,6 +66,8 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   bool tick(Time now);
   // The timers. Returns whether the peer is awaited.
   bool check(Time now, Time elapsed);
+  // Whether it had nothing to do at its last check, and nothing has happened since.
+  bool is_idle() const { return was_idle_ && !has_work(); }
   // Whether its end has been reported, and will be acted on at a coming tick.
   bool is_ending() const { return ends_at_ && !failed(); }
 
@@ -126,6 +128,8 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   void open_ring();
   bool on_link_record(const wire::Record& record);
   bool unused() const;
+  bool has_work() const;
+  uint64_t messages() const { return counters_.sent_messages + counters_.received_messages; }
   template <class Call>
   void for_each_service(Call call);
 
@@ -146,6 +150,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   PeerReport counters_;
   uint64_t messages_seen_ = 0;  // at the last check
   bool times_next_ = false;
+  bool was_idle_ = false;
 
   std::optional<Time> ends_at_;
   std::string end_;

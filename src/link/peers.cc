@@ -4,6 +4,8 @@ namespace weft {
 namespace {
 
 constexpr Time check_interval = 10ms;
+// Idle peers take turns: each gets one check in so many.
+constexpr uint64_t idle_turns = 8;
 
 // Before a peer is given up on, for what it sent last. Other peers may keep the queues filled.
 constexpr unsigned most_polls_to_drain = 64;
@@ -11,11 +13,11 @@ constexpr unsigned most_polls_to_drain = 64;
 }  // namespace
 
 Peers::Peers(Rails& rails, Services& services, AwakeClock& clock, const Settings& settings,
-             const wire::Hello& hello, const std::string& nccl_values, size_t bulk_links)
+             const wire::Hello& hello, const std::string& nccl_values, LinkBudget& budget)
     : rails_(rails),
       services_(services),
       clock_(clock),
-      common_{settings, hello, nccl_values, clock, rails, LinkBudget(bulk_links)},
+      common_{settings, hello, nccl_values, clock, rails, budget},
       checked_at_(clock.now()) {}
 
 Peer& Peers::peer_on(std::shared_ptr<Sideband> sideband, Identity guess) {
@@ -26,6 +28,7 @@ Peer& Peers::peer_on(std::shared_ptr<Sideband> sideband, Identity guess) {
     services_.serve(*peer);
     found = peers_.emplace(token, std::move(peer)).first;
     found->second->request_tick();
+    to_check_.reserve(peers_.bucket_count());  // the data path must not allocate
   }
   return *found->second;
 }
@@ -60,11 +63,9 @@ bool Peers::read_next_ring() {
     const Time now = clock_.tick();
     active_ |= rails_.poll(*this);
     const bool checks = now - checked_at_ >= check_interval;
-    if (checks) {
-      for (const auto& [token, peer] : peers_) peer->request_tick();
-    }
+    if (checks) choose_peers_to_check();
     tick_due(now);
-    if (checks) check_all(now);
+    if (checks) check_peers(now);
     closed = rails_.tick(now);
   }
   send_all();
@@ -90,10 +91,23 @@ void Peers::tick_due(Time now) {
   }
 }
 
-void Peers::check_all(Time now) {
+void Peers::choose_peers_to_check() {
+  ++checks_;
+  to_check_.clear();
+  for (const auto& [token, peer] : peers_) {
+    if ((token + checks_) % idle_turns != 0 && peer->is_idle()) continue;
+    peer->request_tick();
+    to_check_.push_back(token);
+  }
+}
+
+void Peers::check_peers(Time now) {
   const Time elapsed = now - std::exchange(checked_at_, now);
   bool waiting = false;
-  for (const auto& [token, peer] : peers_) waiting |= peer->check(now, elapsed);
+  for (const uint64_t token : to_check_) {
+    const auto found = peers_.find(token);
+    if (found != peers_.end()) waiting |= found->second->check(now, elapsed);
+  }
   sampled_ += elapsed;
   if (waiting) waiting_ += elapsed;
 }

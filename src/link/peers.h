@@ -22,9 +22,9 @@ class Services {
 // The device's lock guards it.
 class Peers final : private Arrivals {
  public:
-  // All that is passed must outlive it. `bulk_links` is the most that it may have open.
+  // All that is passed must outlive it.
   Peers(Rails& rails, Services& services, AwakeClock& clock, const Settings& settings,
-        const wire::Hello& hello, const std::string& nccl_values, size_t bulk_links);
+        const wire::Hello& hello, const std::string& nccl_values, LinkBudget& budget);
 
   // By their tokens.
   const std::unordered_map<uint64_t, std::unique_ptr<Peer>>& all() const { return peers_; }
@@ -74,7 +74,8 @@ class Peers final : private Arrivals {
 
   bool read_next_ring();
   void tick_due(Time now);
-  void check_all(Time now);
+  void choose_peers_to_check();
+  void check_peers(Time now);
 
   Rails& rails_;
   Services& services_;
@@ -82,6 +83,8 @@ class Peers final : private Arrivals {
   Peer::Common common_;
   List<Peer> unsettled_;  // they get every tick
   std::unordered_map<uint64_t, std::unique_ptr<Peer>> peers_;
+  std::vector<uint64_t> to_check_;  // tokens, since a tick may end a peer
+  uint64_t checks_ = 0;
   Time checked_at_;
   Time sampled_{};
   Time waiting_{};

@@ -73,6 +73,12 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   void send();
   void tick(Time now);
 
+  // Whether everything is acknowledged, both ways.
+  bool is_quiet() const {
+    return outbox_.acknowledged() == outbox_.end() && told_ == inbox_.received() &&
+           (ring_ == nullptr || !ring_has_frame());
+  }
+
   const Outbox& outbox() const { return outbox_; }
   // The peer has acted on the record that ends at `position`, so it has all up to there.
   void note_received(uint64_t position) {

@@ -26,6 +26,7 @@ class Scheduler {
     if (!(queue_.empty() || chunk.small) || !try_place(chunk)) queue_.push_back(chunk);
   }
   bool has_queue() const { return !queue_.empty(); }
+  bool is_idle() const { return queue_.empty() && total_load_ == 0; }
   // Call it when a link may have gained room.
   void resume() {
     while (!queue_.empty() && try_place(queue_.front())) {

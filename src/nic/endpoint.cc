@@ -11,6 +11,9 @@ namespace {
 
 constexpr int low_latency = 46 << 2;  // as a type-of-service byte
 
+// A link that rejoins must find the provider's state for its peer as it left it.
+constexpr Time address_memory = 10s;
+
 // Frames in each direction. A buffer is posted again as soon as it has been read, and providers
 // hold a sender back when none is, so the count bears only on speed.
 size_t frame_count(const Nic& nic, size_t frame_size) {
@@ -72,6 +75,8 @@ void BufferedEndpoint::attach(Route& route) {
   routes_.push_back(&route);
   route.endpoint = this;
   route.failure.clear();
+  route.peer_address.clear();
+  route.has_orphans = false;
   route.chunks_sent = route.refusals = 0;
 }
 
@@ -88,7 +93,7 @@ void BufferedEndpoint::bind_to(const Interface& interface) {
   if (bound_to_ == nullptr) return;
   EndpointSockets sockets;
   sockets.add_endpoint(endpoint_->address());
-  sockets.add_peer(endpoint_->address_of(route.peer));
+  sockets.add_peer(route.peer_address);
   if (!sockets.has(connected_socket_)) {
     for (const int socket : sockets.find()) {
       if (!is_listener(socket)) connected_socket_ = socket;
@@ -98,10 +103,32 @@ void BufferedEndpoint::bind_to(const Interface& interface) {
 }
 
 void BufferedEndpoint::connect(Route& route, const Address& peer) {
-  const size_t size = second_ ? peer.size() / 2 : peer.size();
-  route.peer = for_chunks().resolve(peer.substr(0, size));
-  route.frame_peer = for_frames().resolve(peer.substr(0, size));
-  if (second_) endpoint_->resolve(peer.substr(size));  // the target of a write must know the writer
+  const Address first = first_address(peer);
+  route.peer = for_chunks().resolve(first);
+  route.frame_peer = for_frames().resolve(first);
+  // The target of a write must know the writer.
+  if (second_) endpoint_->resolve(peer.substr(first.size()));
+  route.peer_address = peer;
+}
+
+void BufferedEndpoint::detach(Route& route, Time now) {
+  std::erase(routes_, &route);
+  if (route.peer_address.empty()) return;
+  departures_.push_back({route.peer_address, now + address_memory, route.has_orphans});
+}
+
+void BufferedEndpoint::forget_departed(Time now) {
+  for (; !departures_.empty() && now >= departures_.front().forget_at; departures_.pop_front()) {
+    const auto& [peer, forget_at, has_orphans] = departures_.front();
+    if (has_orphans && !orphans_.posted.empty()) {
+      departures_.push_back({peer, now + address_memory, true});
+      continue;
+    }
+    const Address first = first_address(peer);
+    for_chunks().release(first);
+    for_frames().release(first);
+    if (second_) endpoint_->release(peer.substr(first.size()));
+  }
 }
 
 // Over IP only rxm shares an endpoint, and a link that is still on it has not drained. Only such
@@ -110,7 +137,7 @@ void BufferedEndpoint::add_sockets(EndpointSockets& sockets) {
   sockets.add_endpoint(endpoint_->address());
   if (second_) sockets.add_endpoint(second_->address());
   for (const Route* route : routes_) {
-    if (shared() && route->user != nullptr) sockets.add_peer(for_chunks().address_of(route->peer));
+    if (shared() && route->user != nullptr) sockets.add_peer(first_address(route->peer_address));
   }
 }
 
@@ -125,6 +152,7 @@ Route& BufferedEndpoint::route_to_self() {
 }
 
 void BufferedEndpoint::adopt(Op& frame) {
+  frame.route->has_orphans = true;
   frame.route = &orphans_;
   orphans_.posted.push_back(frame);
 }

@@ -2,6 +2,7 @@
 // elsewhere all the links on a rail share one.
 #pragma once
 
+#include <list>
 #include <optional>
 #include <vector>
 
@@ -38,7 +39,11 @@ class BufferedEndpoint {
   void bind_dialled_socket(const Route& route);
   // Throws if the address is of no use.
   void connect(Route& route, const Address& peer);
-  void detach(Route& route) { std::erase(routes_, &route); }
+  void detach(Route& route, Time now);
+  // Takes out of the address vector those that no link has used for a while.
+  void forget_old_peers(Time now) {
+    if (!departures_.empty() && now >= departures_.front().forget_at) forget_departed(now);
+  }
   // Every route that may have operations here.
   const std::vector<Route*>& routes() const { return routes_; }
 
@@ -71,6 +76,16 @@ class BufferedEndpoint {
  private:
   static constexpr size_t scratch_size = 128;
 
+  struct Departure {
+    Address peer;
+    Time forget_at;
+    bool has_orphans;
+  };
+
+  Address first_address(const Address& peer) const {
+    return peer.substr(0, second_ ? peer.size() / 2 : peer.size());
+  }
+  void forget_departed(Time now);
   Endpoint& for_frames() { return second_ ? *second_ : *endpoint_; }
   Endpoint& for_chunks();
 
@@ -89,6 +104,7 @@ class BufferedEndpoint {
   Route self_;
   Route orphans_;
   std::vector<Route*> routes_;
+  std::list<Departure> departures_;
   const Interface* bound_to_ = nullptr;
   int connected_socket_ = -1;  // the provider's, as last seen
 };

@@ -90,7 +90,9 @@ struct Route : Hook<OnLane> {
   uint64_t last_turn = 0;  // in which it posted a long chunk
   unsigned refusals = 0;   // in a row
   Time retry_at{};
-  std::string failure;  // the provider's words for the first one
+  std::string failure;       // the provider's words for the first one
+  std::string peer_address;  // as the peer gave it; empty until it is connected
+  bool has_orphans = false;  // frames that the endpoint has adopted
 };
 
 }  // namespace weft

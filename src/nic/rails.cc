@@ -72,6 +72,7 @@ bool Rails::tick(Time now) {
   bool closed = false;
   for (Rail& rail : rails_) {
     rail.free_closed();
+    if (BufferedEndpoint* shared = rail.shared_endpoint()) shared->forget_old_peers(now);
     closed |= rail.close_retired();
   }
   return closed;

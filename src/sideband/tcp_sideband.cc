@@ -11,6 +11,7 @@ constexpr Time answer_time = 300ms;  // before other addresses are tried
 constexpr Time redial_interval = 500ms;
 constexpr Time interest = 2s;  // how long after a question we keep trying
 constexpr Time reset_grace = 2s;
+constexpr Time spare_time = 5s;    // for which a second socket stays
 constexpr size_t most_calls = 40;  // both ends may dial four addresses through four NICs
 constexpr size_t most_news = 16 << 20;
 
@@ -202,6 +203,14 @@ bool TcpSideband::on_note(Call& call, const wire::Record& note) {
     hello_.your_token = hello->token;
     call.greeted = true;
     for (Attempt& attempt : attempts_) attempt.error = 0;
+    if (calls_.size() > 1 && hello_.from_device > hello_.to_device) {
+      tidy_at_ = SteadyClock::now() + spare_time;
+      needs_tick_ = true;
+    }
+  }
+  if (note.type == wire::Type::spare) {
+    call.spare = true;
+    return false;
   }
   unanswered_since_.reset();
   reset_at_.reset();
@@ -218,6 +227,7 @@ bool TcpSideband::on_note(Call& call, const wire::Record& note) {
 }
 
 void TcpSideband::on_loss(const Call& call, int error) {
+  if (call.spare) return call.socket.reset_on_close();
   if (call.greeted && error == Socket::ended) {
     return declare_gone(
         "its socket was closed, so it has exited, was killed, or has given up on us");
@@ -235,13 +245,28 @@ void TcpSideband::on_loss(const Call& call, int error) {
   needs_tick_ = true;
 }
 
+// One end decides: the one that does not dial the links. It keeps a socket that it has dialled, if
+// it can, so that each end is left with one dialled port.
+void TcpSideband::drop_spare_calls() {
+  tidy_at_.reset();
+  const auto worth = [](const Call& call) {
+    return std::pair(call.greeted && !call.spare, call.attempt != accepted);
+  };
+  const auto kept = std::ranges::max_element(calls_, {}, worth);
+  for (Call& call : calls_) {
+    if (&call == &*kept || !call.greeted || std::exchange(call.spare, true)) continue;
+    call.socket.write(note_of(wire::Spare{}));
+  }
+}
+
 void TcpSideband::tick() {
   if (!needs_tick_) return;
   const std::lock_guard lock(mutex_);
   const auto now = SteadyClock::now();
   const bool waiting = unanswered_since_ && now - asked_at_ < interest;
-  needs_tick_ = !over_ && (waiting || reset_at_);
-  if (!needs_tick_) return;
+  needs_tick_ = !over_ && (waiting || reset_at_ || tidy_at_);
+  if (!waiting && tidy_at_ && now >= tidy_at_) drop_spare_calls();
+  if (over_ || !(waiting || reset_at_)) return;
 
   if (reset_at_ || now - unanswered_since_.value_or(now) > answer_time) dial_all();
   read_all();

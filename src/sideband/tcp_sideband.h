@@ -1,7 +1,7 @@
 // A sideband of plain TCP sockets.
 //
 // One socket is enough while it answers. When it does not, every address of the peer is dialled,
-// and notes go over all that connect.
+// and notes go over all that connect. Some seconds later all but one are closed again.
 #pragma once
 
 #include <atomic>
@@ -58,6 +58,7 @@ class TcpSideband final : public Sideband {
     Socket socket;
     int attempt;  // by which we dialled, or `accepted`
     bool greeted = false;
+    bool spare = false;  // its end means nothing
   };
 
   // The last at a destination.
@@ -72,6 +73,7 @@ class TcpSideband final : public Sideband {
   Call& add(Socket socket, int attempt);
   void dial(int attempt);
   void dial_all();
+  void drop_spare_calls();
   void read_all();
   bool read(Call& call);
   bool on_note(Call& call, const wire::Record& note);
@@ -94,6 +96,7 @@ class TcpSideband final : public Sideband {
   using When = std::optional<SteadyClock::time_point>;
   When unanswered_since_;
   When reset_at_;
+  When tidy_at_;
   SteadyClock::time_point asked_at_;
   std::vector<Attempt> attempts_;
 };

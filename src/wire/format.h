@@ -70,6 +70,7 @@ enum class Type : uint32_t {
   link_state,
   spill,
   goodbye,
+  spare,
 };
 
 enum class Layer : uint32_t { link, message, onesided };

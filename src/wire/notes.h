@@ -80,6 +80,8 @@ using Answer = EmptyNote<Type::answer>;
 // The writer is about to close the socket by choice. A socket that ends without this note has lost
 // its process.
 using Goodbye = EmptyNote<Type::goodbye>;
+// The writer has another socket to the reader, who should close this one.
+using Spare = EmptyNote<Type::spare>;
 
 // One end of a link. While it is open its tail is the endpoint's address.
 struct LinkState {

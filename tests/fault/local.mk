@@ -5,6 +5,7 @@ check_PROGRAMS += tests/fault/fault-tests
 tests_fault_fault_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_fault_fault_tests_LDADD = libtestchild.la $(TEST_LIBS)
 tests_fault_fault_tests_SOURCES = \
+	tests/fault/crowd.h \
 	tests/fault/dead_nic_test.cc \
 	tests/fault/dead_peer_test.cc \
 	tests/fault/failover_test.cc \
@@ -12,11 +13,14 @@ tests_fault_fault_tests_SOURCES = \
 	tests/fault/fault.h \
 	tests/fault/kill_test.cc \
 	tests/fault/misconfigured_test.cc \
+	tests/fault/neighbours_test.cc \
 	tests/fault/network.cc \
 	tests/fault/network.h \
 	tests/fault/one_subnet_test.cc \
 	tests/fault/ports_test.cc \
 	tests/fault/resources_test.cc \
+	tests/fault/round_trips.h \
+	tests/fault/scale_test.cc \
 	tests/fault/schedule_test.cc \
 	tests/fault/seeded.h \
 	tests/fault/shaped_rails.cc \

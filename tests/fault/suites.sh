@@ -13,6 +13,7 @@ fault_suite() {
 
 # net and tcp2 have an endpoint for each link, and the others one that all peers share.
 all='-Schedules.*:ShapedRails.*:SharedEndpoint.*:*Nic.*:Kills.*:LostArrival.*'
+all+=':ManyPeers.*:Measured.*'
 fault_suite net/write net "$all" WEFT_CARRIER=write
 # A firewall meets only Weft's own sockets, so one provider is enough for that. The carrier has no
 # part in the other two, which are slow.
@@ -36,6 +37,7 @@ for name in p4d p5 p5en; do
   fault_suite "nics/$name" "$name" '*Nic.*' TEST_PRELOAD= SOFTEFA_NICS=2
   fault_suite "schedules/$name" "$name" 'Schedules.*' SOFTEFA_NICS=2 "${reads_early[@]}"
 done
+for name in tcp2 p5; do fault_suite "peers/$name" "$name" 'ManyPeers.*' TEST_PRELOAD=; done
 fault_suite cycles tcp2 'StayingFlat.*' TEST_CYCLES="${TEST_CYCLES:-10000}"
 
 for name in net/write tcp2/tagged cxi/tagged; do
@@ -44,3 +46,8 @@ done
 
 optional_suite measure/shaped-rails 120 GTEST_FILTER='ShapedRails.*' \
   "$TEST_SOURCE/tests/support/each-case" 1 tests/fault/fault-tests
+for name in tcp2 rxm rxm2 p4d p5; do
+  choose_rig "$name"
+  optional_suite "measure/neighbours/$name" 120 GTEST_FILTER="${GTEST_FILTER:-Measured.*}" "${rig[@]}" \
+    "$TEST_SOURCE/tests/support/each-case" 1 tests/fault/fault-tests
+done

@@ -109,7 +109,8 @@ fi_ops_av table_calls{
     .insert = [](fid_av*, const void* name, size_t, fi_addr_t* out, auto...) {
       std::memcpy(out, name, sizeof *out);
       return 1;
-    }};
+    },
+    .remove = [](auto...) { return 0; }};
 fi_ops_cq queue_calls{.read = read_completions, .readerr = read_error};
 fi_ops_mr memory_calls{
     .regattr = [](fid_t domain, const fi_mr_attr* wish, uint64_t, fid_mr** out) {

@@ -3,14 +3,15 @@
 namespace weft::sim {
 
 Schedule::Process::Process(World& world, size_t number)
-    : stack({.nics = world.hosts[number].nics,
+    : link_budget(world.dice.one_of<size_t>({0, 2, 64})),
+      stack({.nics = world.hosts[number].nics,
              .tuning = world.hosts[number].tuning,
              .settings = world.hosts[number].settings,
              .hello = world.hosts[number].hello,
              .nccl_values = world.hosts[number].nccl_values,
              .clock = world.hosts[number].clock,
              .traffic_class = -1,
-             .bulk_links = world.dice.one_of<size_t>({0, 2, 64}),
+             .link_budget = link_budget,
              .first_tag = UINT64_MAX - world.dice.below(20)}),
       region(stack.regions.add(std::make_unique<Region>(
           stack.rails.registrar(),

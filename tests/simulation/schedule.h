@@ -33,6 +33,7 @@ class Schedule {
     Process(World& world, size_t number);
 
     Arena arena;
+    LinkBudget link_budget;
     Stack stack;
     Region& region;
   };

@@ -9,7 +9,7 @@
 namespace softefa {
 
 // Of one host.
-inline constexpr uint32_t most_queues = 96, most_keys = 1 << 16, most_handles = 1024;
+inline constexpr uint32_t most_queues = 192, most_keys = 1 << 16, most_handles = 1024;
 inline constexpr uint16_t no_handle = 0xffff;
 
 // The NIC's own status codes. The provider acts on these, and not on `ibv_wc_status`.

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # The providers that the functional and fault suites run on.
 
-# A longer run, asked for by a count, gets a second more for each schedule or ten cycles, and
-# three for each kill.
-export TEST_CASE_SECONDS=$((90 + ${TEST_SCHEDULES:-0} + 3 * ${TEST_KILLS:-0} + ${TEST_CYCLES:-0} / 10))
+# A longer run, asked for by a count, gets a second more for each schedule or ten cycles or
+# peers, and three for each kill.
+export TEST_CASE_SECONDS=$((90 + ${TEST_SCHEDULES:-0} + 3 * ${TEST_KILLS:-0} + (${TEST_CYCLES:-0} + ${TEST_PEERS:-0}) / 10))
 seconds=$((4 * TEST_CASE_SECONDS))
 
 shim=TEST_PRELOAD=${TEST_SHIM:-$TEST_BUILD/.libs/libweft-shim.so}
