@@ -24,7 +24,7 @@ void shut_down(int socket, const EndpointSockets& sockets) {
 
 }  // namespace
 
-void sever(const EndpointSockets& sockets, const std::function<void()>& progress) {
+bool sever(const EndpointSockets& sockets, const std::function<void()>& progress) {
   std::vector<int> connected;
   for (const int socket : sockets.find()) {
     if (!is_listener(socket)) connected.push_back(socket);
@@ -32,10 +32,11 @@ void sever(const EndpointSockets& sockets, const std::function<void()>& progress
   }
   const auto deadline = std::chrono::steady_clock::now() + patience;
   for (unsigned polls = 0; !connected.empty(); ++polls) {
-    if (polls >= fewest_polls && std::chrono::steady_clock::now() >= deadline) return;
+    if (polls >= fewest_polls && std::chrono::steady_clock::now() >= deadline) return false;
     progress();
     while (!connected.empty() && !sockets.has(connected.back())) connected.pop_back();
   }
+  return true;
 }
 
 }  // namespace weft

@@ -16,7 +16,8 @@
 
 namespace weft {
 
-// `progress` polls the endpoints' domain, which no other thread may use meanwhile.
-void sever(const EndpointSockets& sockets, const std::function<void()>& progress);
+// `progress` polls the endpoints' domain, which no other thread may use meanwhile. Returns
+// whether the provider has closed all the connections.
+bool sever(const EndpointSockets& sockets, const std::function<void()>& progress);
 
 }  // namespace weft

@@ -56,9 +56,9 @@ Address without_port(Address address) {
 
 }  // namespace
 
-void EndpointSockets::add_endpoint(const Address& own) {
-  own_.insert(own);
+void EndpointSockets::add_dialled(const Address& own, const Address& peer) {
   interface_ = without_port(own);
+  peers_.push_back(peer);
 }
 
 bool EndpointSockets::has(int descriptor) const {

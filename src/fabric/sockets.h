@@ -12,10 +12,10 @@ namespace weft {
 class EndpointSockets {
  public:
   // The endpoint's listener, and all that it has accepted.
-  void add_endpoint(const Address& own);
-  // Those that the endpoints have dialled to `peer`. On a shared endpoint these cannot be told from
-  // what another one on the same interface has dialled.
-  void add_peer(const Address& peer) { peers_.push_back(peer); }
+  void add_endpoint(const Address& own) { own_.insert(own); }
+  // Those that it has dialled to `peer`. They cannot be told from what another endpoint on the same
+  // interface has dialled there.
+  void add_dialled(const Address& own, const Address& peer);
 
   bool has(int descriptor) const;
   std::vector<int> find() const;

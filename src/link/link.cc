@@ -339,6 +339,12 @@ void Link::tick(Time now) {
 
 void Link::drain(Time now) {
   BufferedEndpoint& endpoint = *route_.endpoint;
+  // The provider gets half of the time to end the sends by itself.
+  if (common_.ended && now >= drained_by_ - drain_time / 2 && sending() && endpoint.is_open() &&
+      !std::exchange(sends_abandoned_, true)) {
+    lane_->abandon_sends(route_);
+    return;  // until their events have been handled
+  }
   if (!endpoint.shared() || (overdue(now) && !quiet())) path_.rail.retire(endpoint, now);
   if (!endpoint.shared() && endpoint.is_open()) return;
 

@@ -55,6 +55,7 @@ class Link final : private RouteUser {
     uint64_t their_token = 0;
     const Region* ring = nullptr;  // ours, for the peer's frames
     bool abandoned = false;        // we have given up on the peer
+    bool ended = false;            // and its sideband has shown that it is gone
     size_t exposed = 0;            // pieces of our memory that it holds the keys to
   };
 
@@ -167,6 +168,7 @@ class Link final : private RouteUser {
   std::string failure_;
   bool judged_ = true;  // take_fault has looked at the last round
   bool exposed_ = false;
+  bool sends_abandoned_ = false;
   bool needs_new_endpoint_ = false;
   Time phase_began_at_{};
   Time confirmed_at_{};

@@ -285,8 +285,9 @@ void Links::leave() {
   for (Link& link : links_) link.withdraw();
 }
 
-void Links::abandon() {
+void Links::abandon(bool has_ended) {
   common_.abandoned = true;
+  common_.ended = has_ended;
   leave();
 }
 

@@ -54,7 +54,7 @@ class Links {
   // Takes every link down for good.
   void leave();
   // The same, for a peer that can no longer be relied on.
-  void abandon();
+  void abandon(bool has_ended);
   bool peer_has_left_all() const;
 
   // Whether every link is in use, or has no reason to join.

@@ -227,7 +227,7 @@ void Peer::spill() {
     record(expected ? EventKind::left : EventKind::lost, identity_, counters_.lost);
   if (!expected) request_dump(DumpReason::failure);
   sideband_->hang_up();
-  links_.abandon();
+  links_.abandon(ends_at_.has_value());
   for_each_service([&](Service& service) { service.on_peer_failed(status); });
   request_tick();
 }

@@ -93,7 +93,7 @@ void BufferedEndpoint::bind_to(const Interface& interface) {
   if (bound_to_ == nullptr) return;
   EndpointSockets sockets;
   sockets.add_endpoint(endpoint_->address());
-  sockets.add_peer(route.peer_address);
+  add_dialled(sockets, route);
   if (!sockets.has(connected_socket_)) {
     for (const int socket : sockets.find()) {
       if (!is_listener(socket)) connected_socket_ = socket;
@@ -137,8 +137,12 @@ void BufferedEndpoint::add_sockets(EndpointSockets& sockets) {
   sockets.add_endpoint(endpoint_->address());
   if (second_) sockets.add_endpoint(second_->address());
   for (const Route* route : routes_) {
-    if (shared() && route->user != nullptr) sockets.add_peer(first_address(route->peer_address));
+    if (shared() && route->user != nullptr) add_dialled(sockets, *route);
   }
+}
+
+void BufferedEndpoint::add_dialled(EndpointSockets& sockets, const Route& route) const {
+  sockets.add_dialled(endpoint_->address(), first_address(route.peer_address));
 }
 
 void BufferedEndpoint::use_scratch(Op& op) const {
@@ -160,7 +164,7 @@ void BufferedEndpoint::adopt(Op& frame) {
 bool BufferedEndpoint::clogged() const {
   size_t count = 0;
   for ([[maybe_unused]] const Op& orphan : orphans_.posted) ++count;
-  return count > receives_ / 2;
+  return count > receives_ / 2 || abandoned_sends_ > nic_.info->tx_attr->size / 4;
 }
 
 }  // namespace weft

@@ -49,6 +49,7 @@ class BufferedEndpoint {
 
   // Those that have to be severed before it closes.
   void add_sockets(EndpointSockets& sockets);
+  void add_dialled(EndpointSockets& sockets, const Route& route) const;
 
   // The buffers that are to be kept posted, and their route.
   std::span<Op> receive_buffers() { return std::span(frames_).first(receives_); }
@@ -70,7 +71,8 @@ class BufferedEndpoint {
 
   // Takes over a frame that the provider still holds when its link ends.
   void adopt(Op& frame);
-  // Whether such frames have used up so many buffers that the endpoint had better be replaced.
+  void count_abandoned_send() { ++abandoned_sends_; }
+  // Whether these two have used up so much room that the endpoint had better be replaced.
   bool clogged() const;
 
  private:
@@ -105,6 +107,7 @@ class BufferedEndpoint {
   Route orphans_;
   std::vector<Route*> routes_;
   std::list<Departure> departures_;
+  size_t abandoned_sends_ = 0;
   const Interface* bound_to_ = nullptr;
   int connected_socket_ = -1;  // the provider's, as last seen
 };

@@ -326,6 +326,20 @@ void Lane::cancel_receives(Route& route) {
   }
 }
 
+// rxm keeps a long send for ever if its peer never comes to read it. But the peer can read only
+// over the connection that announced the send, which is ours to cut.
+void Lane::abandon_sends(Route& route) {
+  if (quirks_.second_endpoint != SecondEndpoint::sends_all) return;
+  EndpointSockets sockets;
+  route.endpoint->add_dialled(sockets, route);
+  if (!sever(sockets, [this] { read_completions(); })) return;
+  for (Op& op : route.posted) {
+    if (op.kind != Op::Kind::tagged_send) continue;
+    finish(op, Event::Type::withdrawn);
+    route.endpoint->count_abandoned_send();
+  }
+}
+
 // No receive is posted again meanwhile, so the completions do run out.
 void Lane::read_until_quiet() {
   for (auto last = SteadyClock::now();; std::this_thread::yield()) {

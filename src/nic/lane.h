@@ -55,6 +55,9 @@ class Lane final : private Worker::Job {
   // Ends a tagged receive, unless a message has matched it.
   void cancel(Op& op);
   void cancel_receives(Route& route);
+  // For a peer that has ended. Its sends get their last event, if the provider can be kept from
+  // ever touching their buffers again.
+  void abandon_sends(Route& route);
   // Every operation on the endpoints then has its last event. Nothing is polled between
   // `before_closing` and the close.
   void close(
