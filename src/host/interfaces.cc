@@ -39,7 +39,8 @@ std::string_view nccl_variable(const char* name) {
 }
 
 bool are_partners(const Interface& one, const Interface& other) {
-  return one.name != other.name && one.has_on_subnet(other.address);
+  return one.name != other.name &&
+         (one.has_on_subnet(other.address) || other.has_on_subnet(one.address));
 }
 
 // Every address of every running interface. The kernel lists IPv4 before IPv6.

@@ -90,6 +90,13 @@ void Link::on_state(const wire::LinkState& state, wire::Bytes address) {
 }
 
 void Link::connect() {
+  const auto& interface = path_.rail.nic().interface;
+  if (interface && interface->address.is_ipv4() != path_.pair.their_address.is_ipv4()) {
+    return fail(
+        format("{} and {} are of different families, so set NCCL_SOCKET_FAMILY to one "
+               "that both NICs have",
+               interface->address.text(), path_.pair.their_address.text()));
+  }
   try {
     const auto held = lane_->hold();
     route_.endpoint->connect(route_, their_address_);

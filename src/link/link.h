@@ -87,6 +87,7 @@ class Link final : private RouteUser {
   void tick(Time now);
   // Why the last round ended, once, if both ends agree that it was not by choice.
   std::optional<std::string> take_fault();
+  bool failed_here() const { return state_ == State::failed; }
   const std::string& last_failure() const { return failure_; }
   // Whether it is probing, and small frames have crossed but no large one has come back.
   bool loses_large_frames() const { return phase_ == Phase::probing && heard_ && !answered_; }

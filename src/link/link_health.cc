@@ -10,7 +10,6 @@ namespace {
 constexpr Time path_patience = 1s;       // when nothing at all crosses a path
 constexpr Time last_path_patience = 5s;  // the same, with no other to turn to
 constexpr Time link_patience = 2s;       // when the path works; plus the time for its load
-constexpr Time time_per_byte = 1us;
 constexpr Time probing_patience = 3s;
 constexpr unsigned most_strikes = 4;
 constexpr Time strike_memory = 60s;
@@ -20,6 +19,12 @@ constexpr Time strike_memory = 60s;
 constexpr Time measurement = 1s;
 constexpr size_t telling_load = 128 << 10;
 constexpr double slowness = 8;
+
+// A healthy link may be very slow, and shows no progress until its first chunk has crossed.
+Time time_for(size_t load) {
+  constexpr size_t usual_chunk = 512 << 10;
+  return static_cast<long>(load) * 1us + static_cast<long>(std::min(load, usual_chunk)) * 8us;
+}
 
 }  // namespace
 
@@ -95,7 +100,7 @@ void LinkHealth::blame(Link& link, Time since, Time now) {
 
   const bool alone = !links_.other_path_is_up(path);
   const Time dead = std::min(stuck, answered_at_ - path.heard_at);
-  const Time for_load = static_cast<long>(link.unconfirmed_bytes()) * time_per_byte;
+  const Time for_load = time_for(link.unconfirmed_bytes());
   if (dead > path_patience && !links_.in_doubt(path)) links_.doubt(path, now);
   if (dead > (alone ? last_path_patience * (1 << health.strikes) : path_patience)) {
     links_.fail_path(path, format("nothing has crossed it for {:.1f} s", in_seconds(dead)));

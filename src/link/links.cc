@@ -228,7 +228,8 @@ void Links::on_fault(Link& link, const std::string& why, Time now) {
   // If only bulk links keep failing, the lead carries their chunks for longer each time.
   if (!link.leads()) {
     retry_at = now + rejoin_pause * (1 << 2 * std::min(entry.flaps, most_doublings));
-    if (path.lead->up()) path.lead->fail(why);
+    // The end that knows the cause fails the lead, so that its warning can give it.
+    if (link.failed_here() && path.lead->up()) path.lead->fail(why);
     return;
   }
   const auto& interface = path.rail.nic().interface;

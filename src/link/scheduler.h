@@ -48,6 +48,7 @@ class Scheduler {
   };
 
   size_t stripe(size_t size, size_t ways) const;
+  bool is_full(const Load& load) const;
   bool try_place(Chunk& chunk);
   Link* choose_link(const Chunk& chunk);
   Link* least_loaded(const std::vector<Link*>& candidates, size_t size);
@@ -58,7 +59,6 @@ class Scheduler {
   const AwakeClock& clock_;
   List<Chunk, OnLink> queue_;
   size_t total_load_ = 0;
-  double usual_pace_ = 1;  // stands in for a link's own
   std::array<Load, wire::max_links> loads_;
 };
 

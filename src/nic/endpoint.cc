@@ -88,7 +88,7 @@ void BufferedEndpoint::bind_to(const Interface& interface) {
   for (const int listener : sockets.find()) bind_to_nic(listener, interface);
 }
 
-// The provider dials within the post, so the first SYN alone leaves by the kernel's choice of NIC.
+// The provider dials within the post, so its socket can be bound only afterwards.
 [[gnu::noinline]] void BufferedEndpoint::bind_dialled_socket(const Route& route) {
   if (bound_to_ == nullptr) return;
   EndpointSockets sockets;
@@ -99,7 +99,7 @@ void BufferedEndpoint::bind_to(const Interface& interface) {
       if (!is_listener(socket)) connected_socket_ = socket;
     }
   }
-  if (sockets.has(connected_socket_)) bind_to_nic(connected_socket_, *bound_to_);
+  if (sockets.has(connected_socket_)) move_to_nic(connected_socket_, *bound_to_);
 }
 
 void BufferedEndpoint::connect(Route& route, const Address& peer) {

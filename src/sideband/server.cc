@@ -52,7 +52,8 @@ std::shared_ptr<TcpSideband> SidebandServer::open(uint64_t their_device,
   std::vector<Destination> destinations;
   for (const wire::SidebandAddress& place : addresses) {
     if (place.port == 0) continue;
-    destinations.push_back({place});
+    const bool is_ours = std::ranges::count(interfaces_, place.address, &Interface::address) > 0;
+    destinations.push_back({place, nullptr, is_ours});
     for (const Interface& ours : interfaces_) {
       if (must_bind(ours, place.address)) destinations.push_back({place, &ours});
     }

@@ -129,15 +129,20 @@ void TcpSideband::dial(int attempt) {
   add(Socket::dial(to.place, to.through), attempt);
 }
 
+bool TcpSideband::try_to_dial(int attempt) {
+  try {
+    dial(attempt);
+    return true;
+  } catch (const Error&) {
+    reset_at_.reset();  // our own lack of descriptors proves nothing about the peer
+    return false;
+  }
+}
+
 void TcpSideband::dial_all() {
   for (int attempt = 0; attempt < std::ssize(attempts_); ++attempt) {
     if (SteadyClock::now() - attempts_[attempt].at < redial_interval) continue;
-    if (std::ranges::count(calls_, attempt, &Call::attempt) > 0) continue;
-    try {
-      dial(attempt);
-    } catch (const Error&) {
-      reset_at_.reset();  // our own lack of descriptors proves nothing about the peer
-    }
+    if (std::ranges::count(calls_, attempt, &Call::attempt) == 0) try_to_dial(attempt);
   }
 }
 
@@ -171,13 +176,18 @@ void TcpSideband::read_all() {
   calls_.remove_if([&](Call& call) { return !read(call); });
   if (over_) return close_all();
   if (!calls_.empty() || !std::ranges::all_of(attempts_, is_refusal, &Attempt::error)) return;
-  declare_gone(reset_at_
-                   ? format("its socket was reset and nothing of it listens any more ({}), so "
-                            "it has exited or was killed",
-                            answers())
-                   : format("every address refuses us ({}): a firewall is in the way, or the "
-                            "peer is no longer there",
-                            answers()));
+  if (reset_at_) {
+    return declare_gone(
+        format("its socket was reset and nothing of it listens any more ({}), so "
+               "it has exited or was killed",
+               answers()));
+  }
+  const bool all_ours =
+      std::ranges::all_of(attempts_, [](const Attempt& attempt) { return attempt.to.is_ours_too; });
+  declare_gone(format("every address refuses us ({}): {}", answers(),
+                      all_ours ? "this host has the same addresses, so the peer needs one of its "
+                                 "own, unless it ran here and has ended"
+                               : "a firewall is in the way, or the peer is no longer there"));
 }
 
 // False once the socket is of no more use.
@@ -203,7 +213,8 @@ bool TcpSideband::on_note(Call& call, const wire::Record& note) {
     hello_.your_token = hello->token;
     call.greeted = true;
     for (Attempt& attempt : attempts_) attempt.error = 0;
-    if (calls_.size() > 1 && hello_.from_device > hello_.to_device) {
+    call.spare = false;
+    if (hello_.from_device > hello_.to_device) {
       tidy_at_ = SteadyClock::now() + spare_time;
       needs_tick_ = true;
     }
@@ -246,7 +257,7 @@ void TcpSideband::on_loss(const Call& call, int error) {
 }
 
 // One end decides: the one that does not dial the links. It keeps a socket that it has dialled, if
-// it can, so that each end is left with one dialled port.
+// it can get one, so that each end is left with one dialled port.
 void TcpSideband::drop_spare_calls() {
   tidy_at_.reset();
   const auto worth = [](const Call& call) {
@@ -257,6 +268,8 @@ void TcpSideband::drop_spare_calls() {
     if (&call == &*kept || !call.greeted || std::exchange(call.spare, true)) continue;
     call.socket.write(note_of(wire::Spare{}));
   }
+  const bool has_dialled = attempts_.empty() || attempts_[0].at != SteadyClock::time_point{};
+  if (!has_dialled && try_to_dial(0)) calls_.back().spare = true;  // until it is answered
 }
 
 void TcpSideband::tick() {

@@ -27,6 +27,7 @@ std::optional<wire::Hello> read_hello(const wire::Record& note, uint64_t our_dev
 struct Destination {
   wire::SidebandAddress place;
   const Interface* through = nullptr;  // instead of the NIC that the kernel would choose
+  bool is_ours_too = false;            // as it is for a peer on this host
 };
 
 // It has a lock of its own, so that the monitor can answer pings whatever the device is doing.
@@ -72,6 +73,7 @@ class TcpSideband final : public Sideband {
   void expect_answer();
   Call& add(Socket socket, int attempt);
   void dial(int attempt);
+  bool try_to_dial(int attempt);
   void dial_all();
   void drop_spare_calls();
   void read_all();

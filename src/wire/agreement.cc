@@ -35,8 +35,10 @@ std::vector<RailPair> rank_pairs(const Offer& a, const Offer& b, bool one_host) 
     for (unsigned j = 0; j < b.rail_count; ++j) {
       RailPair& pair = pairs.emplace_back(RailPair{i, j});
       pair.standby = standby_ends(pair) > 0;
-      pair.doubtful =
-          !one_host && a.rails[i].prefix_bits > 0 && a.rails[i].address == b.rails[j].address;
+      const IpAddress& ours = a.rails[i].address;
+      const IpAddress& theirs = b.rails[j].address;
+      pair.doubtful = a.rails[i].prefix_bits > 0 &&
+                      (ours.is_ipv4() != theirs.is_ipv4() || (!one_host && ours == theirs));
     }
   }
   std::ranges::stable_sort(pairs, {}, [&](const RailPair& pair) {

@@ -15,8 +15,8 @@ class Crowd {
  public:
   Crowd(Channel& rank, long peers) : settings_{{"WEFT_SHARDS", std::to_string(peers)}} {
     while (std::ssize(plugins_) < peers) plugins_.emplace_back();
-    // The rank may time what follows, so the shards are opened first.
-    for (const Plugin& plugin : plugins_) const Listener opens_the_shard(plugin);
+    // The rank may time what follows, so each shard first fills its provider's pools.
+    for (const Plugin& plugin : plugins_) carry(Duplex(plugin), greeting());
     rank.meet();
     for (const Plugin& plugin : plugins_)
       carry(connections_.emplace_back(rank, plugin), greeting());

@@ -1,5 +1,6 @@
 // Mistakes in how a job or its network is set up. The log has to name each one for what it is.
 #include "fault/network.h"
+#include "host/environment.h"
 
 namespace weft::test {
 namespace {
@@ -21,6 +22,26 @@ TEST(Misconfigured, RanksThatDisagreeLearnBothValues) {
   EXPECT_EQ(status_of([&] { connect_to(peer, plugin); }), Status::invalid_usage);
   EXPECT_TRUE(warned_once(log, words));
   EXPECT_TRUE(warned_once(log, names_of(peer)));
+  peer.meet();
+}
+
+// Small messages would never arrive.
+TEST(MixedVersions, OfLibfabricOnRxmAreNamedAtOnce) {
+  const std::string other(variable("TEST_LIBFABRIC2"));
+  if (other.empty()) GTEST_SKIP() << "needs libfabric 2.x in TEST_LIBFABRIC2";
+  const std::vector<std::string> words{"has libfabric 1.", "has libfabric 2.", "cannot work"};
+  Child peer([&](Channel& parent) {
+    const Environment theirs{{"WEFT_LIBFABRIC", other}};
+    const LogCapture log;
+    const Plugin plugin;
+    EXPECT_EQ(status_of([&] { accept_from(parent, plugin); }), Status::invalid_usage);
+    EXPECT_TRUE(warned_once(log, words));
+    parent.meet();
+  });
+  const LogCapture log;
+  const Plugin plugin;
+  EXPECT_EQ(status_of([&] { connect_to(peer, plugin); }), Status::invalid_usage);
+  EXPECT_TRUE(warned_once(log, words));
   peer.meet();
 }
 

@@ -65,7 +65,8 @@ TEST_F(Ports, AFullRangeIsAnErrorThatGivesTheNeed) {
   EXPECT_FALSE(log_.warnings("WEFT_PORTS=20000-20000 has 1, and each rank needs").empty());
 }
 
-// The peers first send large messages, so their bulk links have to be given back.
+// The peers first send large messages, so their bulk links have to be given back. Both ends call at
+// once, so there may be a socket too many as well.
 TEST_F(Ports, AnIdlePeerHoldsAtMostTwoAndFourDescriptors) {
   constexpr size_t count = 4;
   const Plan plan = Plan::of({bulk}).repeated(8);
@@ -73,8 +74,8 @@ TEST_F(Ports, AnIdlePeerHoldsAtMostTwoAndFourDescriptors) {
   while (peers.size() < count) {
     peers.emplace_back([&](Channel& parent) {
       const Plugin plugin;
-      const Comm out = connect_to(parent, plugin);
-      carry(out, plan);
+      const Duplex duplex(parent, plugin);
+      carry(duplex, plan);
       await_death();
     });
   }
@@ -82,8 +83,8 @@ TEST_F(Ports, AnIdlePeerHoldsAtMostTwoAndFourDescriptors) {
   const Listener opens_the_device(plugin);
   const size_t most_ports = OpenPorts().all.size() + 2 * count;
   const long most_descriptors = open_descriptors() + 4 * long{count};
-  std::deque<Comm> connections;
-  for (Child& peer : peers) carry(connections.emplace_back(accept_from(peer, plugin)), plan);
+  std::deque<Duplex> connections;
+  for (Child& peer : peers) carry(connections.emplace_back(peer, plugin), plan);
 
   await("the ports and descriptors to be given back", [&] {
     sleep_for(Seconds(0.1));

@@ -13,7 +13,7 @@ fault_suite() {
 
 # net and tcp2 have an endpoint for each link, and the others one that all peers share.
 all='-Schedules.*:ShapedRails.*:SharedEndpoint.*:*Nic.*:Kills.*:LostArrival.*'
-all+=':ManyPeers.*:Measured.*'
+all+=':ManyPeers.*:Measured.*:MixedVersions.*:Rxm.*'
 fault_suite net/write net "$all" WEFT_CARRIER=write
 # A firewall meets only Weft's own sockets, so one provider is enough for that. The carrier has no
 # part in the other two, which are slow.
@@ -23,6 +23,9 @@ fault_suite rxm/tagged rxm "$all:Firewall.*:OneSubnet.*:OneRail.*rail1*"
 # With so short a queue, most receives wait for word of their message.
 fault_suite rxm2/tagged rxm2 "$all:Firewall.*:OneSubnet.*:Misconfigured.*:Ports.*:Standby.*:OneRail.*rail0*" \
   FI_OFI_RXM_RX_SIZE=264
+fault_suite rxm/endpoints rxm 'Rxm.*'
+# The test library would load a libfabric before the plugin can choose one.
+fault_suite rxm/versions rxm 'MixedVersions.*' TEST_PRELOAD=
 fault_suite cxi cxi \
   'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'
 

@@ -5,6 +5,7 @@ libweft_shim_la_LIBADD = $(FABRIC_LIBS) -ldl
 libweft_shim_la_SOURCES = \
 	src/base/text.cc \
 	src/fabric/sever.cc \
+	src/fabric/sockets.cc \
 	tests/shim/cable.cc \
 	tests/shim/cable.h \
 	tests/shim/calls.cc \

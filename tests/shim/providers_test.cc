@@ -121,6 +121,25 @@ TEST_F(Providers, ASmallMessageIsCopied) {
   EXPECT_EQ(shim::count("watched_bytes"), 0);
 }
 
+// They are the grant, the receive and the send. Now and then a frame acknowledges the grants.
+TEST_F(Providers, AMessageOnSlingshotTakesThreePosts) {
+  const Environment machine{{"SHIM_PROFILE", "cxi"}};
+  const Plugin plugin;
+  const Duplex duplex(plugin);
+  carry(duplex);
+  const auto posts = [] {
+    long sum = 0;
+    for (const char* call : {"tsend", "trecv", "write", "read"}) sum += shim::count(call);
+    return sum;
+  };
+  constexpr long messages = 200;
+  const long before = posts();
+  const long frames_before = shim::count("send");
+  carry(duplex, Plan::of({64 * KiB}).repeated(messages));
+  EXPECT_LE(posts() - before, 3 * messages);
+  EXPECT_LT(shim::count("send") - frames_before, messages / 2);
+}
+
 struct Choice {
   const char* profile;
   bool tagged;

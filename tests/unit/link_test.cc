@@ -34,7 +34,7 @@ class Numbers final : public Service {
 struct Process final : Services {
   explicit Process(Host& host)
       : rails(host.nics, host.tuning, host.clock, -1),
-        peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values, 64) {
+        peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values, link_budget) {
     host.rails = &rails;
     host.peers = &peers;
   }
@@ -46,6 +46,7 @@ struct Process final : Services {
   void on_write(uint64_t /*completion_data*/, uint32_t /*length*/) override {}
 
   Rails rails;
+  LinkBudget link_budget{64};
   Peers peers;
 };
 
@@ -230,6 +231,27 @@ TEST(Scheduler, DoesNotTakeLatencyForSlowness) {
   holder.carry(scheduler, 2, 256 << 10, 20us, 20us);
   holder.carry(scheduler, 1, 128, 20us, 20us);
   EXPECT_EQ(holder.carry(scheduler, 16, 256 << 10, 160us, 160us), 8U);
+}
+
+TEST(Scheduler, GivesARailLittleUntilItsSpeedIsKnown) {
+  TwoHosts hosts({.rails = 2});
+  Holder holder;
+  Scheduler& scheduler = hosts.peer().scheduler();
+  std::deque<Chunk> chunks;
+  while (chunks.size() < 8) {
+    scheduler.place(chunks.emplace_back(holder, Op::Kind::write, nullptr, nullptr, 256 << 10));
+  }
+  const auto placed = [&] { return std::ranges::count(chunks, true, &Chunk::placed); };
+  EXPECT_EQ(placed(), 2);
+
+  // The first rail proves fast, while the second is still at its chunk.
+  World::pass(1ms);
+  scheduler.release(chunks[0], true);
+  World::pass(100ms);
+  hosts.peer().tick(hosts.world.hosts[0].clock.tick());
+  EXPECT_EQ(placed(), 7);
+  EXPECT_EQ(std::ranges::count(chunks, chunks[1].link, &Chunk::link), 1);
+  for (Chunk& chunk : chunks) scheduler.release(chunk, false);
 }
 
 TEST(Scheduler, GivesASlowRailItsShare) {

@@ -17,7 +17,7 @@ struct Process final : Services {
         region(rails.registrar(),
                {.memory = {memory.data(), memory.size(), gpu}, .writable = true}),
         pools{nullptr, {0, SIZE_MAX}},
-        peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values, 64) {
+        peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values, link_budget) {
     host.rails = &rails;
     host.peers = &peers;
   }
@@ -37,6 +37,7 @@ struct Process final : Services {
   Region region;
   Pools pools;
   Listeners listeners{{1, {}}};
+  LinkBudget link_budget{64};
   Peers peers;
 };
 
