@@ -20,6 +20,7 @@ constexpr size_t least_load = 256 << 10;
 // the link is so slow that it takes `telling_time` even so.
 constexpr size_t least_timed_load = 128 << 10;
 constexpr Time telling_time = 50ms;
+constexpr Time longest_tick = 25ms;
 
 // A little unconfirmed data says only that the confirmation is being batched. Counting it would
 // spread a light load over workers that have gone to sleep, and take ten times as long.
@@ -69,7 +70,8 @@ Link* Scheduler::least_loaded(const std::vector<Link*>& candidates, size_t size)
     double pace = load.pace > 0 ? load.pace : fastest > 0 ? fastest : 1;
     // A chunk that is overdue says something before it arrives.
     if (load.timed != nullptr) {
-      pace = std::max(pace, pace_of(load.timed_bytes, clock_.now() - load.timed_from));
+      pace = std::max(
+          pace, pace_of(load.timed_bytes, clock_.now() - load.timed_from_tick - longest_tick));
     }
     const double cost = static_cast<double>(backlog(*link, load.bytes) + size) * pace;
     if (best == nullptr || cost < best_cost) {
@@ -120,6 +122,7 @@ bool Scheduler::try_place(Chunk& chunk) {
     load.timed = &chunk;
     load.timed_bytes = load.bytes;
     load.timed_from = clock_.read_source();
+    load.timed_from_tick = clock_.now();
   }
   chunk.owner.launch(chunk);
   return true;

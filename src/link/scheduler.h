@@ -45,6 +45,7 @@ class Scheduler {
     const Chunk* timed = nullptr;
     size_t timed_bytes = 0;  // its own and those ahead of it
     Time timed_from{};
+    Time timed_from_tick{};  // the same on the coarse clock, which is cheaper to read
   };
 
   size_t stripe(size_t size, size_t ways) const;

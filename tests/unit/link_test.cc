@@ -245,12 +245,15 @@ TEST(Scheduler, GivesARailLittleUntilItsSpeedIsKnown) {
   EXPECT_EQ(placed(), 2);
 
   // The first rail proves fast, while the second is still at its chunk.
-  World::pass(1ms);
-  scheduler.release(chunks[0], true);
-  World::pass(100ms);
-  hosts.peer().tick(hosts.world.hosts[0].clock.tick());
-  EXPECT_EQ(placed(), 7);
-  EXPECT_EQ(std::ranges::count(chunks, chunks[1].link, &Chunk::link), 1);
+  const Link* stuck = chunks[1].link;
+  for (int round = 0; round < 100; ++round) {
+    hosts.pass(1ms);
+    for (Chunk& chunk : chunks) {
+      if (chunk.placed && chunk.link != stuck) scheduler.release(chunk, true);
+    }
+  }
+  EXPECT_FALSE(scheduler.has_queue());
+  EXPECT_EQ(std::ranges::count(chunks, stuck, &Chunk::link), 1);
   for (Chunk& chunk : chunks) scheduler.release(chunk, false);
 }
 
