@@ -70,7 +70,7 @@ class Device {
   SidebandServer& sideband_server() { return server_; }
   // Ticks the device if it needs that and is free. Returns how soon to call again.
   Time visit(bool news);
-  bool was_called() const { return called_.load(std::memory_order_relaxed); }
+  bool was_called() const { return called_; }
   DeviceReport report();
   // Stops every thread but the monitor.
   void stop_threads();
@@ -80,9 +80,11 @@ class Device {
   Stack& stack() { return stack_; }
   Time now() const { return clock_.now(); }
   Peer& peer_at(const Handle& handle);
-  // Marks the device as polled, so that the monitor stands back.
+  // Marks the device as polled, so that the monitor stands back. The monitor says that it is asleep
+  // and then reads the mark, so with a weaker store each could miss the other. Most calls find the
+  // mark set, and pay for no barrier.
   void note_call() {
-    called_.store(true, std::memory_order_relaxed);
+    if (!called_.load(std::memory_order_relaxed)) called_ = true;
     monitor_.wake_if_asleep();
   }
   // Moves the device along until `over`, letting go of the lock in between. Returns `over()`.
