@@ -38,6 +38,7 @@ TEST_F(BadInput, AnotherTransportsHandle) {
 
 TEST_F(BadInput, APeerOnAnotherProvider) {
   Child peer([](Channel& parent) {
+    parent.await_signal();
     const Environment settings{{"FI_PROVIDER", "tcp;ofi_rxm"}};
     const Plugin plugin;
     const Listener listener(plugin);
@@ -45,6 +46,11 @@ TEST_F(BadInput, APeerOnAnotherProvider) {
     parent.await_signal();
   });
   const Environment settings{{"FI_PROVIDER", "shm"}};
+  if (status_of([] { const Plugin trial; }) != Status::success) {
+    peer.kill();
+    GTEST_SKIP() << "needs a libfabric with the shm provider";
+  }
+  peer.signal();
   const Plugin plugin;
   expect_error(Status::invalid_usage, {"shm", "tcp;ofi_rxm"}, [&] { connect_to(peer, plugin); });
   peer.signal();
