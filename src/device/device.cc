@@ -238,7 +238,7 @@ void Device::stop_threads() {
 void Device::abort(Lock& lock, Connection& connection) {
   const DrainingLinks draining = connection.abort();
   stack_.peers.send_all();
-  wait(lock, [&] { return draining.drained(); });
+  wait(lock, [&] { return draining.drained() && !connection.copying(); });
   connection.drop_transfers();
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/random.h"
 #include "base/settings_values.h"
 #include "base/status.h"
@@ -79,6 +80,8 @@ class GpuDirectCheck::Chain {
   }
 
  private:
+  using Move = void (Trial::Loopback::*)(std::string_view);
+
   // What became of one way to register GPU memory. Both are empty if it works.
   struct Attempt {
     std::string refusal;  // of the registration
@@ -173,9 +176,22 @@ class GpuDirectCheck::Chain {
   }
 
   Finding transfer() {
-    return ways_without(&Attempt::loss,
-                        "see that neither ACS nor the IOMMU blocks the PCI path between the NIC "
-                        "and the GPU; dmesg and FI_LOG_LEVEL=warn say more");
+    Finding finding =
+        ways_without(&Attempt::loss,
+                     "see that neither ACS nor the IOMMU blocks the PCI path between the NIC "
+                     "and the GPU; dmesg and FI_LOG_LEVEL=warn say more");
+    nic_.gpu.copies =
+        finding.outcome == Finding::Outcome::passed && nic_.quirks->copies_to_gpu && can_copy();
+    return finding;
+  }
+
+  // GPUDirect does not depend on this.
+  bool can_copy() {
+    const Attempt copy = attempt(!nic_.gpu.by_address, &Trial::Loopback::copy);
+    if (copy.refusal.empty() && copy.loss.empty()) return true;
+    log::info("Small messages wait for their receives, since {} cannot copy them into the GPU: {}",
+              nic_.name, copy.refusal + copy.loss);
+    return false;
   }
 
   // Passes if a way of registering is free of this `fault`, and keeps only such ways.
@@ -205,17 +221,23 @@ class GpuDirectCheck::Chain {
   }
 
   const Attempt& by_address() {
-    if (!by_address_) by_address_ = attempt(false);
+    if (!by_address_) by_address_ = attempt(false, carrier());
     return *by_address_;
   }
 
   const Attempt& by_dmabuf() {
     if (!by_dmabuf_)
-      by_dmabuf_ = dmabuf_obstacle().empty() ? attempt(true) : Attempt{dmabuf_obstacle()};
+      by_dmabuf_ =
+          dmabuf_obstacle().empty() ? attempt(true, carrier()) : Attempt{dmabuf_obstacle()};
     return *by_dmabuf_;
   }
 
-  Attempt attempt(bool as_dmabuf) {
+  Move carrier() const {
+    return uses_write(nic_, check_.settings_) ? &Trial::Loopback::write
+                                              : &Trial::Loopback::send_tagged;
+  }
+
+  Attempt attempt(bool as_dmabuf, Move move) {
     bool registered = false;
     try {
       GpuBuffer& buffer = check_.buffer();
@@ -227,7 +249,7 @@ class GpuDirectCheck::Chain {
       {
         Trial::Loopback loopback(trial_, memory);
         registered = true;
-        uses_write(nic_, check_.settings_) ? loopback.write(bytes) : loopback.send_tagged(bytes);
+        (loopback.*move)(bytes);
         if (check_.settings_.flush && loopback.read() != bytes) {
           return {.loss = "the NIC read back other bytes than it wrote"};
         }

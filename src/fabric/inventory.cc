@@ -112,13 +112,14 @@ void check_device(const Settings& settings, const Inventory& inventory, GpuDirec
                   DevicePlan& device) {
   bool grants_order = true;
   bool assumed_order = value_of(inventory.defaults, "write-order") == "assume";
-  GpuAbilities common{.by_address = true, .dmabuf = true};
+  GpuAbilities common{.by_address = true, .dmabuf = true, .copies = true};
   for (const Nic& nic : device.rails) {
     Trial& trial = *inventory.trials.at(nic.name);
     const GpuDirectReport report = check.run(trial);
     if (report.failure() != nullptr) device.no_gpudirect = *report.failure();
     common.by_address &= report.abilities.by_address;
     common.dmabuf &= report.abilities.dmabuf;
+    common.copies &= report.abilities.copies;
     common.force_flush |= report.abilities.force_flush;
     common.interface = report.abilities.interface;
     grants_order = grants_order && uses_write(nic, settings) && trial.orders_128_bytes();

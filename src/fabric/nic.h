@@ -30,6 +30,7 @@ struct GpuAbilities {
   bool direct = false;         // GPU memory can be registered, and the NIC reaches it
   bool by_address = false;     // one way to register it, as regMr does
   bool dmabuf = false;         // and the other, through a dma-buf descriptor
+  bool copies = false;         // the NIC can read host memory into it, and that is worth while
   bool force_flush = false;    // NCCL must flush even on GPUs where it would not
   bool ordered_128 = false;    // a write places each aligned 128 bytes in order
   bool ask_for_order = false;  // but only if its endpoint has asked for that

@@ -52,6 +52,9 @@ struct Quirks {
   bool write_lengths = false;
   // It puts off the doorbell for FI_MORE, and refuses a post only when its queue is full.
   bool shares_doorbells = false;
+  // A trip takes so long that a small message for GPU memory had better not wait for its grant,
+  // although the receiver's NIC then has to copy it there.
+  bool copies_to_gpu = false;
   SecondEndpoint second_endpoint = SecondEndpoint::none;
 
   // Words that mark the names of its fabrics that have no RDMA, though they are not `over_ip`.

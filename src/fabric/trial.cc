@@ -96,7 +96,8 @@ Trial::Loopback::Loopback(Trial& trial, const Memory& memory)
   endpoint_.emplace(domain);
   self_ = endpoint_->resolve(endpoint_->address());
   // A local, so that it ends before the endpoint if the next call throws.
-  Registration near(domain, &*endpoint_, {near_bytes_, 2 * size}, local_access, random_token());
+  Registration near(domain, &*endpoint_, {near_bytes_, 2 * size}, local_access | FI_REMOTE_READ,
+                    random_token());
   far_ = Registration(domain, &*endpoint_, memory, local_access | FI_REMOTE_WRITE | FI_REMOTE_READ,
                       random_token());
   near_ = std::move(near);
@@ -157,6 +158,15 @@ void Trial::Loopback::send_tagged(std::string_view bytes) {
   run("fi_tsend", 2, [&] {
     return fi_tsend(endpoint_->get(), near_bytes_, size, near_.descriptor(), self_, tag,
                     &trial_.contexts_[0]);
+  });
+}
+
+void Trial::Loopback::copy(std::string_view bytes) {
+  std::memcpy(near_bytes_, bytes.data(), size);
+  const uint64_t source = remote_address(trial_.nic_, {near_bytes_, 2 * size}, near_bytes_);
+  run("fi_read", 1, [&] {
+    return fi_read(endpoint_->get(), far_bytes_, size, far_.descriptor(), self_, source,
+                   near_.key(), &trial_.contexts_[0]);
   });
 }
 

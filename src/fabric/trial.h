@@ -53,6 +53,8 @@ class Trial::Loopback {
   // Each moves `size` bytes as a carrier would, and waits until the target has been told.
   void write(std::string_view bytes);
   void send_tagged(std::string_view bytes);
+  // The same by a read of our own, as nic/copier.h does.
+  void copy(std::string_view bytes);
   // Reads them back, as a flush does.
   std::string read();
 

@@ -73,8 +73,9 @@ class Connection : protected ChunkOwner {
   virtual bool uses(const Region& region) const = 0;
 
   // Tells the peer, fails whatever is open, and takes down the links that could touch a buffer.
-  // Once those have drained, `drop_transfers` forgets the buffers.
+  // Once those have drained and it has stopped copying, `drop_transfers` forgets the buffers.
   DrainingLinks abort();
+  virtual bool copying() const { return false; }
   virtual void drop_transfers() = 0;
 
   // Device keeps these two.

@@ -57,6 +57,7 @@ struct Pools {
   Pool<Receive> receives{wire::max_tickets};
   Pool<ReceiveBuffer> buffers{wire::max_tickets - 1024};
   Pool<MessageChunk> chunks{1 << 20};
+  Pool<Copy> copies{1 << 16};
   Pool<Flush> flushes{1 << 16};
   size_t open_requests = 0;  // that NCCL holds; Connection counts them
 };

@@ -20,6 +20,7 @@ Receiver::Receiver(Common& common, uint32_t id, uint32_t their_id, const Receive
 }
 
 Receiver::~Receiver() {
+  for (Copy& copy : copies_) pools_.copies.free(copy);
   for (Receive& receive : receives_) pools_.receives.free(receive);
   for (Flush& flush : flushes_) pools_.flushes.free(flush);
 }
@@ -108,7 +109,7 @@ void Receiver::resend_keys() {
 // ---- Messages in the stream
 
 bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
-  if (!agreement_.fits_stream(message.size())) return false;
+  if (!agreement_.fits_early(message.size())) return false;
   peer_.stream_rail().count_received(message.size());
   last_eager_size_ = message.size();
   ReceiveBuffer* buffer = buffers_.find([&](const ReceiveBuffer& open) {
@@ -133,7 +134,11 @@ bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
 // Receives that were posted for the buffer must end before it is the caller's again.
 [[gnu::noinline]] void Receiver::copy_into(ReceiveBuffer& buffer, wire::Bytes message) {
   if (message.size() > buffer.room) return refuse_oversized(message.size(), buffer.room);
-  if (!message.empty()) std::memcpy(buffer.data, message.data(), message.size());
+  if (!message.empty() && buffer.region.on_gpu()) {
+    copy_to_gpu(buffer, message);
+  } else if (!message.empty()) {
+    std::memcpy(buffer.data, message.data(), message.size());
+  }
   buffer.size = message.size();
   buffer.has_eager = true;
   --buffer.receive.unarrived;
@@ -145,6 +150,28 @@ bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
   for (MessageChunk* chunk : std::span(chunks).first(count)) {
     chunk->busy ? chunk->link->cancel(*chunk) : drop_chunk(*chunk);
   }
+}
+
+void Receiver::copy_to_gpu(ReceiveBuffer& buffer, wire::Bytes message) {
+  Copy& copy = pools_.copies.make(
+      static_cast<NicCopy::Owner&>(*this), buffer,
+      std::pmr::vector<std::byte>(message.begin(), message.end(), &peer_.memory()));
+  copies_.push_back(copy);
+  ++buffer.receive.unfilled;
+  peer_.rails().copier().start(copy, copy.bytes, peer_.stream_rail());
+}
+
+void Receiver::on_copy_ended(NicCopy& ended, const Rail* rail) {
+  auto& copy = static_cast<Copy&>(ended);
+  if (rail != nullptr) {
+    unflushed_rails_ |= 1U << rail->index();
+    if (--copy.receive.unfilled == 0) peer_.batching().note_news();
+  } else {
+    ++copy.receive.unarrived;
+    fail(Status::system_error, format("No NIC of {} could copy a message from {} into the GPU",
+                                      peer_.rails().name(), peer_.identity().text()));
+  }
+  pools_.copies.free(copy);
 }
 
 // ---- Messages in chunks
@@ -313,11 +340,13 @@ void Receiver::on_failed() {
 }
 
 bool Receiver::uses(const Region& region) const {
-  return buffers_.find([&](const auto& buffer) { return buffer.region.get() == &region; }) !=
-         nullptr;
+  const auto in_region = [&](const auto& buffer) { return buffer.region.get() == &region; };
+  const auto copies_to_it = [&](const Copy& copy) { return copy.uses(region); };
+  return buffers_.find(in_region) != nullptr || copies_.find(copies_to_it) != nullptr;
 }
 
 bool Receiver::revoke() {
+  for (Copy& copy : copies_) peer_.rails().copier().abandon(copy);
   if (buffers_.find([](const auto& buffer) { return buffer.exposed; }) == nullptr) return false;
   peer_.links().withdraw_exposed();
   return true;

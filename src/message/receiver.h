@@ -36,7 +36,7 @@ class ReceiveCarrier {
   ~ReceiveCarrier() = default;
 };
 
-class Receiver final : public Connection {
+class Receiver final : public Connection, private NicCopy::Owner {
  public:
   Receiver(Common& common, uint32_t id, uint32_t their_id, const ReceiveCarrier& carrier);
   ~Receiver() override;
@@ -73,6 +73,7 @@ class Receiver final : public Connection {
   void finish_if_whole(ReceiveBuffer& buffer);
 
   bool uses(const Region& region) const override;
+  bool copying() const override { return !copies_.empty(); }
   void drop_transfers() override;
 
  private:
@@ -84,6 +85,7 @@ class Receiver final : public Connection {
   void launch(Chunk& chunk) override { carrier_.launch(*this, static_cast<MessageChunk&>(chunk)); }
   void on_event(Chunk& chunk, const Event& event) override;
   void on_lost(Chunk& chunk) override;
+  void on_copy_ended(NicCopy& copy, const Rail* rail) override;
   void prepare_close(wire::Close& /*close*/) override { confirm_landed(); }
   void on_failed() override;
   bool revoke() override;
@@ -92,6 +94,7 @@ class Receiver final : public Connection {
   void grant(ReceiveBuffer& buffer, bool expose);
   void want_grants();
   void copy_into(ReceiveBuffer& buffer, wire::Bytes message);
+  void copy_to_gpu(ReceiveBuffer& buffer, wire::Bytes message);
   void drop_chunk(MessageChunk& chunk);
   void finish(ReceiveBuffer& buffer);
   void free(ReceiveBuffer& buffer);
@@ -99,6 +102,7 @@ class Receiver final : public Connection {
   const ReceiveCarrier& carrier_;
   List<Receive> receives_;
   List<ReceiveBuffer> buffers_;
+  List<Copy> copies_;
   List<Flush> flushes_;
   std::pmr::list<EarlyMessage> early_;
   uint32_t next_number_ = wire::first_number;

@@ -1,7 +1,10 @@
 // What is in flight: requests, and the chunks that they are cut into.
 #pragma once
 
+#include <memory_resource>
+
 #include "link/chunk.h"
+#include "nic/copier.h"
 #include "nic/flusher.h"
 #include "weft/abi/net.h"
 #include "wire/records.h"
@@ -84,7 +87,7 @@ struct Receive : Request, Hook<> {
       : Request(Kind::receive, owner), count(buffers), unfilled(buffers), unarrived(buffers) {}
 
   const unsigned count;
-  unsigned unfilled;
+  unsigned unfilled;  // buffers, and copies into them
   // Buffers still without their message. One that has it is unfilled until its cancels have ended.
   unsigned unarrived;
   std::array<int, max_group> sizes;
@@ -117,6 +120,17 @@ struct ReceiveBuffer : Hook<> {
   // The Tagged carrier's.
   bool deferred = false;  // it is posted only once its message is known to exist
   List<MessageChunk, InMessage> chunks;
+};
+
+// A message that came in the stream, on its way into GPU memory.
+struct Copy : NicCopy, Hook<> {
+  Copy(Owner& owner, const ReceiveBuffer& buffer, std::pmr::vector<std::byte> message)
+      : NicCopy(owner, *buffer.region.get(), buffer.data),
+        receive(buffer.receive),
+        bytes(std::move(message)) {}
+
+  Receive& receive;
+  const std::pmr::vector<std::byte> bytes;
 };
 
 struct Flush : Request, Hook<> {

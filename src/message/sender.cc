@@ -83,7 +83,8 @@ Status Sender::post(const Buffer& message, Request*& request) {
 }
 
 bool Sender::may_go_early(const Send& send) const {
-  if (!agreement_.fits_stream(send.size) || !common_.sent_early.allows(send.size)) return false;
+  if (!agreement_.fits_early(send.size) || !common_.sent_early.allows(send.size)) return false;
+  if (send.size > 0 && send.region.on_gpu()) return false;  // where the CPU cannot read it
   // It must not overtake a message with the same tag.
   return awaited(Wait::grant) == 0 || messages_.find([&](const Send& other) {
     return other.tag == send.tag && !other.finished;
@@ -138,9 +139,10 @@ void Sender::ask_for_grants() {
   if (!std::exchange(grants_wanted_, true)) stream_.append(wire::Ask{their_id_});
 }
 
-// A message that a worker could have taken, given a grant, ends a run.
+// A message that would have gone in chunks, given a grant, ends a run.
 void Sender::count_small(size_t size) {
-  small_run_ = is_worth_a_worker(size) ? 0 : std::min(small_run_ + 1, long_run);
+  const bool wants_grant = !agreement_.fits_stream(size) || is_worth_a_worker(size);
+  small_run_ = wants_grant ? 0 : std::min(small_run_ + 1, long_run);
 }
 
 void Sender::start(Send& send) {

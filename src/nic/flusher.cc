@@ -5,9 +5,8 @@
 namespace weft {
 namespace {
 
-// A NIC that cannot read has its endpoint replaced. One that still cannot is dead, and what it
-// wrote this long ago has crossed the bus.
-constexpr Time time_to_read = 1s;
+// A NIC that cannot read even on a new endpoint is dead, and what it wrote this long ago has
+// crossed the bus.
 constexpr Time time_to_cross = 2s;
 
 }  // namespace
@@ -48,13 +47,9 @@ void Flusher::post(GpuFlush& flush) {
     } else if (endpoint != nullptr) {
       GpuFlush::Read& read = flush.reads_[rail.index()];
       read.flush = &flush;
-      read.kind = Op::Kind::read;
       read.size = 1;
-      read.address = flush.region_->address_of(flush.target_);
-      read.key = flush.region_->key(rail.index());
       endpoint->use_scratch(read);
-      rail.lane(0).submit(read, endpoint->route_to_self());
-      rail.lane(0).ring_doorbell();
+      rail.read_locally(*this, read, *endpoint, *flush.region_.get(), flush.target_);
       flush.unposted_ &= ~bit;
       flush.posted_ |= bit;
       flush.posted_at_ = now;
@@ -80,10 +75,8 @@ void Flusher::post(GpuFlush& flush) {
 void Flusher::tick(Time now) {
   for (GpuFlush& flush : under_way_) {
     for (Rail& rail : rails_) {
-      const bool reading = (flush.posted_ >> rail.index() & 1) != 0;
-      if (reading && rail.in_use() && now - flush.posted_at_ > time_to_read) {
-        rail.retire(*flush.reads_[rail.index()].route->endpoint, now);
-      }
+      if ((flush.posted_ >> rail.index() & 1) == 0) continue;
+      rail.retire_if_overdue(flush.reads_[rail.index()], flush.posted_at_, now);
     }
     post(flush);
   }

@@ -19,7 +19,7 @@ class GpuFlush : public Hook<GpuFlush> {
  private:
   friend class Flusher;
 
-  struct Read : Op {
+  struct Read : LocalRead {
     GpuFlush* flush;
   };
 
@@ -35,19 +35,19 @@ class GpuFlush : public Hook<GpuFlush> {
 };
 
 // The device's lock guards it.
-class Flusher {
+class Flusher final : private LocalReader {
  public:
   Flusher(std::deque<Rail>& rails, const AwakeClock& clock) : rails_(rails), clock_(clock) {}
 
   // `rails` has a bit for each rail that may have written since it was last flushed.
   void start(GpuFlush& flush, Region& region, const std::byte* target, unsigned rails);
-  void on_read_ended(Rail& rail, const Event& event);
   void tick(Time now);
 
   // Abandons every flush of the region. Returns whether any is still reading.
   bool abandon(const Region& region);
 
  private:
+  void on_read_ended(Rail& rail, const Event& event) override;
   void post(GpuFlush& flush);
 
   std::deque<Rail>& rails_;

@@ -2,6 +2,8 @@ noinst_LTLIBRARIES += libnic.la
 nodist_libnic_la_SOURCES = src/nic/unity.cc
 nic_files = \
 	src/nic/batch_queue.h \
+	src/nic/copier.cc \
+	src/nic/copier.h \
 	src/nic/endpoint.cc \
 	src/nic/endpoint.h \
 	src/nic/flusher.cc \

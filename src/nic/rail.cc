@@ -8,6 +8,7 @@ namespace weft {
 namespace {
 
 constexpr Time pause_after_failure = 1s;
+constexpr Time time_to_read = 1s;
 
 template <class Test>
 bool all_users(const BufferedEndpoint& endpoint, Test test) {
@@ -116,6 +117,20 @@ BufferedEndpoint& Rail::open_endpoint(unsigned number, bool with_frames, int tra
       home.domain(), number, with_frames ? tuning_.offer.frame_size : 0, traffic_class);
   for (Op& buffer : endpoint.receive_buffers()) home.submit(buffer, endpoint.inbound());
   return endpoint;
+}
+
+void Rail::read_locally(LocalReader& reader, LocalRead& read, BufferedEndpoint& endpoint,
+                        const Region& region, const std::byte* source) {
+  read.reader = &reader;
+  read.kind = Op::Kind::read;
+  read.address = region.address_of(source);
+  read.key = region.key(index_);
+  lane(0).submit(read, endpoint.route_to_self());
+  lane(0).ring_doorbell();
+}
+
+void Rail::retire_if_overdue(const LocalRead& read, Time posted_at, Time now) {
+  if (in_use_ && now - posted_at > time_to_read) retire(*read.route->endpoint, now);
 }
 
 // Closing a shared endpoint under a healthy peer's traffic would make that peer replace its own in

@@ -14,6 +14,21 @@ namespace weft {
 // How long a link on a shared endpoint may take to drain, before the endpoint is replaced.
 inline constexpr Time drain_time = 500ms;
 
+class Rail;
+
+class LocalReader {
+ public:
+  virtual void on_read_ended(Rail& rail, const Event& event) = 0;
+
+ protected:
+  ~LocalReader() = default;
+};
+
+// A NIC's read of its own host's memory.
+struct LocalRead : Op {
+  LocalReader* reader;
+};
+
 // The device's lock guards it, except during `open`.
 //
 // Opening a rail, and replacing its shared endpoint, can take long: the provider may wait for sends
@@ -50,6 +65,12 @@ class Rail {
                                  const IpAddress& peer);
   // Null unless there is one that accepts work.
   BufferedEndpoint* shared_endpoint() const { return accepts_links() ? shared_ : nullptr; }
+
+  // Reads from `source` into the buffer that `read` names.
+  void read_locally(LocalReader& reader, LocalRead& read, BufferedEndpoint& endpoint,
+                    const Region& region, const std::byte* source);
+  // A NIC that does not finish such a read has its endpoint replaced, which ends it.
+  void retire_if_overdue(const LocalRead& read, Time posted_at, Time now);
 
   // Withdraws every link from the endpoint, which closes once they have drained or had their time.
   void retire(BufferedEndpoint& endpoint, Time now);

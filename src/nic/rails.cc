@@ -39,6 +39,9 @@ Rails::Rails(std::span<const Nic> nics, const Tuning& tuning, const AwakeClock& 
     open(*rail);
     end_opening(*rail, clock.now());
   }
+  if (tuning.offer.gpu_direct != 0 && tuning.offer.eager_max > 0) {
+    copier_.emplace(rails_, registrar_, tuning_, clock);
+  }
 }
 
 void Rails::handle_events(Rail& rail, Arrivals& arrivals) {
@@ -61,7 +64,7 @@ void Rails::handle_events(Rail& rail, Arrivals& arrivals) {
     } else if (route.user != nullptr) {
       route.user->on_event(event);
     } else {
-      flusher_.on_read_ended(rail, event);
+      static_cast<LocalRead&>(op).reader->on_read_ended(rail, event);
     }
   }
   events_.clear();
@@ -69,6 +72,7 @@ void Rails::handle_events(Rail& rail, Arrivals& arrivals) {
 
 bool Rails::tick(Time now) {
   flusher_.tick(now);
+  if (copier_) copier_->tick(now);
   bool closed = false;
   for (Rail& rail : rails_) {
     rail.free_closed();

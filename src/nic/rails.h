@@ -1,6 +1,7 @@
 // All the rails of a device. It polls them, and hands each event to whom it concerns.
 #pragma once
 
+#include "nic/copier.h"
 #include "nic/flusher.h"
 
 namespace weft {
@@ -31,6 +32,8 @@ class Rails {
   const std::string& name() const { return name_; }
   Registrar& registrar() { return registrar_; }
   Flusher& flusher() { return flusher_; }
+  // There is one if messages for GPU memory can come in the record stream.
+  Copier& copier() { return copier_.value(); }
 
   // For endpoints that are opened from now on.
   int traffic_class() const { return traffic_class_; }
@@ -84,6 +87,7 @@ class Rails {
   std::deque<Rail> rails_;
   Registrar registrar_;
   Flusher flusher_;
+  std::optional<Copier> copier_;
   unsigned keyed_rails_ = 0;
   std::vector<std::pair<Rail*, Lane*>> polled_;
   std::vector<Event> events_;

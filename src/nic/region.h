@@ -137,6 +137,7 @@ class RegionUse {
     if (Region* old = std::exchange(region_, region)) --old->uses_;
   }
   Region* get() const { return region_; }
+  bool on_gpu() const { return region_ != nullptr && region_->on_gpu(); }
   Region* operator->() const { return region_; }
 
  private:

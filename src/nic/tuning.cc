@@ -77,9 +77,10 @@ void offer_carriers(Offer& offer, std::span<const Nic> rails, const Settings& se
 void offer_sizes(Offer& offer, std::span<const Nic> rails, const Settings& settings) {
   const Nic& first = rails.front();
   const bool tcp = first.quirks->cpu_copies;
-  // A message in the record stream is copied by the CPU, which must not touch GPU memory.
+  offer.gpu_direct = first.gpu.direct;
+  // The CPU must not touch GPU memory, so the NIC has to put a message from the stream there.
   offer.eager_max =
-      first.gpu.direct
+      first.gpu.direct && !first.gpu.copies
           ? 0
           : settings.eager_max.value_or(tcp ? eager_on_tcp : usual_frame - eager_overhead);
   size_t frame = std::max(offer.eager_max + eager_overhead, tcp ? frame_on_tcp : usual_frame);
@@ -118,7 +119,8 @@ Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,
                 .inline_max = settings.inline_max,
                 .stripe_min = settings.stripe_min,
                 .most_posted_ahead = most_posted_ahead(rails),
-                .cq_size = settings.cq_size};
+                .cq_size = settings.cq_size,
+                .peer_timeout = settings.peer_timeout};
   Offer& offer = tuning.offer;
   offer_carriers(offer, rails, settings);
   offer_sizes(offer, rails, settings);

@@ -20,6 +20,7 @@ struct Tuning {
   size_t most_posted_ahead = 0;  // tagged receives, before their messages are known to exist
   size_t cq_size = 0;
   Time spin{};
+  Time peer_timeout{};
 };
 
 // Call it when the device is first used: by then the other ranks on this host can be counted.

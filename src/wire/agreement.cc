@@ -28,8 +28,8 @@ bool on_one_subnet(const Offer::Rail& a, const Offer::Rail& b) {
 std::vector<RailPair> rank_pairs(const Offer& a, const Offer& b, bool one_host) {
   std::vector<RailPair> pairs;
   const auto standby_ends = [&](const RailPair& pair) {
-    return int{pair.ours >= a.rail_count - a.standby_count} +
-           int{pair.theirs >= b.rail_count - b.standby_count};
+    return int{pair.ours + a.standby_count >= a.rail_count} +
+           int{pair.theirs + b.standby_count >= b.rail_count};
   };
   for (unsigned i = 0; i < a.rail_count; ++i) {
     for (unsigned j = 0; j < b.rail_count; ++j) {
@@ -131,7 +131,10 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
   const size_t eager_max =
       std::min<size_t>({ours.eager_max, theirs.eager_max, agreement.frame_size - eager_overhead});
   // An eager message may have a tagged receive cancelled, which empty ones alone are not worth.
-  agreement.eager_limit = agreement.tagged && eager_max == 0 ? 0 : eager_max + 1;
+  const auto limit = [&](size_t most) { return agreement.tagged && most == 0 ? 0 : most + 1; };
+  agreement.early_limit = limit(eager_max);
+  // A chunk reaches GPU memory in one step, and a message in the stream in two.
+  agreement.eager_limit = limit(ours.gpu_direct != 0 || theirs.gpu_direct != 0 ? 0 : eager_max);
   agreement.largest_transfer = std::min(ours.largest_transfer, theirs.largest_transfer) /
                                wire::chunk_alignment * wire::chunk_alignment;
   agreement.largest_message = largest_message(agreement.largest_transfer);

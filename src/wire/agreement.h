@@ -29,13 +29,15 @@ struct Agreement {
   bool ring = false;
   bool speaks_first = false;  // on a new link; the other end does not
   size_t frame_size = 0;
-  size_t eager_limit = 0;  // a shorter message can travel in the record stream
+  size_t early_limit = 0;  // a shorter message can go in the record stream ahead of its grant
+  size_t eager_limit = 0;  // and one shorter than this goes there even if it has a grant
   size_t largest_transfer = 0;
   size_t largest_message = 0;
   // The first `preferred_pairs` are used from the start. The others are tried when those fail.
   std::vector<RailPair> pairs;
   size_t preferred_pairs = 0;
 
+  bool fits_early(size_t size) const { return size < early_limit; }
   bool fits_stream(size_t size) const { return size < eager_limit; }
 };
 

@@ -42,7 +42,8 @@ struct Offer {
   uint8_t forced;     // the carrier that the user asked for, if any
   uint8_t preferred;  // the one that suits the provider
   uint8_t rail_count;
-  uint32_t standby_count;  // the last of the rails
+  uint16_t standby_count;  // the last of the rails
+  uint16_t gpu_direct;     // its buffers may be in GPU memory
   std::array<Rail, max_rails> rails;
 };
 

@@ -6,6 +6,7 @@
 
 #include "functional/ranks.h"
 #include "gpu/stand_in.h"
+#include "host/environment.h"
 #include "host/gpu_context.h"
 #include "shim/shim.h"
 
@@ -154,6 +155,24 @@ TEST_F(GpuDirect, SizesFromHostToGpu) {
   const GpuBuffer memory(*context_, buffer_size);
   const GpuRegion region(comm_, bytes_of(memory));
   for (const size_t size : sizes) cross(region, bytes_of(memory).first(size + 2 * guard));
+}
+
+// The sends are done before any receive is posted.
+TEST_F(GpuDirect, SmallMessagesFromTheHostWaitForNoGrantOnEfa) {
+  if (!variable("SHIM_PROFILE").starts_with("efa")) GTEST_SKIP() << "only EFA's trips are so long";
+  constexpr size_t small[] = {1, 8, 128, 4 * KiB, 8000};
+  if (sender()) {
+    const Buffer memory(comm_, buffer_size);
+    for (const size_t size : small) {
+      fill(memory.bytes().first(size), ++message_);
+      comm_.wait(comm_.send(memory.first(size)));
+    }
+  }
+  barrier();
+  if (sender()) return;
+  const GpuBuffer memory(*context_, buffer_size);
+  const GpuRegion region(comm_, bytes_of(memory));
+  for (const size_t size : small) cross(region, bytes_of(memory).first(size + 2 * guard));
 }
 
 TEST_F(GpuDirect, SizesFromGpuToHost) {

@@ -260,6 +260,9 @@ TEST(Loopback, MovesBytesOnEachCarrierAndReadsThemBack) {
     write ? loopback.write(bytes) : loopback.send_tagged(bytes);
     EXPECT_EQ(end, bytes);
     EXPECT_EQ(loopback.read(), bytes);
+    const std::string copied(Trial::Loopback::size, 'c');
+    loopback.copy(copied);
+    EXPECT_EQ(end, copied);
   }
   EXPECT_NE(end.front(), 0);
 }

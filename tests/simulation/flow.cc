@@ -136,7 +136,7 @@ bool Flow::close(End& end) {
     host_of(end).peers->send_all();
     return true;
   }
-  if (!end.closing->drained()) return false;
+  if (!end.closing->drained() || connection.copying()) return false;
   connection.drop_transfers();
   for (const Open& open : std::exchange(end.open, {})) {
     for (const auto bytes : open.buffers) end.application.arena.take_back(bytes);

@@ -1,6 +1,14 @@
 #include "simulation/schedule.h"
 
 namespace weft::sim {
+namespace {
+
+// Where a host's messages lie.
+int gpu_of(World& world, size_t host) {
+  return world.hosts[host].nics.front().gpu.direct && !world.dice.one_in(3) ? 0 : -1;
+}
+
+}  // namespace
 
 Schedule::Process::Process(World& world, size_t number)
     : link_budget(world.dice.one_of<size_t>({0, 2, 64})),
@@ -15,8 +23,9 @@ Schedule::Process::Process(World& world, size_t number)
              .first_tag = UINT64_MAX - world.dice.below(20)}),
       region(stack.regions.add(std::make_unique<Region>(
           stack.rails.registrar(),
-          RegionRequest{.memory = {arena.bytes().data(), arena.bytes().size()},
-                        .writable = true}))) {
+          RegionRequest{
+              .memory = {arena.bytes().data(), arena.bytes().size(), gpu_of(world, number)},
+              .writable = true}))) {
   world.hosts[number].rails = &stack.rails;
   world.hosts[number].peers = &stack.peers;
 }

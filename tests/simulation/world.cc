@@ -23,6 +23,7 @@ Shape Shape::random(Dice& dice) {
   shape.rails = dice.one_of({1, 2, 2, 3});
   shape.standbys = dice.one_of({0, 0, 1});
   shape.eager_max = dice.one_of({0, 64, 200});
+  shape.gpu_direct = shape.provider != tcp && dice.one_in(3);
   shape.crossed = shape.hosts == 2 && dice.one_in(12);
   return shape;
 }
@@ -62,6 +63,7 @@ void World::add_host(const Shape& shape) {
                                  .tagged = shape.provider != Provider::efa_direct,
                                  .largest_send = frame_size,
                                  .largest_transfer = largest_transfer}});
+    host.nics.back().gpu = {.direct = shape.gpu_direct, .copies = shape.gpu_direct};
     host.ports.push_back({number, !shape.crossed ? 0 : number == 0 ? i : count - 1 - i});
   }
   for (int i = 0; i < count; ++i) fabric.plug(host.nics[i], host.ports[i]);

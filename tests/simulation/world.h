@@ -18,7 +18,8 @@ struct Shape {
   size_t rails = 1;     // of each host
   size_t standbys = 0;  // more
   size_t eager_max = 64;
-  bool crossed = false;  // the second host's cables are in the opposite order
+  bool gpu_direct = false;  // the NICs reach GPU memory
+  bool crossed = false;     // the second host's cables are in the opposite order
 
   static Shape random(Dice& dice);
 };

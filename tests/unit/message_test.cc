@@ -12,10 +12,10 @@ namespace {
 constexpr size_t room = 1000;
 
 struct Process final : Services {
-  Process(Host& host, int gpu)
+  Process(Host& host, bool on_gpu)
       : rails(host.nics, host.tuning, host.clock, -1),
         region(rails.registrar(),
-               {.memory = {memory.data(), memory.size(), gpu}, .writable = true}),
+               {.memory = {memory.data(), memory.size(), on_gpu ? 0 : -1}, .writable = true}),
         pools{nullptr, {0, SIZE_MAX}},
         peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values, link_budget) {
     host.rails = &rails;
@@ -88,8 +88,8 @@ struct Pair {
   }
 
   World world;
-  Process from{world.hosts[0], -1};
-  Process to{world.hosts[1], 0};
+  Process from{world.hosts[0], false};
+  Process to{world.hosts[1], world.hosts[1].nics.front().gpu.direct};
   Sender* sender;
   Receiver* receiver = nullptr;
   Status status = Status::success;
@@ -194,8 +194,53 @@ TEST(SetUp, RanksThatDisagreeAreBothTold) {
   }
 }
 
+TEST(GpuMemory, ASmallMessageWaitsForNoGrantAndTheNicCopiesIt) {
+  for (const CarrierChoice carrier : {CarrierChoice::write, CarrierChoice::tagged}) {
+    Pair pair({.provider = Provider::efa, .carrier = carrier, .gpu_direct = true});
+    // More than there are bounce buffers.
+    for (int i = 0; i < 24; ++i) ASSERT_TRUE(pair.finish_in_no_time(pair.send(0, 50, i)));
+    pair.world.run_until([] { return false; }, 5ms);
+    std::vector<Request*> receives;
+    for (int i = 0; i < 24; ++i) receives.push_back(pair.receive(i % 16, room, i));
+    EXPECT_TRUE(is_blank(pair.to.memory)) << "the CPU wrote it";
+    for (Request* receive : receives) ASSERT_TRUE(pair.finish_in_no_time(receive));
+    for (size_t slot = 0; slot < 16; ++slot) EXPECT_TRUE(holds(pair.to.slot(slot, 50), 0));
+    Request* flush = pair.receiver->flush(pair.to.region, pair.to.memory.data());
+    EXPECT_TRUE(flush != nullptr && pair.wait(flush) == Status::success);
+  }
+}
+
+TEST(GpuMemory, ASmallMessageThatHasItsGrantIsOneWrite) {
+  Pair pair({.gpu_direct = true});
+  for (int i = 0; i < 10; ++i) {
+    Request* receive = pair.receive(0, 50);
+    pair.world.run_until([] { return false; }, 2ms);
+    const uint64_t before = pair.world.fabric.requests();
+    ASSERT_TRUE(pair.finish_in_no_time(pair.send(0, 50)));
+    ASSERT_TRUE(pair.finish_in_no_time(receive));
+    EXPECT_EQ(pair.world.fabric.requests() - before, 1U);
+  }
+}
+
+TEST(GpuMemory, ACopyMovesToTheStandbyAndFailsIfNoNicCanMakeIt) {
+  Pair pair({.standbys = 1, .gpu_direct = true});
+  for (size_t slot = 0; slot < 2; ++slot)
+    ASSERT_EQ(pair.wait(pair.send(slot, 50)), Status::success);
+  pair.world.run_until([] { return false; }, 5ms);
+  pair.world.hosts[1].ports[0].cut = true;
+  ASSERT_EQ(pair.wait(pair.receive(0)), Status::success);
+  EXPECT_TRUE(holds(pair.to.slot(0, 50), 0));
+
+  pair.world.hosts[1].ports[1].cut = true;
+  Request* receive = pair.receive(1);
+  const auto ended = [&] { return pair.test(receive) || pair.status != Status::success; };
+  ASSERT_TRUE(pair.world.run_until(ended, 130s));
+  EXPECT_NE(pair.status, Status::success);
+  EXPECT_FALSE(pair.receiver->copying());
+}
+
 TEST(Flush, ADeadNicDelaysOnlyTheFlushOfWhatItWrote) {
-  Pair pair({.rails = 2});
+  Pair pair({.rails = 2, .gpu_direct = true});
   pair.world.fabric.faults.cuts_are_silent = true;
   const auto carry = [&] {
     Request* receive = pair.receive(0);

@@ -16,7 +16,7 @@ IpAddress address_of(unsigned subnet, unsigned host) {
 }
 
 // It has a rail on each of `subnets`.
-Hello hello_of(unsigned host, const std::vector<unsigned>& subnets, unsigned standbys = 0) {
+Hello hello_of(unsigned host, const std::vector<unsigned>& subnets, uint16_t standbys = 0) {
   Hello hello{.from_device = host, .pid = host};
   store_text(hello.host, format("node{}", host));
   hello.offer = {.frame_size = 8192,
