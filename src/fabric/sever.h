@@ -5,7 +5,8 @@
 //   stays in the domain's poll set, and its next byte leads the provider into freed memory. Any
 //   peer that is connecting, or any stranger, can bring that about.
 // - Before 1.18, it fails a half-received RMA read twice, the second time with a null context,
-//   which rxm follows. rxm moves every long message by such a read.
+//   which rxm follows, and frees its record twice. rxm moves every long message by such a read, and
+//   a get is one.
 //
 // So the sockets are shut down first, and the provider is left to clear them.
 #pragma once

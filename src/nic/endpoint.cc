@@ -131,13 +131,16 @@ void BufferedEndpoint::forget_departed(Time now) {
   }
 }
 
-// Over IP only rxm shares an endpoint, and a link that is still on it has not drained. Only such
-// links' peers are named, since what others have dialled to those is cut too.
+// A dialled socket is named only if a read may be under way on it, since what others have dialled
+// to the same address is cut too. Over IP only rxm shares an endpoint, and it reads of its own
+// accord.
 void BufferedEndpoint::add_sockets(EndpointSockets& sockets) {
   sockets.add_endpoint(endpoint_->address());
   if (second_) sockets.add_endpoint(second_->address());
+  const auto is_read = [](const Op& op) { return op.kind == Op::Kind::read; };
   for (const Route* route : routes_) {
-    if (shared() && route->user != nullptr) add_dialled(sockets, *route);
+    if (route->user == nullptr) continue;
+    if (shared() || route->posted.find(is_read) != nullptr) add_dialled(sockets, *route);
   }
 }
 

@@ -19,9 +19,9 @@ class Exchange {
         group_(other, rank),
         source_(group_, slots * slot_size, nullptr),
         ring_(group_, slots * slot_size, nullptr),
-        library_(group_, 2 * slot_size, nullptr),
+        library_(group_, 2 * get_size, nullptr),
         signals_(group_, 2 * sizeof(uint64_t), nullptr) {
-    library_.write(0, random_data(slot_size, rank_));
+    library_.write(0, random_data(get_size, rank_));
     other_.meet();
   }
 
@@ -55,6 +55,7 @@ class Exchange {
  private:
   static constexpr size_t slots = 16;
   static constexpr size_t slot_size = 192 * KiB;
+  static constexpr size_t get_size = 4 * MiB;  // so that a cut finds one half received
   static constexpr size_t filled = 0;
   static constexpr size_t freed = sizeof(uint64_t);
 
@@ -92,14 +93,14 @@ class Exchange {
     if (get_ != nullptr) {
       if (!group_.test(get_)) return;
       get_ = nullptr;
-      if (library_.read(slot_size, slot_size) != random_data(slot_size, 1 - rank_)) {
+      if (library_.read(get_size, get_size) != random_data(get_size, 1 - rank_)) {
         throw Failure(format("get {} is wrong", gets_));
       }
-      library_.write(slot_size, Data(slot_size));
+      library_.write(get_size, Data(get_size));
       ++gets_;
     }
     if (sent_ < last_)
-      get_ = group_.get(library_.at(0), library_.at(slot_size), slot_size, 1 - rank_);
+      get_ = group_.get(library_.at(0), library_.at(get_size), get_size, 1 - rank_);
   }
 
   Channel& other_;
