@@ -167,7 +167,8 @@ void connect_many(Channel& peer) {
   const long heap = heap_bytes();
   while (pairs.size() <= count) pairs.emplace_back(peer, plugin);
   for (const Duplex& pair : pairs) carry(pair, Plan::of({8}));
-  EXPECT_LE(open_descriptors(), descriptors);
+  // At any time each end may dial one more sideband socket, which is the peer's cost and no pair's.
+  EXPECT_LE(open_descriptors(), descriptors + 2);
   EXPECT_LE((heap_bytes() - heap) / count, static_cast<long>(11 * KiB));
   std::puts(format("# {} bytes of heap to a pair", (heap_bytes() - heap) / count).c_str());
 }
