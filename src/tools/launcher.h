@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "tools/command.h"
-#include "tools/team_meet.h"
+#include "tools/team/meet.h"
 
 namespace weft {
 

@@ -11,26 +11,28 @@ libnettable_la_LIBADD = -ldl
 
 bin_PROGRAMS += weft
 weft_SOURCES = \
-	src/tools/bench.cc \
-	src/tools/bench_report.cc \
-	src/tools/bench_report.h \
-	src/tools/bench_trials.cc \
-	src/tools/bench_trials.h \
-	src/tools/check.cc \
-	src/tools/check_cabling.cc \
-	src/tools/check_cabling.h \
-	src/tools/check_findings.cc \
-	src/tools/check_findings.h \
-	src/tools/check_nics.cc \
-	src/tools/check_nics.h \
-	src/tools/check_reach.cc \
-	src/tools/check_reach.h \
-	src/tools/check_report.cc \
-	src/tools/check_report.h \
-	src/tools/check_rounds.cc \
-	src/tools/check_rounds.h \
-	src/tools/check_survey.cc \
-	src/tools/check_survey.h \
+	src/tools/bench/bench.cc \
+	src/tools/bench/put_traffic.cc \
+	src/tools/bench/put_traffic.h \
+	src/tools/bench/report.cc \
+	src/tools/bench/report.h \
+	src/tools/bench/trials.cc \
+	src/tools/bench/trials.h \
+	src/tools/check/cabling.cc \
+	src/tools/check/cabling.h \
+	src/tools/check/check.cc \
+	src/tools/check/findings.cc \
+	src/tools/check/findings.h \
+	src/tools/check/nics.cc \
+	src/tools/check/nics.h \
+	src/tools/check/reach.cc \
+	src/tools/check/reach.h \
+	src/tools/check/report.cc \
+	src/tools/check/report.h \
+	src/tools/check/rounds.cc \
+	src/tools/check/rounds.h \
+	src/tools/check/survey.cc \
+	src/tools/check/survey.h \
 	src/tools/command.cc \
 	src/tools/command.h \
 	src/tools/config.cc \
@@ -51,38 +53,36 @@ weft_SOURCES = \
 	src/tools/probe.cc \
 	src/tools/probe_survey.cc \
 	src/tools/probe_survey.h \
-	src/tools/put_traffic.cc \
-	src/tools/put_traffic.h \
 	src/tools/run.cc \
 	src/tools/run_settings.cc \
 	src/tools/run_settings.h \
-	src/tools/stats.cc \
-	src/tools/stats_jobs.cc \
-	src/tools/stats_jobs.h \
-	src/tools/stats_listen.cc \
-	src/tools/stats_listen.h \
-	src/tools/stats_metrics.cc \
-	src/tools/stats_metrics.h \
-	src/tools/team.cc \
-	src/tools/team.h \
-	src/tools/team_fork.cc \
-	src/tools/team_fork.h \
-	src/tools/team_meet.cc \
-	src/tools/team_meet.h \
+	src/tools/stats/jobs.cc \
+	src/tools/stats/jobs.h \
+	src/tools/stats/listen.cc \
+	src/tools/stats/listen.h \
+	src/tools/stats/metrics.cc \
+	src/tools/stats/metrics.h \
+	src/tools/stats/stats.cc \
+	src/tools/team/fork.cc \
+	src/tools/team/fork.h \
+	src/tools/team/meet.cc \
+	src/tools/team/meet.h \
+	src/tools/team/team.cc \
+	src/tools/team/team.h \
 	src/tools/timed_socket.cc \
 	src/tools/timed_socket.h \
 	src/tools/topo.cc \
 	src/tools/trace.cc \
 	src/tools/traffic.cc \
 	src/tools/traffic.h \
-	src/tools/why.cc \
-	src/tools/why_findings.cc \
-	src/tools/why_findings.h \
-	src/tools/why_job.cc \
-	src/tools/why_job.h \
-	src/tools/why_rails.cc \
-	src/tools/why_report.cc \
-	src/tools/why_report.h \
-	src/tools/why_silence.cc \
-	src/tools/why_waits.cc
+	src/tools/why/findings.cc \
+	src/tools/why/findings.h \
+	src/tools/why/job.cc \
+	src/tools/why/job.h \
+	src/tools/why/rails.cc \
+	src/tools/why/report.cc \
+	src/tools/why/report.h \
+	src/tools/why/silence.cc \
+	src/tools/why/waits.cc \
+	src/tools/why/why.cc
 weft_LDADD = libnettable.la libmachine.la $(EVENT_LIBS)

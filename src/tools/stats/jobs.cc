@@ -1,0 +1,126 @@
+#include "tools/stats/jobs.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstddef>
+
+#include "base/text.h"
+#include "host/files.h"
+#include "host/presence.h"
+#include "report/text_form.h"
+#include "tools/timed_socket.h"
+
+namespace weft {
+namespace {
+
+constexpr std::chrono::seconds patience{2};
+
+std::optional<TimedSocket> call(const Presence& presence) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const size_t length =
+      presence.socket_name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  return TimedSocket::connect(reinterpret_cast<sockaddr&>(address),
+                              offsetof(sockaddr_un, sun_path) + 1 + length, SteadyClock::now());
+}
+
+// Anyone can take a name that has another's uid in it, so the kernel is asked who listens.
+std::optional<ucred> true_listener(const TimedSocket& socket, const Presence& presence) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  const bool known = getsockopt(socket.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+  return known && peer.uid == presence.uid ? std::optional(peer) : std::nullopt;
+}
+
+void add_reply(Job& job, Report reply) {
+  if (reply.who.pid != 0) {
+    job.report.who = reply.who;
+    job.report.started = reply.started;
+    job.report.taken = reply.taken;
+  }
+  std::ranges::move(reply.devices, std::back_inserter(job.report.devices));
+  std::ranges::move(reply.events, std::back_inserter(job.report.events));
+}
+
+}  // namespace
+
+bool Job::answered() const {
+  return replied && std::ranges::none_of(report.devices, &DeviceReport::stuck);
+}
+
+std::map<RailKey, RailCounts> Job::rails() const {
+  std::map<RailKey, RailCounts> all;
+  for (const DeviceReport& device : report.devices) {
+    for (const RailReport& rail : device.rails) {
+      RailCounts& counts = all[{device.name, rail.name, rail.provider}];
+      for (size_t i = 0; i < counts.size(); ++i) counts[i] += rail.*rail_counters[i].member;
+    }
+  }
+  return all;
+}
+
+std::map<AwaitKey, const PeerReport*> Job::awaited() const {
+  std::map<AwaitKey, const PeerReport*> all;
+  for (const DeviceReport& device : report.devices) {
+    for (const PeerReport& peer : device.peers) {
+      if (peer.phase.empty()) continue;
+      const PeerReport*& kept = all[{device.name, peer.who.host, peer.who.pid, peer.phase}];
+      if (kept == nullptr || peer.silence > kept->silence) kept = &peer;
+    }
+  }
+  return all;
+}
+
+// Everyone is called before anyone is waited for, so that stopped processes share one wait.
+Jobs ask_jobs(const Jobs& before) {
+  Jobs jobs;
+  const std::string host = own_identity().host;
+  const auto job_at = [&](int pid, const Presence& presence) -> Job& {
+    const Identity unknown{host, static_cast<uint32_t>(presence.pid)};
+    jobs[pid].report.who = before.contains(pid) ? before.at(pid).report.who : unknown;
+    jobs[pid].report.taken = wall_time();
+    return jobs[pid];
+  };
+  std::vector<std::pair<Job*, TimedSocket>> calls;
+  for (const Presence& presence : list_presences()) {
+    if (presence.uid != geteuid() && geteuid() != 0) continue;
+    std::optional<TimedSocket> socket = call(presence);
+    const bool backlog_is_full = !socket && errno == EAGAIN;
+    if (backlog_is_full) job_at(presence.pid, presence).replied = false;
+    const std::optional<ucred> peer = socket ? true_listener(*socket, presence) : std::nullopt;
+    if (!peer) continue;
+    // The kernel has the pid as we see it, or 0 for a process in a container beside ours.
+    calls.emplace_back(&job_at(peer->pid != 0 ? peer->pid : presence.pid, presence),
+                       std::move(*socket));
+  }
+  const auto asked = SteadyClock::now();
+  for (auto& [job, socket] : calls) {
+    const std::optional<std::string> reply = socket.receive_all(asked + patience);
+    add_reply(*job, parse_report(reply.value_or("")));
+    job->replied &= reply.has_value();
+  }
+  for (auto& [pid, job] : jobs) {
+    job.program = printable(read_line(format("/proc/{}/comm", pid)));
+    job.asked = asked;
+  }
+  return jobs;
+}
+
+std::vector<Dump> dumps_of(const Jobs& before, const Jobs& now) {
+  std::vector<Dump> dumps;
+  for (const auto& [pid, job] : now) {
+    Dump dump{.answered = job.replied, .now = job.report};
+    const auto was = before.find(pid);
+    if (was != before.end() && was->second.replied) {
+      dump.earlier = was->second.report;
+      dump.earlier->events.clear();
+    }
+    dumps.push_back(std::move(dump));
+  }
+  return dumps;
+}
+
+}  // namespace weft

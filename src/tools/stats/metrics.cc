@@ -1,0 +1,205 @@
+#include "tools/stats/metrics.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "report/text_form.h"
+
+namespace weft {
+namespace {
+
+enum Sum { receive_wait, data_wait, wire_wait, sent, received, message_time, first_bucket };
+
+double seconds(Time time) { return std::chrono::duration<double>(time).count(); }
+
+std::string label(const char* name, std::string_view value) {
+  std::string text = format(",{}=\"", name);
+  for (const char c : value) {
+    if (c == '"' || c == '\\') text += '\\';
+    text += c;
+  }
+  return text + '"';
+}
+
+// The format wants each metric's samples together.
+class Page {
+ public:
+  Page() {
+    declare("up", "gauge", "Whether the process answered");
+    for (const RailCounter& counter : rail_counters) {
+      declare(format("rail_{}_total", counter.key), "counter", counter.meaning);
+    }
+    declare("peer_silent_seconds", "gauge", "How long an awaited peer has been silent");
+    declare("rail_paths", "gauge", "Paths from this rail to the rails of peers");
+    declare("peers", "gauge", "Peers of this device");
+    declare("longest_wait_seconds", "gauge", "The longest that a peer has been awaited in vain");
+    declare("longest_silence_seconds", "gauge", "The longest that an awaited peer has been silent");
+    declare("waiting_seconds_total", "counter", "Time in which any peer was awaited");
+    declare("peer_wait_seconds_total", "counter", "Time spent waiting, summed over the peers");
+    declare("messages_total", "counter", "Messages finished");
+    declare("message_seconds", "histogram", "How long a sample of the sends took");
+  }
+
+  // Samples that follow are this process's.
+  void begin(int pid, const Identity& who) {
+    pid_ = pid;
+    identity_ = (who.rank >= 0 ? label("rank", std::to_string(who.rank)) : "") +
+                (who.job.empty() ? "" : label("job_id", who.job));
+  }
+
+  void add(const std::string& name, const std::string& labels, auto value,
+           const char* suffix = "") {
+    std::ranges::find(metrics_, name, &Metric::name)->text +=
+        format("weft_{}{}{{pid=\"{}\"{}{}}} {}\n", name, suffix, pid_, labels, identity_, value);
+  }
+
+  std::string text() const {
+    std::string all;
+    for (const Metric& metric : metrics_) all += metric.text;
+    return all;
+  }
+
+ private:
+  struct Metric {
+    std::string name;
+    std::string text;
+  };
+
+  void declare(const std::string& name, const char* type, const char* meaning) {
+    metrics_.push_back(
+        {name, format("# HELP weft_{0} {1}.\n# TYPE weft_{0} {2}\n", name, meaning, type)});
+  }
+
+  std::vector<Metric> metrics_;
+  int pid_ = 0;
+  std::string identity_;
+};
+
+void add_rails(Page& page, const Job& job) {
+  for (const auto& [key, counts] : job.rails()) {
+    const std::string labels =
+        label("device", key.device) + label("rail", key.rail) + label("provider", key.provider);
+    for (size_t i = 0; i < counts.size(); ++i) {
+      page.add(format("rail_{}_total", rail_counters[i].key), labels, counts[i]);
+    }
+  }
+}
+
+void add_silent_peers(Page& page, const Job& job, size_t most, Time least) {
+  const auto awaited = job.awaited();
+  std::vector<std::pair<AwaitKey, const PeerReport*>> silent(awaited.begin(), awaited.end());
+  std::ranges::stable_sort(silent, std::greater(), [](auto& it) { return it.second->silence; });
+  silent.resize(std::min(silent.size(), most));
+  for (const auto& [key, peer] : silent) {
+    if (peer->silence < least) break;
+    page.add("peer_silent_seconds",
+             label("device", key.device) + label("peer_host", key.host) +
+                 label("peer_pid", std::to_string(key.pid)) + label("phase", key.phase) +
+                 (peer->who.rank >= 0 ? label("peer_rank", std::to_string(peer->who.rank)) : ""),
+             seconds(peer->silence));
+  }
+}
+
+void add_state(Page& page, const std::string& name, const Report& report) {
+  std::map<std::string, std::array<size_t, 3>> paths;  // by rail, and then by state
+  std::array<size_t, 2> peers{};                       // connected and lost
+  Time waiting{};
+  Time unmoved{};
+  Time silence{};
+  for (const DeviceReport& device : report.devices) {
+    if (device.name != name) continue;
+    waiting += device.waiting;
+    for (const RailReport& rail : device.rails) paths[rail.name];
+    for (const PeerReport& peer : device.peers) {
+      ++peers[!peer.lost.empty()];
+      if (!peer.lost.empty()) continue;
+      unmoved = std::max(unmoved, peer.waits.unmoved);
+      silence = std::max(silence, peer.silence);
+      for (const PathReport& path : peer.paths) ++paths[path.rail][static_cast<size_t>(path.state)];
+    }
+  }
+  const std::string device = label("device", name);
+  for (const auto& [rail, counts] : paths) {
+    for (const PathState state : {PathState::up, PathState::slow, PathState::down}) {
+      page.add("rail_paths", device + label("rail", rail) + label("state", name_of(state)),
+               counts[static_cast<size_t>(state)]);
+    }
+  }
+  page.add("peers", device + label("state", "connected"), peers[0]);
+  page.add("peers", device + label("state", "lost"), peers[1]);
+  page.add("longest_wait_seconds", device, seconds(unmoved));
+  page.add("longest_silence_seconds", device, seconds(silence));
+  page.add("waiting_seconds_total", device, seconds(waiting));
+}
+
+void add_sums(Page& page, const std::string& name, const auto& sums) {
+  const std::string device = label("device", name);
+  page.add("peer_wait_seconds_total", device + label("awaited", "receive"), sums[receive_wait]);
+  page.add("peer_wait_seconds_total", device + label("awaited", "data"), sums[data_wait]);
+  page.add("peer_wait_seconds_total", device + label("awaited", "wire"), sums[wire_wait]);
+  page.add("messages_total", device + label("direction", "sent"), sums[sent]);
+  page.add("messages_total", device + label("direction", "received"), sums[received]);
+  double count = 0;
+  for (size_t i = 0; i < Histogram::buckets; ++i) {
+    const bool last = i + 1 == Histogram::buckets;
+    const std::string limit = last ? "+Inf" : format("{}", seconds(Histogram::limit(i)));
+    page.add("message_seconds", device + label("le", limit), count += sums[first_bucket + i],
+             "_bucket");
+  }
+  page.add("message_seconds", device, sums[message_time], "_sum");
+  page.add("message_seconds", device, count, "_count");
+}
+
+}  // namespace
+
+const Metrics::Sums& Metrics::update(int pid, const std::string& device, const Report& report) {
+  decltype(Totals::of_peers) now;
+  for (const DeviceReport& each : report.devices) {
+    if (each.name != device) continue;
+    for (const PeerReport& peer : each.peers) {
+      Sums& sums = now[{peer.who.host, peer.who.pid}];
+      sums[receive_wait] += seconds(peer.waits.receive);
+      sums[data_wait] += seconds(peer.waits.data);
+      sums[wire_wait] += seconds(peer.waits.wire);
+      sums[sent] += peer.sent_messages;
+      sums[received] += peer.received_messages;
+      sums[message_time] += seconds(peer.message_times.sum);
+      for (size_t i = 0; i < Histogram::buckets; ++i) {
+        sums[first_bucket + i] += peer.message_times.counts[i];
+      }
+    }
+  }
+  Totals& totals = totals_[{pid, device}];
+  for (const auto& [peer, sums] : now) {
+    const Sums& before = totals.of_peers[peer];
+    for (size_t i = 0; i < sums.size(); ++i) {
+      totals.sums[i] += sums[i] >= before[i] ? sums[i] - before[i] : sums[i];
+    }
+  }
+  totals.of_peers = std::move(now);
+  return totals.sums;
+}
+
+std::string Metrics::scrape() {
+  jobs_ = ask_jobs(jobs_);
+  std::erase_if(totals_, [&](const auto& entry) { return !jobs_.contains(entry.first.first); });
+  Page page;
+  for (const auto& [pid, job] : jobs_) {
+    page.begin(pid, job.report.who);
+    page.add("up", label("program", job.program), int{job.answered()});
+    add_rails(page, job);
+    add_silent_peers(page, job, most_peers_, least_silence_);
+    std::set<std::string> devices;
+    for (const DeviceReport& device : job.report.devices) {
+      if (!device.stuck) devices.insert(device.name);
+    }
+    for (const std::string& device : devices) {
+      add_state(page, device, job.report);
+      add_sums(page, device, update(pid, device, job.report));
+    }
+  }
+  return page.text();
+}
+
+}  // namespace weft

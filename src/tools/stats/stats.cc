@@ -1,0 +1,220 @@
+// `weft stats`: what the user's running jobs are doing on each rail.
+#include <unistd.h>
+
+#include <optional>
+#include <thread>
+
+#include "base/settings_values.h"
+#include "base/status.h"
+#include "report/dump_writer.h"
+#include "tools/command.h"
+#include "tools/json.h"
+#include "tools/output.h"
+#include "tools/stats/listen.h"
+#include "tools/stats/metrics.h"
+
+namespace weft {
+namespace {
+
+struct StatsOptions {
+  bool watch = false;
+  bool json = false;
+  bool prometheus = false;
+  std::optional<std::string> listen;
+  std::optional<std::string> dump;
+  std::chrono::microseconds interval = std::chrono::seconds(1);
+};
+
+double seconds(Time time) { return std::chrono::duration<double>(time).count(); }
+
+Json rank_json(const Identity& who) { return who.rank >= 0 ? Json(who.rank) : Json(); }
+
+// Bytes per second sent and received since `before`. Empty for a rail that is new since then.
+std::optional<std::array<double, 2>> rates(const Jobs& before, const Jobs& now, int pid,
+                                           const RailKey& key) {
+  if (!before.contains(pid) || !before.at(pid).rails().contains(key)) return std::nullopt;
+  const double time = seconds(now.at(pid).asked - before.at(pid).asked);
+  const RailCounts first = before.at(pid).rails().at(key);
+  const RailCounts second = now.at(pid).rails().at(key);
+  if (second[0] < first[0] || second[1] < first[1]) return std::nullopt;  // it was loaded anew
+  return std::array{(second[0] - first[0]) / time, (second[1] - first[1]) / time};
+}
+
+// The share of the time since `before` in which a device of that name awaited any peer.
+std::optional<double> waiting_share(const Jobs& before, const Jobs& now, int pid,
+                                    const std::string& name) {
+  if (!before.contains(pid) || !before.at(pid).answered()) return std::nullopt;
+  Time waiting{};
+  Time sampled{};
+  for (const auto& [sign, jobs] : {std::pair(1, &now), std::pair(-1, &before)}) {
+    for (const DeviceReport& device : jobs->at(pid).report.devices) {
+      if (device.name != name) continue;
+      waiting += sign * device.waiting;
+      sampled += sign * device.sampled;
+    }
+  }
+  if (sampled <= Time{} || waiting < Time{}) return std::nullopt;
+  return seconds(waiting) / seconds(sampled);
+}
+
+void print_plain(const Jobs& before, const Jobs& now) {
+  if (now.empty()) return print("None of your processes on this host is using Weft.");
+  std::vector<Row> rails = {{"PID", "PROGRAM", "DEVICE", "RAIL", "PROVIDER", "SENT", "RECEIVED",
+                             "SENDING", "RECEIVING", "RETRIES", "ERRORS", "FAILOVERS", "WAITING",
+                             "RANK", "JOB"}};
+  std::string remarks;
+  for (const auto& [pid, job] : now) {
+    const Identity& who = job.report.who;
+    for (const auto& [key, counts] : job.rails()) {
+      const auto rate = rates(before, now, pid, key);
+      const auto waiting = waiting_share(before, now, pid, key.device);
+      rails.push_back(
+          {format("{}", pid), job.program, key.device, key.rail, key.provider,
+           si_text(counts[0], "B"), si_text(counts[1], "B"),
+           rate ? si_text((*rate)[0], "B/s") : "-", rate ? si_text((*rate)[1], "B/s") : "-",
+           format("{}", counts[2]), format("{}", counts[3]), format("{}", counts[4]),
+           waiting ? format("{:.0f}%", 100 * *waiting) : "-",
+           who.rank >= 0 ? format("{}", who.rank) : "-", who.job.empty() ? "-" : who.job});
+    }
+    if (!job.answered()) {
+      remarks += format("{} does not answer: is it stopped, or stuck in a driver?\n", pid);
+    }
+    for (const auto& [key, peer] : job.awaited()) {
+      remarks += format("{} awaits {} pid {} on {} ({}), silent for {}{}\n", pid, key.host, key.pid,
+                        key.device, key.phase, si_text(seconds(peer->silence), "s"),
+                        peer->who.rank >= 0 ? format("; that is rank {}", peer->who.rank) : "");
+    }
+  }
+  print_table(rails, "<<<<<>");
+  print_text(remarks);
+}
+
+Json peers_json(const Report& report) {
+  Json all = Json::array();
+  for (const DeviceReport& device : report.devices) {
+    for (const PeerReport& peer : device.peers) {
+      all.push_back(Json::object(
+          {{"device", device.name},
+           {"host", peer.who.host},
+           {"pid", peer.who.pid},
+           {"rank", rank_json(peer.who)},
+           {"job_id", Json::text_or_null(peer.who.job)},
+           {"lost", Json::text_or_null(peer.lost)},
+           {"receive_wait_seconds", seconds(peer.waits.receive)},
+           {"data_wait_seconds", seconds(peer.waits.data)},
+           {"wire_wait_seconds", seconds(peer.waits.wire)},
+           {"sent_bytes", peer.sent_bytes},
+           {"received_bytes", peer.received_bytes},
+           {"sent_messages", peer.sent_messages},
+           {"received_messages", peer.received_messages},
+           {"message_times", Json::array(peer.message_times.counts, std::identity())}}));
+    }
+  }
+  return all;
+}
+
+Json job_json(const Jobs& before, const Jobs& now, int pid) {
+  const Job& job = now.at(pid);
+  const auto rail_json = [&](const std::pair<const RailKey, RailCounts>& rail) {
+    const auto& [key, counts] = rail;
+    Json json =
+        Json::object({{"device", key.device}, {"rail", key.rail}, {"provider", key.provider}});
+    for (size_t i = 0; i < counts.size(); ++i) json.set(rail_counters[i].key, counts[i]);
+    const auto rate = rates(before, now, pid, key);
+    json.set("sent_bytes_per_second", rate ? Json((*rate)[0]) : Json());
+    json.set("received_bytes_per_second", rate ? Json((*rate)[1]) : Json());
+    return json;
+  };
+  const auto await_json = [](const std::pair<const AwaitKey, const PeerReport*>& await) {
+    const auto& [key, peer] = await;
+    return Json::object({{"device", key.device},
+                         {"host", key.host},
+                         {"pid", key.pid},
+                         {"rank", rank_json(peer->who)},
+                         {"phase", key.phase},
+                         {"silent_seconds", seconds(peer->silence)}});
+  };
+  return Json::object({{"pid", pid},
+                       {"program", job.program},
+                       {"rank", rank_json(job.report.who)},
+                       {"job_id", Json::text_or_null(job.report.who.job)},
+                       {"answered", job.answered()},
+                       {"rails", Json::array(job.rails(), rail_json)},
+                       {"awaited", Json::array(job.awaited(), await_json)},
+                       {"peers", peers_json(job.report)}});
+}
+
+void print_json(const Jobs& before, const Jobs& now, bool one_line) {
+  const Json jobs = Json::array(now, [&](auto& job) { return job_json(before, now, job.first); });
+  print("{}", Json::object({{"processes", jobs}}).text(one_line));
+}
+
+// The command writes the files, so that a job needs no setting and never writes for a caller.
+int save_dumps(const std::string& directory, Time interval) {
+  if (directory.empty()) throw Error(Status::invalid_argument, "--dump takes a directory");
+  const Jobs before = ask_jobs();
+  if (!before.empty()) std::this_thread::sleep_for(interval);
+  const std::vector<Dump> dumps = dumps_of(before, ask_jobs(before));
+  if (dumps.empty()) complain("none of your processes on this host is using Weft");
+  for (const Dump& dump : dumps) print("{}", printable(write_dump(directory, dump)));
+  return 0;
+}
+
+int stats(const StatsOptions& options) {
+  if (options.prometheus && (options.json || options.watch)) {
+    throw Error(Status::invalid_argument, "--prometheus goes with neither --json nor --watch");
+  }
+  if (options.listen.has_value() + options.dump.has_value() +
+          (options.prometheus || options.json || options.watch) >
+      1) {
+    throw Error(Status::invalid_argument,
+                "--listen and --dump each go with no other form of output");
+  }
+  if (options.listen) return serve_metrics(*options.listen);
+  if (options.dump) return save_dumps(*options.dump, options.interval);
+  if (options.prometheus) {
+    print_text(Metrics(SIZE_MAX, Time{}).scrape());
+    return 0;
+  }
+  Jobs now = ask_jobs();
+  do {
+    const Jobs before = now;
+    if (options.watch || !before.empty()) {
+      std::this_thread::sleep_for(options.interval);
+      now = ask_jobs(before);
+    }
+    if (options.json) {
+      print_json(before, now, options.watch);
+      continue;
+    }
+    constexpr const char* clear_screen = "\033[H\033[J";
+    if (options.watch) print_text(isatty(STDOUT_FILENO) != 0 ? clear_screen : "\n");
+    print_plain(before, now);
+  } while (options.watch);
+  return 0;
+}
+
+}  // namespace
+
+Command stats_command() {
+  const auto options = std::make_shared<StatsOptions>();
+  const Option listen{"--listen", "[HOST:]PORT",
+                      "Serve /metrics, on loopback unless a host is named",
+                      [options](const std::string& text) { options->listen = text; }};
+  const Option dump{"--dump", "DIR", "Save each process's counters and last events, for `weft why`",
+                    [options](const std::string& text) { options->dump = trimmed(text); }};
+  return {.name = "stats",
+          .summary = "Show each rail's traffic and the awaited peers of your running jobs",
+          .examples =
+              "weft stats --watch\nweft stats --json\nweft stats --listen 0.0.0.0:9747\n"
+              "weft stats --dump /scratch/dumps",
+          .options = {flag("--watch", "Repeat until interrupted", options->watch),
+                      time_option("--interval", "The time over which rates are taken",
+                                  options->interval),
+                      flag("--json", "Print JSON; with --watch, a line each time", options->json),
+                      flag("--prometheus", "Print Prometheus's text format", options->prometheus),
+                      listen, dump},
+          .run = [options] { return stats(*options); }};
+}
+
+}  // namespace weft
