@@ -240,6 +240,7 @@ void Links::on_fault(Link& link, const std::string& why, Time now) {
   retry_at = now + (slow ? first_hold : entry.preferred ? rejoin_pause : reopen_pause);
   if (!expected_to_work || std::exchange(entry.reported_down, true)) return;
 
+  path.rail.correct_arp(path.pair.their_address);
   entry.flaps = now - entry.up_at < probation ? entry.flaps + 1 : 0;
   std::string outlook = "no other rail is up, so it is tried again";
   if (other_path_is_up(path)) {

@@ -18,8 +18,10 @@ std::string likely_cause(Sideband& sideband) {
   }
   const std::string obstacle = sideband.obstacle();
   if (obstacle.empty()) return {};
-  return format("; none of its addresses can be reached ({}), which a firewall may cause",
-                obstacle);
+  return format(
+      "; none of its addresses can be reached ({}), which a firewall may cause, or a missing route "
+      "or address family",
+      obstacle);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "host/egress.h"
 
 namespace weft {
@@ -117,6 +118,15 @@ BufferedEndpoint& Rail::open_endpoint(unsigned number, bool with_frames, int tra
       home.domain(), number, with_frames ? tuning_.offer.frame_size : 0, traffic_class);
   for (Op& buffer : endpoint.receive_buffers()) home.submit(buffer, endpoint.inbound());
   return endpoint;
+}
+
+void Rail::correct_arp(const IpAddress& peer) const {
+  if (!nic_.interface || !nic_.interface->has_on_subnet(peer)) return;
+  try {
+    announce_nics(*nic_.interface, peer);
+  } catch (const Error& error) {
+    log::info("{} cannot send its ARP requests: {}", nic_.name, error.what());
+  }
 }
 
 void Rail::read_locally(LocalReader& reader, LocalRead& read, BufferedEndpoint& endpoint,

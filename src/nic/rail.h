@@ -66,6 +66,10 @@ class Rail {
   // Null unless there is one that accepts work.
   BufferedEndpoint* shared_endpoint() const { return accepts_links() ? shared_ : nullptr; }
 
+  // For after a fault. Where subnets share a switch, another NIC may have answered ARP for this
+  // one.
+  void correct_arp(const IpAddress& peer) const;
+
   // Reads from `source` into the buffer that `read` names.
   void read_locally(LocalReader& reader, LocalRead& read, BufferedEndpoint& endpoint,
                     const Region& region, const std::byte* source);
