@@ -49,7 +49,9 @@ size_t even_share(size_t ways, size_t most) {
   const bool worth_small = tuning_.cpu_copies && total_load_ < ways * busy_load;
   const size_t smallest = tuning_.stripe_min * (worth_small ? 1 : 4);
   const size_t chunk = divide_up(size, even_share(ways, size / smallest));
-  return std::max(std::min(chunk, usual_chunk), divide_up(size, wire::max_chunks));
+  const size_t length = std::max(std::min(chunk, usual_chunk), divide_up(size, wire::max_chunks));
+  return std::min(divide_up(length, wire::chunk_alignment) * wire::chunk_alignment,
+                  agreement_.largest_transfer);
 }
 
 // The link that should be done with `size` more bytes first.

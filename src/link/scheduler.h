@@ -11,13 +11,10 @@ class Scheduler {
   Scheduler(Links& links, const Tuning& tuning, const Agreement& agreement, const AwakeClock& clock)
       : links_(links), tuning_(tuning), agreement_(agreement), clock_(clock) {}
 
-  // The length of the chunks into which `size` bytes are best cut.
+  // How long the chunks had best be at most, when `size` bytes are cut.
   size_t chunk_size(size_t size) const {
     const size_t ways = std::max(links_.bulk().size(), links_.leads().size());
-    const size_t chunk = ways > 1 && size > tuning_.inline_max ? stripe(size, ways) : size;
-    constexpr size_t unit = wire::chunk_alignment;
-    return std::min((std::max<size_t>(chunk, 1) + unit - 1) / unit * unit,
-                    agreement_.largest_transfer);
+    return ways > 1 && size > tuning_.inline_max ? stripe(size, ways) : agreement_.largest_transfer;
   }
 
   // The chunk's owner is told to launch it, now or when a link has room.

@@ -49,7 +49,7 @@ inline bool Connections::deliver(Bytes body, bool (End::*handler)(const Body&, B
   });
 }
 
-bool Connections::on_record(const wire::Record& record) {
+[[gnu::flatten]] bool Connections::on_record(const wire::Record& record) {
   const Bytes body = record.body;
   switch (record.type) {
     case wire::Type::grant: return deliver(body, &Sender::on_grant);

@@ -99,7 +99,7 @@ void Sender::hold(Send& send) {
   ask_for_grants();
 }
 
-[[gnu::flatten]] bool Sender::on_grant(const wire::Grant& grant, wire::Bytes tail) {
+bool Sender::on_grant(const wire::Grant& grant, wire::Bytes tail) {
   if (!connected()) return false;
   const uint32_t number = next_number_++;
   Send* send = messages_.find(has_tag(grant.tag));
