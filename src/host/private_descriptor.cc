@@ -4,24 +4,21 @@
 #include <unistd.h>
 
 #include <mutex>
+#include <unordered_set>
 
 namespace weft {
 namespace {
 
-// The descriptors that a child closes. The list has no destructor, since threads may use it while
-// the process exits.
-struct Noted {
-  int number;
-  Noted* next;
-};
-
 constinit std::mutex fork_mutex;
-constinit Noted* noted = nullptr;
+// The descriptors that a child closes, or null for none. It is on the heap, since threads may use
+// it while the process exits.
+constinit std::unordered_set<int>* noted = nullptr;
 
 void close_noted() {
-  for (const Noted* entry = std::exchange(noted, nullptr); entry != nullptr; entry = entry->next) {
-    close(entry->number);
+  if (noted != nullptr) {
+    for (const int number : *noted) close(number);
   }
+  delete std::exchange(noted, nullptr);
   fork_mutex.unlock();
 }
 
@@ -35,19 +32,18 @@ void PrivateDescriptor::hold_forks() {
 
 void PrivateDescriptor::adopt(int number) {
   const std::lock_guard lock(fork_mutex, std::adopt_lock);
-  if (number >= 0) noted = new Noted{number, noted};
+  if (number < 0) return;
+  if (noted == nullptr) noted = new std::unordered_set<int>;
+  noted->insert(number);
   number_ = number;
 }
 
 PrivateDescriptor::~PrivateDescriptor() {
   if (number_ < 0) return;
   const std::lock_guard lock(fork_mutex);
-  for (Noted** entry = &noted; *entry != nullptr; entry = &(*entry)->next) {
-    if ((*entry)->number != number_) continue;
-    delete std::exchange(*entry, (*entry)->next);
-    close(number_);
-    return;
-  }
+  if (noted == nullptr || noted->erase(number_) == 0) return;
+  close(number_);
+  if (noted->empty()) delete std::exchange(noted, nullptr);
 }
 
 }  // namespace weft

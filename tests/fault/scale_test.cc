@@ -77,6 +77,12 @@ TEST_F(ManyPeers, CostInProportionToTheirNumber) {
                    1.0 * memory / early_memory)
                 .c_str());
 
+  sleep_for(Seconds(0.5));
+  const Seconds used = processor_time();
+  sleep_for(Seconds(1));
+  std::puts(
+      format("# idle, it uses {:.1f}% of a core", 100 * (processor_time() - used).count()).c_str());
+
   partner.signal();
   std::vector<double> ratios;
   for (int turn = 0; turn < turns; ++turn) {
