@@ -134,16 +134,21 @@ TEST_F(ManyPeers, LeaveNothingBehind) {
   const Listener opens_the_device(plugin);
   const long descriptors = open_descriptors();
   long processes = 0;
-  // Returns the heap in use once they are all forgotten.
+  const auto await_forgetting = [&] {
+    await("the sockets to close", [&] { return open_descriptors() <= descriptors; });
+  };
+  // Returns the heap in use once they are all forgotten. The provider's pools grow to the most
+  // peers at one time, so each round of the three endings is forgotten before the next.
   const auto come_and_go = [&](long peers) {
     for (; peers > 0; peers -= peers_to_a_process) {
+      if (processes % 3 == 0) await_forgetting();
       forker.tell(std::optional(static_cast<Ending>(processes++ % 3)));
       std::deque<Duplex> connections;
       meet_crowd(forker, peers_to_a_process, plugin, connections);
       forker.meet();
       forker.await_signal();
     }
-    await("the sockets to close", [&] { return open_descriptors() <= descriptors; });
+    await_forgetting();
     sleep_for(Seconds(12));  // for which addresses are kept
     return heap_bytes();
   };
