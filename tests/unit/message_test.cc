@@ -201,6 +201,7 @@ TEST(GpuMemory, ASmallMessageWaitsForNoGrantAndTheNicCopiesIt) {
     for (int i = 0; i < 24; ++i) ASSERT_TRUE(pair.finish_in_no_time(pair.send(0, 50, i)));
     pair.world.run_until([] { return false; }, 5ms);
     std::vector<Request*> receives;
+    receives.reserve(24);
     for (int i = 0; i < 24; ++i) receives.push_back(pair.receive(i % 16, room, i));
     EXPECT_TRUE(is_blank(pair.to.memory)) << "the CPU wrote it";
     for (Request* receive : receives) ASSERT_TRUE(pair.finish_in_no_time(receive));
