@@ -7,6 +7,7 @@ libmachine_la_SOURCES += \
 	src/base/list.h \
 	src/base/clock.h \
 	src/base/random.h \
+	src/base/rounding.h \
 	src/base/settings.cc \
 	src/base/settings.h \
 	src/base/settings_filter.cc \

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "base/rounding.h"
 #include "base/status.h"
 
 namespace weft {
@@ -75,7 +76,7 @@ GdrCopy::~GdrCopy() {
 GpuMapping::GpuMapping(const GdrCopy& gdrcopy, void* data, size_t size)
     : gdrcopy_(gdrcopy),
       lead_(reinterpret_cast<uintptr_t>(data) % gpu_page),
-      size_((lead_ + size + gpu_page - 1) / gpu_page * gpu_page) {
+      size_(round_up(lead_ + size, gpu_page)) {
   const std::lock_guard lock(library_mutex);
   int error = pin(gdrcopy_.handle_, reinterpret_cast<uintptr_t>(data) - lead_, size_, &pinned_);
   if (error == 0) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/rounding.h"
+
 namespace weft {
 namespace {
 
@@ -34,8 +36,6 @@ double pace_of(size_t bytes, Time time) {
   return static_cast<double>(time.count()) / static_cast<double>(bytes);
 }
 
-size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
-
 // The most pieces, up to `most`, with which a few messages load all `ways` alike.
 size_t even_share(size_t ways, size_t most) {
   return divide_up(ways, divide_up(ways, std::max<size_t>(most, 1)));
@@ -50,8 +50,7 @@ size_t even_share(size_t ways, size_t most) {
   const size_t smallest = tuning_.stripe_min * (worth_small ? 1 : 4);
   const size_t chunk = divide_up(size, even_share(ways, size / smallest));
   const size_t length = std::max(std::min(chunk, usual_chunk), divide_up(size, wire::max_chunks));
-  return std::min(divide_up(length, wire::chunk_alignment) * wire::chunk_alignment,
-                  agreement_.largest_transfer);
+  return std::min(round_up(length, wire::chunk_alignment), agreement_.largest_transfer);
 }
 
 // The link that should be done with `size` more bytes first.

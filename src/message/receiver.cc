@@ -158,7 +158,7 @@ void Receiver::copy_to_gpu(ReceiveBuffer& buffer, wire::Bytes message) {
       std::pmr::vector<std::byte>(message.begin(), message.end(), &peer_.memory()));
   copies_.push_back(copy);
   ++buffer.receive.unfilled;
-  peer_.rails().copier().start(copy, copy.bytes, peer_.stream_rail());
+  peer_.rails().copier().start(copy, peer_.stream_rail());
 }
 
 void Receiver::on_copy_ended(NicCopy& ended, const Rail* rail) {

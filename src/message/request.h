@@ -125,12 +125,10 @@ struct ReceiveBuffer : Hook<> {
 // A message that came in the stream, on its way into GPU memory.
 struct Copy : NicCopy, Hook<> {
   Copy(Owner& owner, const ReceiveBuffer& buffer, std::pmr::vector<std::byte> message)
-      : NicCopy(owner, *buffer.region.get(), buffer.data),
-        receive(buffer.receive),
-        bytes(std::move(message)) {}
+      : NicCopy(owner, *buffer.region.get(), buffer.data, std::move(message)),
+        receive(buffer.receive) {}
 
   Receive& receive;
-  const std::pmr::vector<std::byte> bytes;
 };
 
 struct Flush : Request, Hook<> {

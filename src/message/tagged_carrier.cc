@@ -1,5 +1,7 @@
 #include "message/carriers.h"
 
+#include "base/rounding.h"
+
 namespace weft {
 namespace {
 
@@ -136,7 +138,7 @@ class TaggedReceiving final : public ReceiveCarrier {
   static void post(Receiver& receiver, ReceiveBuffer& buffer) {
     Peer& peer = receiver.peer();
     const size_t step = peer.scheduler().chunk_size(buffer.room);
-    buffer.chunk_count = std::max<size_t>((buffer.room + step - 1) / step, 1);
+    buffer.chunk_count = std::max<size_t>(divide_up(buffer.room, step), 1);
     buffer.sized = true;  // as the sum of what lands
     for (size_t index = 0, offset = 0; index < buffer.chunk_count; ++index, offset += step) {
       MessageChunk& chunk =

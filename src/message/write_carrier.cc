@@ -1,3 +1,4 @@
+#include "base/rounding.h"
 #include "message/carriers.h"
 #include "wire/completion_data.h"
 
@@ -27,7 +28,7 @@ class WriteSending final : public SendCarrier {
       sender.announce_size(send);
     }
     const size_t step = peer.scheduler().chunk_size(send.size);
-    send.chunk_count = send.size <= step ? 1 : (send.size + step - 1) / step;
+    send.chunk_count = send.size <= step ? 1 : divide_up(send.size, step);
     if (send.chunk_count == 1) return place(sender, send, 0, 0, send.size);
     for (size_t index = 0, offset = 0; offset < send.size; ++index, offset += step) {
       place(sender, send, index, offset, std::min(step, send.size - offset));

@@ -1,16 +1,12 @@
 #include "nic/copier.h"
 
 #include "base/log.h"
+#include "base/rounding.h"
 
 namespace weft {
 namespace {
 
 constexpr unsigned bounce_buffers = 16;
-
-// Each buffer then begins as LL128's unit does.
-size_t round_up_to_unit(size_t size) {
-  return (size + wire::chunk_alignment - 1) / wire::chunk_alignment * wire::chunk_alignment;
-}
 
 }  // namespace
 
@@ -19,14 +15,13 @@ Copier::Copier(std::deque<Rail>& rails, Registrar& registrar, const Tuning& tuni
     : rails_(rails),
       clock_(clock),
       timeout_(tuning.peer_timeout),
-      buffer_size_(round_up_to_unit(tuning.offer.eager_max)),
+      buffer_size_(round_up(tuning.offer.eager_max, wire::chunk_alignment)),
       pages_(bounce_buffers * buffer_size_),
       region_(registrar, {.memory = {pages_.data(), pages_.size()}, .readable = true}) {
   for (unsigned buffer = 0; buffer < bounce_buffers; ++buffer) free_buffers_.push_back(buffer);
 }
 
-void Copier::start(NicCopy& copy, wire::Bytes bytes, const Rail& rail) {
-  copy.bytes_ = bytes;
+void Copier::start(NicCopy& copy, const Rail& rail) {
   copy.rail_ = rail.index();
   copy.started_at_ = clock_.now();
   waiting_.push_back(copy);
@@ -86,8 +81,11 @@ void Copier::tick(Time now) {
     }
     copy.rail_ = (copy.rail_ + 1) % rails_.size();
     rails_[copy.rail_].want_open();
-    timeout_ > Time{} && now - copy.started_at_ > timeout_ ? abandon(copy)
-                                                           : waiting_.push_back(copy);
+    if (timeout_ > Time{} && now - copy.started_at_ > timeout_) {
+      abandon(copy);
+    } else {
+      waiting_.push_back(copy);
+    }
   }
   post_waiting();
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <memory_resource>
 #include <optional>
 
 #include "base/pages.h"
@@ -10,7 +11,7 @@
 
 namespace weft {
 
-// Its owner keeps it, and the bytes, until it has ended.
+// One message on its way. Its owner keeps it until it has ended.
 class NicCopy : public Hook<NicCopy> {
  public:
   class Owner {
@@ -22,7 +23,8 @@ class NicCopy : public Hook<NicCopy> {
     ~Owner() = default;
   };
 
-  NicCopy(Owner& owner, Region& region, std::byte* target) : owner_(owner), target_(target) {
+  NicCopy(Owner& owner, Region& region, std::byte* target, std::pmr::vector<std::byte> bytes)
+      : owner_(owner), target_(target), bytes_(std::move(bytes)) {
     region_.set(&region);
   }
 
@@ -38,7 +40,7 @@ class NicCopy : public Hook<NicCopy> {
   Owner& owner_;
   RegionUse region_;
   std::byte* const target_;
-  wire::Bytes bytes_;
+  const std::pmr::vector<std::byte> bytes_;
   Read read_;
   unsigned rail_ = 0;
   std::optional<unsigned> bounce_buffer_;  // while the read is posted
@@ -55,7 +57,7 @@ class Copier final : private LocalReader {
          const AwakeClock& clock);
 
   // It tries `rail` first and then the others in turn, until the peer timeout.
-  void start(NicCopy& copy, wire::Bytes bytes, const Rail& rail);
+  void start(NicCopy& copy, const Rail& rail);
   // The copy ends at once, or else with the read that is under way.
   void abandon(NicCopy& copy);
   void tick(Time now);
@@ -68,7 +70,7 @@ class Copier final : private LocalReader {
   std::deque<Rail>& rails_;
   const AwakeClock& clock_;
   const Time timeout_;
-  const size_t buffer_size_;
+  const size_t buffer_size_;  // each buffer begins as a unit of LL128 does
   Pages pages_;
   Region region_;
   std::vector<unsigned> free_buffers_;

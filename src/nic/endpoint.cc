@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/random.h"
+#include "base/rounding.h"
 #include "host/cpus.h"
 #include "host/egress.h"
 
@@ -23,7 +24,7 @@ size_t frame_count(const Nic& nic, size_t frame_size) {
   return nic.quirks->cpu_copies ? 16 : std::clamp<size_t>(nic.info->rx_attr->size / 2, 1, 256);
 }
 
-size_t stride_of(size_t frame_size) { return (frame_size + 127) / 128 * 128; }
+size_t stride_of(size_t frame_size) { return round_up(frame_size, wire::chunk_alignment); }
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/rounding.h"
 #include "base/status.h"
 #include "host/cpus.h"
 #include "host/presence.h"
@@ -24,11 +25,11 @@ constexpr unsigned cpus_for_nccl = 2;
 
 unsigned workers_for(const Nic& nic, size_t rails, unsigned cpus, const Settings& settings) {
   if (!nic.quirks->cpu_copies) return 0;
-  if (settings.lanes) return (*settings.lanes + rails - 1) / rails;
+  if (settings.lanes) return divide_up(*settings.lanes, rails);
   const unsigned spare = std::min(cpus - std::min(cpus, cpus_for_nccl), most_workers) / rails;
   const uint64_t speed = nic.place.megabits_per_second;
   if (speed == 0) return spare;
-  return std::min<uint64_t>(spare, (speed + megabits_per_worker - 1) / megabits_per_worker);
+  return std::min<uint64_t>(spare, divide_up(speed, megabits_per_worker));
 }
 
 // Receives whose messages may be long in coming must not fill a shared endpoint's queue: the one

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/rounding.h"
+
 namespace weft {
 namespace {
 
@@ -54,8 +56,7 @@ std::vector<NicGroup> by_topology(const Topology& topology,
   std::vector<NicGroup> groups;
   int first_rail_id = 0;
   for (const auto& [home, gpus, nics] : neighbourhoods(topology, bus_ids)) {
-    const size_t parts =
-        std::max(std::min(gpus, nics.size()), (nics.size() + max_rails - 1) / max_rails);
+    const size_t parts = std::max(std::min(gpus, nics.size()), divide_up(nics.size(), max_rails));
     for (size_t position = 0; position < nics.size(); ++position) {
       const int rail_id = first_rail_id + static_cast<int>(position * parts / nics.size());
       for (size_t i = 0; i < bus_ids.size(); ++i) {  // one PCI function may have several ports
