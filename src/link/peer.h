@@ -107,6 +107,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   }
   void stop_timing(Time start) { counters_.message_times.add(common_.clock.read_source() - start); }
   PeerReport report() const;
+  Totals totals() const { return Totals::of(counters_); }
 
  private:
   struct Ring {

@@ -84,6 +84,7 @@ void Peers::tick_due(Time now) {
     peer.unlink();
     const bool unsettled = peer.tick(now);
     if (peer.finished()) {
+      of_departed_ += peer.totals();
       peers_.erase(peer.token());
     } else if (unsettled && !peer.linked()) {
       unsettled_.push_back(peer);
@@ -119,11 +120,15 @@ void Peers::shut_down() {
 }
 
 DeviceReport Peers::report() const {
-  DeviceReport report{.name = rails_.name(), .sampled = sampled_, .waiting = waiting_};
+  DeviceReport report{
+      .name = rails_.name(), .sampled = sampled_, .waiting = waiting_, .totals = of_departed_};
   for (const Rail& rail : rails_) {
     if (rail.was_wanted()) report.rails.push_back(rail.report());
   }
-  for (const auto& [token, peer] : peers_) report.peers.push_back(peer->report());
+  for (const auto& [token, peer] : peers_) {
+    report.peers.push_back(peer->report());
+    report.totals += peer->totals();
+  }
   return report;
 }
 

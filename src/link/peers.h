@@ -88,6 +88,7 @@ class Peers final : private Arrivals {
   Time checked_at_;
   Time sampled_{};
   Time waiting_{};
+  Totals of_departed_;
   bool active_ = false;
 };
 

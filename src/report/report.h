@@ -46,11 +46,37 @@ struct PeerReport {
   std::vector<PathReport> paths;
 };
 
+// Sums over all the peers that a device has had, so they do not fall when one leaves.
+struct Totals {
+  Time receive_wait{};
+  Time data_wait{};
+  Time wire_wait{};
+  uint64_t sent_messages = 0;
+  uint64_t received_messages = 0;
+  Histogram message_times;
+
+  static Totals of(const PeerReport& peer) {
+    return {peer.waits.receive, peer.waits.data,        peer.waits.wire,
+            peer.sent_messages, peer.received_messages, peer.message_times};
+  }
+  Totals& operator+=(const Totals& more) {
+    receive_wait += more.receive_wait;
+    data_wait += more.data_wait;
+    wire_wait += more.wire_wait;
+    sent_messages += more.sent_messages;
+    received_messages += more.received_messages;
+    message_times += more.message_times;
+    return *this;
+  }
+};
+
+// Each shard of a device has one, under the same name.
 struct DeviceReport {
   std::string name;
   bool stuck = false;  // a call has held its lock for too long, so only the name is known
   Time sampled{};      // the sum of the times that were given to Waits::sample for one peer
   Time waiting{};      // the part of that in which any peer was awaited
+  Totals totals;
   std::vector<RailReport> rails;
   std::vector<PeerReport> peers;
 };

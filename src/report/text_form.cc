@@ -122,13 +122,22 @@ void rail_fields(auto& line, auto& device, auto& it) {
        it.failovers);
 }
 
+void histogram_fields(auto& line, auto& it) {
+  line(it.sum);
+  for (auto& count : it.counts) line(count);
+}
+
+void totals_fields(auto& line, auto& it) {
+  line(it.receive_wait, it.data_wait, it.wire_wait, it.sent_messages, it.received_messages);
+  histogram_fields(line, it.message_times);
+}
+
 void peer_fields(auto& line, auto& it) {
   line(it.who.host, it.who.pid, it.who.rank, it.who.job, it.lost);
   line(it.waits.receive, it.waits.data, it.waits.wire, it.waits.any, it.waits.now,
        it.waits.unmoved);
   line(it.sent_bytes, it.received_bytes, it.sent_messages, it.received_messages);
-  line(it.message_times.sum);
-  for (auto& count : it.message_times.counts) line(count);
+  histogram_fields(line, it.message_times);
 }
 
 void path_fields(auto& line, auto& it) {
@@ -142,6 +151,7 @@ void event_fields(auto& line, auto& it) {
 void write_device(Writer& out, const DeviceReport& device) {
   if (device.stuck) return out.line("stuck")(device.name);
   device_fields(out.line("device"), device);
+  totals_fields(out.line("totals"), device.totals);
   for (const RailReport& rail : device.rails) rail_fields(out.line("rail"), device.name, rail);
   for (const PeerReport& peer : device.peers) {
     peer_fields(out.line("peer"), peer);
@@ -190,6 +200,11 @@ bool read_line(Reader line, Report& report) {
     process_fields(line, report);
   } else if (line.is("device")) {
     append(line, report.devices, device_fields);
+  } else if (line.is("totals")) {
+    if (device == nullptr) return false;
+    Totals totals;
+    totals_fields(line, totals);
+    if (line.good()) device->totals = totals;
   } else if (line.is("stuck")) {
     line(report.devices.emplace_back(DeviceReport{.stuck = true}).name);
   } else if (line.is("rail")) {

@@ -45,4 +45,10 @@ void Histogram::add(Time time) {
   sum += time;
 }
 
+Histogram& Histogram::operator+=(const Histogram& more) {
+  for (size_t bucket = 0; bucket < buckets; ++bucket) counts[bucket] += more.counts[bucket];
+  sum += more.sum;
+  return *this;
+}
+
 }  // namespace weft

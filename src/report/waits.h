@@ -47,6 +47,7 @@ struct Histogram {
   Time sum{};
 
   void add(Time time);
+  Histogram& operator+=(const Histogram& more);
 };
 
 }  // namespace weft

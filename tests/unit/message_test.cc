@@ -184,6 +184,19 @@ TEST(Confirmation, ACloseDoesNotOvertakeTheLastMessage) {
   EXPECT_TRUE(pair.receiver->failed());
 }
 
+TEST(Report, TheTotalsKeepWhatAPeerDidAfterItHasGone) {
+  Pair pair({});
+  Request* receive = pair.receive(0);
+  ASSERT_EQ(pair.wait(pair.send(0, 200)), Status::success);
+  ASSERT_EQ(pair.wait(receive), Status::success);
+  EXPECT_EQ(pair.from.peers.report().totals.sent_messages, 1);
+
+  pair.world.kill(1);
+  Connections::of(pair.sender->peer()).remove(*pair.sender);
+  ASSERT_TRUE(pair.world.run_until([&] { return pair.from.peers.all().empty(); }));
+  EXPECT_EQ(pair.from.peers.report().totals.sent_messages, 1);
+}
+
 TEST(SetUp, RanksThatDisagreeAreBothTold) {
   Pair pair({}, "NCCL_BUFFSIZE=1\n");
   EXPECT_EQ(pair.receiver, nullptr);

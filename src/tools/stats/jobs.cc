@@ -51,9 +51,20 @@ bool Job::answered() const {
   return replied && std::ranges::none_of(report.devices, &DeviceReport::stuck);
 }
 
+std::set<std::string> Job::whole_devices() const {
+  std::set<std::string> names;
+  for (const DeviceReport& device : report.devices) names.insert(device.name);
+  for (const DeviceReport& device : report.devices) {
+    if (device.stuck) names.erase(device.name);
+  }
+  return names;
+}
+
 std::map<RailKey, RailCounts> Job::rails() const {
+  const std::set<std::string> whole = whole_devices();
   std::map<RailKey, RailCounts> all;
   for (const DeviceReport& device : report.devices) {
+    if (!whole.contains(device.name)) continue;
     for (const RailReport& rail : device.rails) {
       RailCounts& counts = all[{device.name, rail.name, rail.provider}];
       for (size_t i = 0; i < counts.size(); ++i) counts[i] += rail.*rail_counters[i].member;

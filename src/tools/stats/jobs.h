@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 
 #include "report/report.h"
@@ -55,7 +56,9 @@ struct Job {
 
   // It has replied, and none of its devices is stuck.
   bool answered() const;
-  std::map<RailKey, RailCounts> rails() const;
+  // Those of which no shard is stuck. The sums of any other would seem to have fallen.
+  std::set<std::string> whole_devices() const;
+  std::map<RailKey, RailCounts> rails() const;  // of those
   std::map<AwaitKey, const PeerReport*> awaited() const;
 };
 

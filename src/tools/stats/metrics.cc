@@ -1,15 +1,12 @@
 #include "tools/stats/metrics.h"
 
 #include <algorithm>
-#include <set>
 
 #include "base/text.h"
 #include "report/text_form.h"
 
 namespace weft {
 namespace {
-
-enum Sum { receive_wait, data_wait, wire_wait, sent, received, message_time, first_bucket };
 
 double seconds(Time time) { return std::chrono::duration<double>(time).count(); }
 
@@ -133,70 +130,44 @@ void add_state(Page& page, const std::string& name, const Report& report) {
   page.add("waiting_seconds_total", device, seconds(waiting));
 }
 
-void add_sums(Page& page, const std::string& name, const auto& sums) {
+void add_totals(Page& page, const std::string& name, const Report& report) {
+  Totals totals;
+  for (const DeviceReport& device : report.devices) {
+    if (device.name == name) totals += device.totals;
+  }
   const std::string device = label("device", name);
-  page.add("peer_wait_seconds_total", device + label("awaited", "receive"), sums[receive_wait]);
-  page.add("peer_wait_seconds_total", device + label("awaited", "data"), sums[data_wait]);
-  page.add("peer_wait_seconds_total", device + label("awaited", "wire"), sums[wire_wait]);
-  page.add("messages_total", device + label("direction", "sent"), sums[sent]);
-  page.add("messages_total", device + label("direction", "received"), sums[received]);
-  double count = 0;
+  const auto add_wait = [&](const char* awaited, Time time) {
+    page.add("peer_wait_seconds_total", device + label("awaited", awaited), seconds(time));
+  };
+  add_wait("receive", totals.receive_wait);
+  add_wait("data", totals.data_wait);
+  add_wait("wire", totals.wire_wait);
+  page.add("messages_total", device + label("direction", "sent"), totals.sent_messages);
+  page.add("messages_total", device + label("direction", "received"), totals.received_messages);
+  uint64_t count = 0;
   for (size_t i = 0; i < Histogram::buckets; ++i) {
     const bool last = i + 1 == Histogram::buckets;
     const std::string limit = last ? "+Inf" : format("{}", seconds(Histogram::limit(i)));
-    page.add("message_seconds", device + label("le", limit), count += sums[first_bucket + i],
-             "_bucket");
+    count += totals.message_times.counts[i];
+    page.add("message_seconds", device + label("le", limit), count, "_bucket");
   }
-  page.add("message_seconds", device, sums[message_time], "_sum");
+  page.add("message_seconds", device, seconds(totals.message_times.sum), "_sum");
   page.add("message_seconds", device, count, "_count");
 }
 
 }  // namespace
 
-const Metrics::Sums& Metrics::update(int pid, const std::string& device, const Report& report) {
-  decltype(Totals::of_peers) now;
-  for (const DeviceReport& each : report.devices) {
-    if (each.name != device) continue;
-    for (const PeerReport& peer : each.peers) {
-      Sums& sums = now[{peer.who.host, peer.who.pid}];
-      sums[receive_wait] += seconds(peer.waits.receive);
-      sums[data_wait] += seconds(peer.waits.data);
-      sums[wire_wait] += seconds(peer.waits.wire);
-      sums[sent] += peer.sent_messages;
-      sums[received] += peer.received_messages;
-      sums[message_time] += seconds(peer.message_times.sum);
-      for (size_t i = 0; i < Histogram::buckets; ++i) {
-        sums[first_bucket + i] += peer.message_times.counts[i];
-      }
-    }
-  }
-  Totals& totals = totals_[{pid, device}];
-  for (const auto& [peer, sums] : now) {
-    const Sums& before = totals.of_peers[peer];
-    for (size_t i = 0; i < sums.size(); ++i) {
-      totals.sums[i] += sums[i] >= before[i] ? sums[i] - before[i] : sums[i];
-    }
-  }
-  totals.of_peers = std::move(now);
-  return totals.sums;
-}
-
 std::string Metrics::scrape() {
   jobs_ = ask_jobs(jobs_);
-  std::erase_if(totals_, [&](const auto& entry) { return !jobs_.contains(entry.first.first); });
   Page page;
   for (const auto& [pid, job] : jobs_) {
     page.begin(pid, job.report.who);
     page.add("up", label("program", job.program), int{job.answered()});
     add_rails(page, job);
     add_silent_peers(page, job, most_peers_, least_silence_);
-    std::set<std::string> devices;
-    for (const DeviceReport& device : job.report.devices) {
-      if (!device.stuck) devices.insert(device.name);
-    }
-    for (const std::string& device : devices) {
+    for (const std::string& device : job.whole_devices()) {
       add_state(page, device, job.report);
-      add_sums(page, device, update(pid, device, job.report));
+      add_totals(page, device, job.report);
     }
   }
   return page.text();
