@@ -180,8 +180,8 @@ class GpuDirectCheck::Chain {
         ways_without(&Attempt::loss,
                      "see that neither ACS nor the IOMMU blocks the PCI path between the NIC "
                      "and the GPU; dmesg and FI_LOG_LEVEL=warn say more");
-    nic_.gpu.copies =
-        finding.outcome == Finding::Outcome::passed && nic_.quirks->copies_to_gpu && can_copy();
+    const bool wanted = nic_.quirks->copies_to_gpu && check_.settings_.eager_max != 0;
+    nic_.gpu.copies = wanted && finding.outcome == Finding::Outcome::passed && can_copy();
     return finding;
   }
 
