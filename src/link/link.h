@@ -192,8 +192,8 @@ class Link final : private RouteUser {
   unsigned chunks_out_ = 0;
   unsigned receives_out_ = 0;  // among those
   size_t bytes_out_ = 0;
-  uint64_t chunks_sent_ = 0;    // as announced
-  uint64_t chunks_unseen_ = 0;  // of those, finished reads and plain writes: it sees neither
+  uint64_t chunks_sent_ = 0;    // as announced to the peer
+  uint64_t chunks_unseen_ = 0;  // finished reads and plain writes, which give it no completion
   uint64_t chunks_confirmed_ = 0;
   uint64_t chunks_landed_ = 0;
 };

@@ -1,7 +1,7 @@
 // Finds the links to a peer that are dead, stuck or far too slow.
 //
-// A link is blamed only for time in which the peer kept answering probes on the sideband. So a peer
-// that is frozen or busy never costs a link.
+// A link is blamed only for time in which the peer kept answering poll requests on the sideband. So
+// a peer that is frozen or busy never costs a link.
 #pragma once
 
 #include "link/record_stream.h"
@@ -15,7 +15,7 @@ class LinkHealth {
 
   // The present state is taken to have lasted for `elapsed`. `needed` says that the peer is
   // awaited, `queued` that chunks wait for a link, and `heard_at` when the peer last gave any sign
-  // of life. Returns whether it should be probed.
+  // of life. Returns whether it should be sent a poll request.
   bool check(Time now, Time elapsed, bool needed, bool queued, Time heard_at);
   void on_answer(Time now);
   Time answered_at() const { return answered_at_; }
@@ -23,7 +23,7 @@ class LinkHealth {
   // When a chunk was last confirmed, or none was under way.
   Time delivered_at() const { return delivered_at_; }
 
-  static constexpr Time suspicion = 200ms;  // without progress, before the peer is probed
+  static constexpr Time suspicion = 200ms;  // without progress, before a poll request
   static constexpr Time longest_answer_gap = 750ms;
 
  private:

@@ -109,11 +109,11 @@ class Receiver final : public Connection, private NicCopy::Owner {
   bool grants_wanted_ = true;
   size_t last_eager_size_ = 0;
   unsigned open_flushes_ = 0;
-  bool has_unconfirmed_ = false;  // chunks, which the sender takes its NIC's word for
+  bool has_unconfirmed_ = false;  // chunks have landed that no record has confirmed
   unsigned unflushed_rails_ = 0;  // a bit for each over which data has come since the last flush
   uint64_t confirmed_until_ = 0;  // the end, in the stream, of the last message's confirmations
   uint64_t filled_by_chunks_ = 0;
-  uint64_t closes_after_ = 0;  // so many of those, once the sender has closed
+  uint64_t closes_after_ = 0;  // the sender has closed, having filled this many by chunks
 };
 
 inline Receiver& receiver_of(const ReceiveBuffer& buffer) {

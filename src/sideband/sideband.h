@@ -13,7 +13,7 @@ class Sideband {
  public:
   struct News {
     bool heard = false;
-    std::vector<std::byte> notes;  // but pings and pongs; every new socket begins with a hello
+    std::vector<std::byte> notes;  // all but pings and pongs; each socket's first is a hello
     std::string end;               // why the peer is taken to be gone, if it is
   };
 

@@ -62,7 +62,7 @@ class TcpSideband final : public Sideband {
     bool spare = false;  // its end means nothing
   };
 
-  // The last at a destination.
+  // The latest dial of one address.
   struct Attempt {
     Destination to;
     SteadyClock::time_point at{};
