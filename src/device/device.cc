@@ -155,15 +155,22 @@ void Device::warn_if_late(Listener& listener) {
             plan_.name());
 }
 
+void Device::while_registering(Lock& lock, const std::function<void()>& call) {
+  if (nics_.front().quirks->registering == Registering::alone) return call();
+  lock.unlock();
+  call();
+  lock.lock();
+}
+
 Region& Device::register_memory(Connection& connection, RegionRequest request) {
   request.writable = connection.side() == Connection::Side::receiver;
   Lock lock(mutex_);
   connection.regions.reserve(connection.regions.size() + 1);
   Region* region = stack_.regions.share(request);
   if (region == nullptr) {
-    lock.unlock();
-    auto made = std::make_unique<Region>(stack_.rails.registrar(), request);
-    lock.lock();
+    std::unique_ptr<Region> made;
+    while_registering(lock,
+                      [&] { made = std::make_unique<Region>(stack_.rails.registrar(), request); });
     region = &stack_.regions.add(std::move(made));
   }
   return *connection.regions.emplace_back(region);
@@ -267,10 +274,7 @@ void Device::release(Lock& lock, Connection& holder, Region& region) {
   }
   holder.regions.erase(std::ranges::find(holder.regions, &region));
   std::unique_ptr<Region> ending = stack_.regions.release(region);
-  if (!ending) return;
-  lock.unlock();
-  ending.reset();
-  lock.lock();
+  if (ending) while_registering(lock, [&] { ending.reset(); });
 }
 
 void Device::deliver(Lock& lock, Peer& peer, uint64_t position) {

@@ -17,7 +17,7 @@ namespace weft {
 // would keep out one that only tried.
 inline constexpr std::chrono::microseconds test_patience{50};
 
-// Any thread may call it. One lock guards its stack; nothing slow is done under that lock.
+// Any thread may call it. One lock guards its stack.
 class Device {
  public:
   using Lock = std::unique_lock<PoliteMutex>;
@@ -87,6 +87,9 @@ class Device {
     if (!called_.load(std::memory_order_relaxed)) called_ = true;
     monitor_.wake_if_asleep();
   }
+  // Runs `call`, which makes or ends registrations. They are slow, so it lets go of the lock
+  // meanwhile if the provider allows that.
+  void while_registering(Lock& lock, const std::function<void()>& call);
   // Moves the device along until `over`, letting go of the lock in between. Returns `over()`.
   bool wait(Lock& lock, const std::function<bool()>& over, Time patience = Time::max());
   // Waits until the peer has, or is certain to get, its stream up to `position`.

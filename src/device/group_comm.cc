@@ -108,7 +108,10 @@ onesided::LocalPart GroupComm::prepare(const SegmentRequest& request) {
   if (request.direct) {
     RegionRequest wish = *request.direct;
     wish.writable = wish.readable = true;
-    part.region = std::make_unique<Region>(device_.stack().rails.registrar(), wish);
+    Lock lock(device_.mutex());
+    device_.while_registering(lock, [&] {
+      part.region = std::make_unique<Region>(device_.stack().rails.registrar(), wish);
+    });
   }
   return part;
 }
@@ -164,9 +167,7 @@ void GroupComm::withdraw(Lock& lock, std::span<Segment* const> segments) {
   std::vector<onesided::LocalPart> parts;
   parts.reserve(segments.size());
   for (Segment* segment : segments) parts.push_back(group_->remove(*segment));
-  lock.unlock();
-  parts.clear();  // deregistration is slow
-  lock.lock();
+  device_.while_registering(lock, [&] { parts.clear(); });
 }
 
 // ---- The data path

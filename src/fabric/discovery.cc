@@ -80,6 +80,22 @@ bool has_rdma(const fi_info& offer, const Quirks& quirks) {
   return !quirks.over_ip && std::ranges::none_of(fields(quirks.software_fabrics, " "), marks);
 }
 
+// What the domains and endpoints are opened with.
+OwnedInfo amended(const fi_info& offer, const Quirks& quirks) {
+  OwnedInfo info = copy_info(&offer);
+  // With this variable off, writes use up receives though the offer does not say so.
+  if (quirks.provider == "efa-direct" &&
+      parse_switch(variable("FI_EFA_USE_UNSOLICITED_WRITE_RECV")) == false) {
+    info->mode |= FI_RX_CQ_DATA;
+  }
+  if (quirks.registering == Registering::if_thread_safe) {
+    info->domain_attr->threading = FI_THREAD_SAFE;
+  }
+  // That call has no flags of its own.
+  if (quirks.only_writedata) info->tx_attr->op_flags |= quirks.write_proof;
+  return info;
+}
+
 // Empty for an offer that is not to be used.
 std::optional<Nic> describe(const fi_info& offer, const std::vector<Interface>& interfaces) {
   Nic nic;
@@ -99,13 +115,7 @@ std::optional<Nic> describe(const fi_info& offer, const std::vector<Interface>& 
              offer.nic->device_attr->name != nullptr) {
     nic.name = offer.nic->device_attr->name;
   }
-  OwnedInfo info = copy_info(&offer);
-  // With this variable off, writes use up receives though the offer does not say so.
-  if (nic.provider == "efa-direct" &&
-      parse_switch(variable("FI_EFA_USE_UNSOLICITED_WRITE_RECV")) == false) {
-    info->mode |= FI_RX_CQ_DATA;
-  }
-  nic.info = std::move(info);
+  nic.info = amended(offer, *nic.quirks);
   nic.rdma = has_rdma(offer, *nic.quirks);
   nic.place = place_of(offer, nic.name);
   return nic;

@@ -18,6 +18,13 @@ enum class SecondEndpoint {
   sends_all,
 };
 
+// libfabric lets memory be registered while other threads move data, but not every provider locks.
+enum class Registering {
+  beside_traffic,
+  if_thread_safe,  // in a domain that was opened with FI_THREAD_SAFE
+  alone,
+};
+
 struct Quirks {
   std::string_view provider;  // the fabric's name where one provider has several, as efa does
   int preference = 0;         // the highest wins; at 0, only if FI_PROVIDER names it
@@ -34,8 +41,8 @@ struct Quirks {
   bool may_emulate_writes = false;
   // It never splits an aligned 8 bytes, which is all that NCCL's LL protocol needs.
   bool whole_words = false;
-  // It may report room for completion data and yet refuse fi_writedata.
-  bool write_data_unproven = false;
+  // fi_writemsg refuses completion data. fi_writedata may too, although there is room for some.
+  bool only_writedata = false;
   // Closing an endpoint with messages unread makes it post receives to freed memory.
   bool drain_before_close = false;
   // It crashes if a peer goes in the middle of a message that rxm has cut into segments.
@@ -50,12 +57,13 @@ struct Quirks {
   uint64_t send_proof = 0;
   // The target's completion of a write gives the write's length.
   bool write_lengths = false;
-  // It puts off the doorbell for FI_MORE, and refuses a post only when its queue is full.
+  // It puts off the doorbell for FI_MORE.
   bool shares_doorbells = false;
   // A trip takes so long that a small message for GPU memory had better not wait for its grant,
   // although the receiver's NIC then has to copy it there.
   bool copies_to_gpu = false;
   SecondEndpoint second_endpoint = SecondEndpoint::none;
+  Registering registering = Registering::beside_traffic;
 
   // Words that mark the names of its fabrics that have no RDMA, though they are not `over_ip`.
   std::string_view software_fabrics;

@@ -41,7 +41,7 @@ void discard_completions(Domain& domain) {
 
 Trial::Trial(Nic nic) : nic_(std::move(nic)), pages_(3 * Loopback::size), domain_(nic_, 2048) {
   nic_.can = find_abilities();
-  if (nic_.can.write && nic_.quirks->write_data_unproven) {
+  if (nic_.can.write && nic_.quirks->only_writedata) {
     Loopback loopback(*this, {pages_.data() + 2 * Loopback::size, Loopback::size});
     try {
       loopback.write(std::string(Loopback::size, 'w'));

@@ -36,8 +36,11 @@ void keep_cxi_from_gpu_driver() {
   const bool lacks_option =
       gpu_driver()->vendor() == GpuVendor::nvidia && fi_version() < FI_VERSION(2, 0);
   if (lacks_option || !variable("CXI_FORK_SAFE").empty() || !variable("CXI_FORK_SAFE_HP").empty()) {
-    set_variable("FI_CXI_DISABLE_NON_INJECT_MSG_IDC", "1",
-                 "cxi would call the GPU's driver for each small message");
+    constexpr std::string_view reason = "cxi would call the GPU's driver for each small message";
+    set_variable("FI_CXI_DISABLE_NON_INJECT_MSG_IDC", "1", reason);
+    if (fi_version() >= FI_VERSION(2, 3)) {
+      set_variable("FI_CXI_DISABLE_NON_INJECT_RMA_IDC", "1", reason);
+    }
   }
   // It also copies what arrives once it has begun to match in software.
   if (lacks_option) {

@@ -48,6 +48,10 @@ ssize_t post(Op& op, void* context, const Quirks& quirks, uint64_t flags) {
       return fi_tsendmsg(endpoint.chunk_sender(), &message, flags | quirks.send_proof);
     }
     case Op::Kind::write: {
+      if (quirks.only_writedata) {
+        return fi_writedata(endpoint.chunk_sender(), op.data, op.size, op.descriptor,
+                            op.completion_data, route.peer, op.address, op.key, context);
+      }
       const fi_msg_rma message = rma(route.peer, op.completion_data);
       return fi_writemsg(endpoint.chunk_sender(), &message,
                          flags | FI_REMOTE_CQ_DATA | quirks.write_proof);
@@ -132,7 +136,8 @@ int Lane::prepare_to_sleep() {
   return blocked_.empty() ? -1 : 1;
 }
 
-// FI_MORE promises another post, so an operation is posted only once the next one is at hand.
+// FI_MORE promises another post, so an operation is posted only once the next one is at hand. That
+// must be for the same peer: cxi can refuse one peer's posts alone, and rings no doorbell then.
 bool Lane::submit(Op& op, Route& route) {
   op.route = &route;
   if (has_worker_) {
@@ -143,7 +148,8 @@ bool Lane::submit(Op& op, Route& route) {
   }
   if (!quirks_.shares_doorbells || op.receives()) return post_or_queue(op) == Outcome::posted;
   if (Op* previous = std::exchange(op.sends_frame() ? last_frame_ : last_chunk_, &op)) {
-    const bool next_can_go = !route.linked() && chunks_out_ + 1 < most_chunks_out_;
+    const bool next_can_go =
+        previous->route == &route && !route.linked() && chunks_out_ + 1 < most_chunks_out_;
     post_or_queue(*previous, next_can_go ? FI_MORE : 0);
   }
   return false;

@@ -46,6 +46,7 @@ class Lane final : private Worker::Job {
   // Moves what has happened since the last call into `events`, which is empty.
   void collect(std::vector<Event>& events) {
     if (has_worker_) return published_.take(events);
+    ring_doorbell();  // until then, efa-direct holds a lock that polling needs
     poll();
     if (!events_.empty()) events.swap(events_);
   }

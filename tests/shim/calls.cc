@@ -55,6 +55,10 @@ ssize_t post_tagged(fid_ep* endpoint, const fi_msg_tagged* message, uint64_t fla
 template <Call call>
 ssize_t post_rma(fid_ep* endpoint, const fi_msg_rma* message, uint64_t flags) {
   require(message->rma_iov_count == 1, "{} ranges exceed rma_iov_limit", message->rma_iov_count);
+  const Profile* profile = Endpoint::from(endpoint).domain.profile;
+  if ((flags & FI_REMOTE_CQ_DATA) != 0 && profile != nullptr && !profile->write_data_flag) {
+    return -FI_EBADFLAGS;
+  }
   return post(endpoint, message->msg_iov, message->desc, message->iov_count,
               {.call = call,
                .context = message->context,

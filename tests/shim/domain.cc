@@ -183,7 +183,8 @@ Domain::Domain(Fabric& parent, const fi_info& offer, void* context)
 }
 
 Visit::Visit(Domain& domain, Kind kind) {
-  if (kind == Kind::data && domain.info->domain_attr->threading == FI_THREAD_DOMAIN) {
+  const bool locks = domain.profile == nullptr || domain.profile->locks_registration;
+  if ((kind == Kind::data || !locks) && domain.info->domain_attr->threading == FI_THREAD_DOMAIN) {
     entered_ = &domain.entered;
     require(!entered_->exchange(true), "two threads are in one domain under FI_THREAD_DOMAIN");
   }

@@ -74,7 +74,7 @@ struct Domain : Object<Domain, fid_domain> {
 // the caller has one.
 class Visit {
  public:
-  // Registration is a control call, which libfabric lets run beside any other.
+  // Registration is a control call, which most providers let run beside any other.
   enum class Kind { data, control };
 
   explicit Visit(Domain& domain, Kind kind = Kind::data);

@@ -70,7 +70,9 @@ constexpr Profile cxi{
     .eager_variable = "FI_CXI_RDZV_THRESHOLD",
     .dmabuf_from = FI_VERSION(2, 5),
     .cuda_option_from = FI_VERSION(2, 0),
+    .locks_registration = false,
     .write_data = false,
+    .write_data_flag = false,
     .traffic_labels_only = true,
     .unreachable = FI_EHOSTUNREACH,
     .bad_key = FI_EIO,
@@ -84,7 +86,8 @@ constexpr Profile cxi_writedata() {
   return profile;
 }
 
-// prov/opx/src: fi_opx_init.c, fi_opx_domain.c, fi_opx_ep.c. FI_CONTEXT2 is from older versions.
+// prov/opx/src: fi_opx_init.c, fi_opx_domain.c, fi_opx_ep.c, fi_opx_mr.c.
+// FI_CONTEXT2 is from older versions.
 constexpr Profile opx{
     .name = "opx",
     .provider = "opx",
@@ -98,9 +101,10 @@ constexpr Profile opx{
     .eager_size = 16384,
     .dmabuf_from = FI_VERSION(2, 6),
     .pci_address_from = FI_VERSION(2, 6),
+    .locks_registration = false,
 };
 
-// prov/psm3/src: psmx3_attr.c, psmx3_rma.c
+// prov/psm3/src: psmx3_attr.c, psmx3_domain.c, psmx3_rma.c
 constexpr Profile psm3{
     .name = "psm3",
     .provider = "psm3",
@@ -115,6 +119,7 @@ constexpr Profile psm3{
     .largest_transfer = 0xfffff000,
     .eager_size = 64000,
     .dmabuf_from = UINT32_MAX,
+    .locks_registration = false,
     .cq_data_only_if_asked = true,
     .offers_autoselect = true,
     .bad_key = FI_EINVAL,

@@ -42,7 +42,9 @@ struct Profile {
   uint32_t cuda_option_from = FI_VERSION(1, 18);
   uint32_t pci_address_from = 0;  // before that it claims one, and leaves it zero
 
+  bool locks_registration = true;  // even under FI_THREAD_DOMAIN
   bool write_data = true;
+  bool write_data_flag = true;  // fi_writemsg takes FI_REMOTE_CQ_DATA
   bool cancel = true;
   bool cq_data_only_if_asked = false;
   bool cq_can_overrun = false;

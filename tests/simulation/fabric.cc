@@ -66,7 +66,9 @@ ssize_t Fabric::post(Transfer transfer, void* descriptor) {
   const bool refused = dice_.one_in(faults.refusal_odds);
   transfer.awaits_doorbell = (transfer.flags & FI_MORE) != 0 && !refused;
   for (Transfer& earlier : transfers_) {
-    if (earlier.from == transfer.from) earlier.awaits_doorbell &= transfer.awaits_doorbell;
+    // cxi refuses a post to a peer that is short of room, and rings no doorbell then.
+    if (earlier.from != transfer.from || (refused && earlier.to != transfer.to)) continue;
+    earlier.awaits_doorbell &= transfer.awaits_doorbell;
   }
   if (refused) return -FI_EAGAIN;
   ++requests_;
@@ -80,6 +82,13 @@ ssize_t Fabric::post(size_t endpoint, Receive receive, void* descriptor) {
   if (dice_.one_in(faults.refusal_odds)) return -FI_EAGAIN;
   endpoints_[endpoint].receives.push_back(receive);
   return 0;
+}
+
+void Fabric::check_doorbells(const Domain& polled) const {
+  for (const Transfer& transfer : transfers_) {
+    require(!transfer.awaits_doorbell || endpoints_[transfer.from].domain != &polled,
+            "a poll while a post waits for its doorbell");
+  }
 }
 
 void Fabric::cancel(size_t endpoint, void* context) {

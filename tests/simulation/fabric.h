@@ -110,6 +110,8 @@ class Fabric {
   ssize_t post(Transfer transfer, void* descriptor);
   ssize_t post(size_t endpoint, Receive receive, void* descriptor);
   void cancel(size_t endpoint, void* context);
+  // From a post with FI_MORE until its doorbell, efa-direct holds a lock that polling needs.
+  void check_doorbells(const Domain& polled) const;
 
  private:
   enum class Outcome { blocked, moved, over };

@@ -58,6 +58,7 @@ ssize_t access(fid_ep* endpoint, const fi_msg_rma* message, uint64_t flags) {
 }
 
 ssize_t read_completions(fid_cq* queue, void* out, size_t most) {
+  Fabric::current().check_doorbells(domain_of(queue->fid.context));
   auto& entries = domain_of(queue->fid.context).queue.entries;
   if (entries.empty()) return -FI_EAGAIN;
   size_t count = 0;
@@ -104,7 +105,17 @@ fi_ops_tagged tagged_calls{
     .sendmsg = [](fid_ep* endpoint, const fi_msg_tagged* message, uint64_t flags) {
       return transmit(Kind::tagged, endpoint, *message, flags, message->tag);
     }};
-fi_ops_rma rma_calls{.readmsg = access<Kind::read>, .writemsg = access<Kind::write>};
+fi_ops_rma rma_calls{
+    .readmsg = access<Kind::read>,
+    .writemsg = access<Kind::write>,
+    .writedata = [](fid_ep* endpoint, const void* data, size_t size, void* descriptor,
+                    uint64_t completion_data, fi_addr_t peer, uint64_t address, uint64_t key,
+                    void* context) {
+      const iovec bytes{const_cast<void*>(data), size};
+      const fi_msg message{&bytes, &descriptor, 1, peer, context, completion_data};
+      return transmit(Kind::write, endpoint, message, FI_REMOTE_CQ_DATA | FI_DELIVERY_COMPLETE, key,
+                      address);
+    }};
 fi_ops_av table_calls{
     .insert = [](fid_av*, const void* name, size_t, fi_addr_t* out, auto...) {
       std::memcpy(out, name, sizeof *out);

@@ -19,6 +19,7 @@ int poll_next(ibv_cq_ex* base) {
   Qp* const owner = queue_pair_of(entry);
   if (owner == nullptr) return EINVAL;  // as rdma-core answers
   const bool is_arrival = (entry.opcode & IBV_WC_RECV) != 0;
+  if (!is_arrival && owner->in_batch) abort_with("a poll in the middle of a batch: a deadlock");
   if (!entry.unsolicited) ++(is_arrival ? owner->free_receives : owner->free_sends);
   add(counts().completions);
   if (entry.status != Status::success) add(counts().errors);

@@ -38,6 +38,7 @@ struct Qp : ibv_qp_ex {
   std::atomic<uint32_t> free_sends, free_receives;
   std::vector<Request> batch;
   int batch_error;
+  bool in_batch;  // rdma-core holds the send queue's spin lock meanwhile
 };
 
 // Null if the completion's queue pair has been destroyed.

@@ -12,6 +12,7 @@ Request& newest(ibv_qp_ex* queue) { return Qp::from(queue).batch.back(); }
 void start_batch(ibv_qp_ex* queue) {
   Qp::from(queue).batch.clear();
   Qp::from(queue).batch_error = 0;
+  Qp::from(queue).in_batch = true;
 }
 
 void add_request(ibv_qp_ex* base, ibv_wr_opcode opcode, uint32_t data = 0, uint32_t key = 0,
@@ -53,6 +54,7 @@ void set_peer(ibv_qp_ex* queue, ibv_ah* handle, uint32_t number, uint32_t qkey) 
 
 int post_batch(ibv_qp_ex* base) {
   Qp& queue = Qp::from(base);
+  queue.in_batch = false;
   if (queue.batch_error != 0 || queue.batch.empty()) return queue.batch_error;
   queue.free_sends -= queue.batch.size();
   ring_doorbell(queue.batch);
