@@ -42,12 +42,11 @@ Greeting greeting_of(const DevicePlan& plan, const wire::Offer& offer) {
 }  // namespace
 
 Device::Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const Settings& settings,
-               int traffic_class, LinkBudget& link_budget, Wakeup& monitor)
+               unsigned cpus, int traffic_class, LinkBudget& link_budget, Wakeup& monitor)
     : plan_(plan),
       settings_(settings),
       nics_(with_standbys(plan.rails, standbys)),
-      tuning_(tune(nics_, standbys.size(), nics_.front().quirks->cpu_copies ? cpu_share() : 1,
-                   settings)),
+      tuning_(tune(nics_, standbys.size(), cpus, settings)),
       server_(sideband_interfaces(nics_), greeting_of(plan, tuning_.offer), settings.ports),
       monitor_(monitor),
       stack_({.nics = nics_,
@@ -237,6 +236,21 @@ void Device::stop_threads() {
   opener_.stop();
   const Lock lock(mutex_);
   stack_.rails.stop_workers();
+  stopped_ = tuning_.workers > 0 || nics_.front().quirks->drain_before_close;
+  stopped_at_ = SteadyClock::now();
+}
+
+// An exit handler that runs after ours may wait for traffic, and nothing watches the peers any
+// more. Most processes have ended before this time is up.
+[[gnu::cold, gnu::noinline]] Status Device::test_without_threads(Request& request, bool& done,
+                                                                 int* sizes) {
+  constexpr Time time_to_exit = 3s;
+  if (SteadyClock::now() - stopped_at_ > time_to_exit) {
+    request.connection.fail(Status::invalid_usage,
+                            "A request cannot finish, since the process is exiting and Weft's "
+                            "threads have ended: destroy communicators before exit");
+  }
+  return test_request(stack_.peers, request, done, sizes);
 }
 
 // ---- Teardown
@@ -329,29 +343,32 @@ void Device::reclaim(uint64_t context) {
 }
 
 bool Device::say_farewell() {
-  constexpr Time time_for_failover = 2500ms;
-  if (!mutex_.try_lock_for(1s)) return false;
-  Lock lock(mutex_, std::adopt_lock);
+  const Lock lock(mutex_, lock_patience);
+  if (!lock) return false;
+  for (const auto& [token, peer] : stack_.peers.all()) {
+    if (peer->failed()) continue;
+    peer->spill();
+    peer->say_goodbye();
+  }
+  return true;
+}
+
+void Device::await_farewell(Time patience) {
+  Lock lock(mutex_);
   const auto& peers = stack_.peers.all();
   const auto for_all = [&](auto holds) {
     return [&, holds] {
       return std::ranges::all_of(peers, [&](const auto& entry) { return holds(*entry.second); });
     };
   };
-  for (const auto& [token, peer] : peers) {
-    if (peer->failed()) continue;
-    peer->spill();
-    peer->say_goodbye();
-  }
   // The sideband may have died with a rail, and be as slow to recover as the links are.
-  wait(lock, for_all([](Peer& peer) { return peer.is_owed_nothing(); }), time_for_failover);
+  wait(lock, for_all([](Peer& peer) { return peer.is_owed_nothing(); }), patience);
 
   // Some providers cannot close an endpoint to which peers are still sending.
-  if (!nics_.front().quirks->drain_before_close) return true;
+  if (!nics_.front().quirks->drain_before_close) return;
   for (const auto& [token, peer] : peers) peer->links().leave();
   wait(lock, for_all([](Peer& peer) { return peer.failed() || peer.links().peer_has_left_all(); }),
        drain_time);
-  return true;
 }
 
 }  // namespace weft

@@ -16,15 +16,17 @@ namespace weft {
 // How long a `test` waits for the device's lock. NCCL's one-sided threads poll without a pause, and
 // would keep out one that only tried.
 inline constexpr std::chrono::microseconds test_patience{50};
+// And how long an exit waits for any lock.
+inline constexpr std::chrono::seconds lock_patience{1};
 
 // Any thread may call it. One lock guards its stack.
 class Device {
  public:
   using Lock = std::unique_lock<PoliteMutex>;
 
-  // `monitor` is woken when the device is called after a rest.
+  // `cpus` is as for `tune`. `monitor` is woken when the device is called after a rest.
   Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const Settings& settings,
-         int traffic_class, LinkBudget& link_budget, Wakeup& monitor);
+         unsigned cpus, int traffic_class, LinkBudget& link_budget, Wakeup& monitor);
   ~Device();
 
   const DevicePlan& plan() const { return plan_; }
@@ -53,6 +55,8 @@ class Device {
     if (!mutex_.try_lock_for(test_patience)) return Status::success;
     const std::lock_guard lock(mutex_, std::adopt_lock);
     note_call();
+    if (stopped_) [[unlikely]]
+      return test_without_threads(request, done, sizes);
     return test_request(stack_.peers, request, done, sizes);
   }
 
@@ -65,6 +69,8 @@ class Device {
   // Sees to it that the peers get what we have reported done, though the process may end now. False
   // if the lock cannot be had, as when a signal handler exits in the middle of a call.
   bool say_farewell();
+  // Then waits for the peers to acknowledge it.
+  void await_farewell(Time patience);
 
   // For the monitor.
   SidebandServer& sideband_server() { return server_; }
@@ -101,6 +107,7 @@ class Device {
     Sender* sender;
   };
 
+  Status test_without_threads(Request& request, bool& done, int* sizes);
   void tick();
   void warn_if_late(Listener& listener);
   void abort(Lock& lock, Connection& connection);
@@ -122,6 +129,8 @@ class Device {
   RailOpener opener_{mutex_, stack_.rails, clock_};
   std::unordered_map<uint64_t, Attempt> attempts_;  // to connect, by the listener's token
   Time accept_reported_at_{};
+  bool stopped_ = false;  // the threads have ended, and traffic needs them
+  SteadyClock::time_point stopped_at_;
 
   // The monitor's own.
   SteadyClock::time_point ticked_at_;

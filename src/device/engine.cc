@@ -43,10 +43,18 @@ Engine::~Engine() {
   shards_.clear();
 }
 
+// A signal handler may exit in the middle of a call. The locks of that call then stay held, and the
+// monitor may be waiting for one of them.
 void Engine::wind_down() {
-  std::vector<Device*> devices = open_devices();
-  std::erase_if(devices, [](Device* device) { return !device->say_farewell(); });
-  if (monitor_) monitor_->stop();
+  constexpr Time time_for_failover = 2500ms;
+  std::unique_lock lock(mutex_, lock_patience);
+  std::vector<Device*> devices = lock ? open_devices() : std::vector<Device*>();
+  bool interrupted = !lock;
+  lock = {};
+  interrupted |= std::erase_if(devices, [](Device* device) { return !device->say_farewell(); }) > 0;
+  const auto deadline = SteadyClock::now() + time_for_failover;
+  for (Device* device : devices) device->await_farewell(deadline - SteadyClock::now());
+  if (monitor_) monitor_->stop(interrupted ? lock_patience : Time::max());
   for (Device* device : devices) device->stop_threads();
 }
 
@@ -126,7 +134,8 @@ size_t Engine::shard_for(uint64_t context, int number, int traffic_class) {
   const auto users = [&](size_t place) { return shards_[place].contexts.size(); };
   if (places.empty() ||
       (std::ranges::all_of(places, users) && shards_.size() < shard_bits - most_devices &&
-       places.size() < settings_.shards.value_or(std::min(cpu_share(), most_shards_by_default)))) {
+       places.size() <
+           settings_.shards.value_or(std::min(cpu_share(cpus_), most_shards_by_default)))) {
     try {
       open_shard(number, traffic_class);
       places.push_back(shards_.size() - 1);
@@ -143,14 +152,14 @@ size_t Engine::shard_for(uint64_t context, int number, int traffic_class) {
 void Engine::open_shard(int number, int traffic_class) {
   const DevicePlan& plan = find_listing(number).plan;
   if (!link_budget_) link_budget_.emplace(affordable_bulk_links(settings_));
+  const unsigned cpus = plan.rails.front().quirks->cpu_copies ? cpu_share(cpus_) : 1;
   shards_.push_back({number, std::make_unique<Device>(
                                  plan, choose_standbys(plan.rails, standby_candidates()), settings_,
-                                 traffic_class, *link_budget_, monitor_->wakeup())});
+                                 cpus, traffic_class, *link_budget_, monitor_->wakeup())});
   monitor_->add(*shards_.back().device);
 }
 
-std::vector<Device*> Engine::open_devices() {
-  const std::lock_guard lock(mutex_);
+std::vector<Device*> Engine::open_devices() const {
   std::vector<Device*> devices;
   devices.reserve(shards_.size());
   for (const Shard& shard : shards_) devices.push_back(shard.device.get());
@@ -163,8 +172,11 @@ void Engine::open_context(uint64_t context, int traffic_class) {
 }
 
 void Engine::close_context(uint64_t context) {
-  for (Device* device : open_devices()) device->reclaim(context);
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  const std::vector<Device*> devices = open_devices();
+  lock.unlock();
+  for (Device* device : devices) device->reclaim(context);
+  lock.lock();
   traffic_classes_.erase(context);
   for (Shard& shard : shards_) shard.contexts.erase(context);
 }

@@ -60,10 +60,11 @@ class Engine {
   void open_shard(int number, int traffic_class);
   Device* device_of_listener(uint64_t listener);
   int traffic_class_of(uint64_t context) const;
-  std::vector<Device*> open_devices();
+  std::vector<Device*> open_devices() const;
 
   const Settings settings_;
-  std::mutex mutex_;
+  const CpuBudget cpus_ = cpu_budget();  // as the other ranks see it
+  PoliteMutex mutex_;
   std::deque<Listing> listings_;
   std::optional<LinkBudget> link_budget_;  // from the first use, when the ranks can be counted
   std::vector<Shard> shards_;

@@ -34,9 +34,12 @@ void Monitor::add(Device& device) {
   wakeup_.wake();
 }
 
-void Monitor::stop() {
+void Monitor::stop(Time patience) {
   stopping_ = true;
   wakeup_.wake();
+  for (const auto start = SteadyClock::now(); !ended_; std::this_thread::sleep_for(50us)) {
+    if (SteadyClock::now() - start > patience) return;
+  }
   if (thread_.joinable()) thread_.join();
 }
 
@@ -75,6 +78,7 @@ void Monitor::run() {
       std::this_thread::sleep_for(light_sleep);
     }
   }
+  ended_ = true;
   stats_.finish();
 }
 

@@ -20,7 +20,8 @@ class Monitor {
   Wakeup& wakeup() { return wakeup_; }
   // The device must outlive the thread.
   void add(Device& device);
-  void stop();
+  // Waits for the thread to end, for at most `patience`.
+  void stop(Time patience = Time::max());
 
  private:
   void run();
@@ -31,6 +32,7 @@ class Monitor {
   std::mutex mutex_;
   std::vector<Device*> devices_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> ended_ = false;
   std::thread thread_;
 };
 

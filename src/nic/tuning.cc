@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "base/rounding.h"
 #include "base/status.h"
-#include "host/cpus.h"
 #include "host/presence.h"
 #include "wire/agreement.h"
 
@@ -96,15 +95,15 @@ void offer_sizes(Offer& offer, std::span<const Nic> rails, const Settings& setti
 
 }  // namespace
 
-unsigned cpu_share() {
-  const CpuBudget budget = cpu_budget();
+unsigned cpu_share(const CpuBudget& budget) {
   unsigned on_host = 0;
   unsigned on_our_cpus = 0;
   for (const Presence& rank : list_presences()) {
     ++on_host;
     if (rank.mask_id == budget.mask_id) ++on_our_cpus;
   }
-  return std::min(budget.allowed / std::max(on_our_cpus, 1U), budget.quota / std::max(on_host, 1U));
+  return std::min({budget.allowed / std::max(on_our_cpus, 1U), budget.quota / std::max(on_host, 1U),
+                   cpu_budget().allowed});
 }
 
 size_t largest_transfer(std::span<const Nic> rails) {

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/settings.h"
 #include "fabric/nic.h"
+#include "host/cpus.h"
 #include "wire/notes.h"
 
 namespace weft {
@@ -24,7 +25,8 @@ struct Tuning {
 };
 
 // Call it when the device is first used: by then the other ranks on this host can be counted.
-unsigned cpu_share();
+// `budget` is that of the thread which made our presence: NCCL narrows the mask of later threads.
+unsigned cpu_share(const CpuBudget& budget);
 
 // The last `standby_count` of the rails are standby rails.
 Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,

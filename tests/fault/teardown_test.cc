@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <deque>
 
 #include "fault/fault.h"
 #include "shim/shim.h"
@@ -203,6 +204,50 @@ TEST(Teardown, ASignalHandlerMayExitInTheMiddleOfACall) {
     ADD_FAILURE() << "the size was not stored";
   });
   child.join();
+}
+
+// With MPI's copy of libfabric, or after a reload, Weft's exit handler stops its threads.
+TEST(Teardown, AnExitHandlerDoesNotWaitForEverForTraffic) {
+  static std::function<void()> at_exit;
+  const Environment workers{{"WEFT_LANES", "1"}};
+  Child child([](Channel&) {
+    keep_libfabric_loaded();
+    std::atexit([] { at_exit(); });
+    const Plugin plugin;
+    const Duplex duplex(plugin);
+    carry(duplex, Plan::of({bulk}).repeated(20));  // for the workers' links to come up
+    at_exit = [&] {
+      const LogCapture log;
+      const Status status = status_of([&] { carry(duplex, Plan::of({bulk})); });
+      _exit(status == Status::success || !log.warnings("is exiting").empty() ? 0 : 1);
+    };
+    std::exit(2);
+  });
+  child.join();
+}
+
+TEST(Teardown, ShardsShareTheirWaitForAFrozenPeer) {
+  const Environment settings{{"WEFT_SHARDS", "4"}};
+  Child peer([](Channel& parent) {
+    const Plugin plugin;
+    std::array<Comm, 4> comms;
+    for (Comm& comm : comms) carry(comm = accept_from(parent, plugin));
+    parent.signal();
+    await_death();
+  });
+  Clock::time_point start;
+  {
+    const std::array<Plugin, 4> plugins;
+    std::deque<Comm> comms;
+    for (const Plugin& plugin : plugins) carry(comms.emplace_back(connect_to(peer, plugin)));
+    peer.await_signal();
+    peer.freeze();
+    for (const Comm& comm : comms) Flow(comm, Plan::of({8})).post();
+    comms.clear();
+    start = Clock::now();
+  }
+  EXPECT_LT(since(start).count(), allowance(Seconds(7)).count());
+  peer.kill();
 }
 
 // Replacing it would pause the links to every other peer.
