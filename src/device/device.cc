@@ -193,6 +193,9 @@ void Device::tick() {
   for (const uint64_t token : changes.tokens) stack_.peers.request_tick(token);
   stack_.tick();
   opener_.tick();
+  for (onesided::Group& group : stack_.groups) {
+    group.watch_gpu_work(clock_.now(), settings_.stall_report);
+  }
 }
 
 Time Device::visit(bool news) {

@@ -25,15 +25,11 @@ GpuAgent::GpuAgent(Device& device, onesided::Group& group, const GpuAllocation& 
 }
 
 GpuAgent::~GpuAgent() {
-  stop();
+  stopping_ = true;
+  wakeup_.wake();
   thread_.join();
   const Device::Lock lock(device_.mutex());
   group_.call_for_gpu_work([] {});
-}
-
-void GpuAgent::stop() {
-  stopping_ = true;
-  wakeup_.wake();
 }
 
 void GpuAgent::run() {
@@ -57,20 +53,31 @@ void GpuAgent::work() {
   Device::Lock lock(device_.mutex());
   if (!group_.has_gpu_work()) return;
   group_.take_gpu_work(work_);
+  if (has_left_gpu_) {
+    group_.fail(Status::system_error, "One-sided transfers have ended, as the process is exiting");
+  } else {
+    perform(lock);
+  }
+  group_.finish_gpu_work(work_);
+  group_.advance();
+  device_.stack().peers.send_all();
+  group_.advance();
+}
+
+void GpuAgent::perform(Device::Lock& lock) {
   try {
     flush(lock);
     lock.unlock();
     stage_.perform(work_);
     lock.lock();
   } catch (const std::exception& error) {
-    if (!lock) lock.lock();
+    leave_gpu();  // or the signals that are queued would vouch for data that was not written
+    if (lock) lock.unlock();
+    stage_.await_rest();
+    lock.lock();
     log::warn("One-sided transfers have failed on the GPU: {}", error.what());
     group_.fail(Status::system_error, error.what());
   }
-  group_.finish_gpu_work(work_);
-  group_.advance();
-  device_.stack().peers.send_all();
-  group_.advance();
 }
 
 // What a NIC has written must be visible to kernels before the signals that follow it.

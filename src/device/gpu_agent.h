@@ -16,12 +16,13 @@ class GpuAgent {
   ~GpuAgent();
 
   const GpuStage& stage() const { return stage_; }
-  // Lets the thread end, without waiting for it.
-  void stop();
+  // From now on it makes no call of the driver, and further work fails the group.
+  void leave_gpu() { has_left_gpu_ = true; }
 
  private:
   void run();
   void work();
+  void perform(Device::Lock& lock);
   void flush(Device::Lock& lock);
 
   Device& device_;
@@ -30,6 +31,7 @@ class GpuAgent {
   onesided::GpuWork work_;
   Wakeup wakeup_;
   std::atomic<bool> has_work_ = false;
+  std::atomic<bool> has_left_gpu_ = false;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <mutex>
 
+#include "base/log.h"
+
 namespace weft {
 namespace {
 
@@ -59,6 +61,14 @@ void GpuStage::perform(GpuWork& work) {
     rest = rest.subspan(count);
   }
   synchronize();
+}
+
+void GpuStage::await_rest() const {
+  try {
+    stream_.synchronize();
+  } catch (const Error& error) {
+    log::info("The GPU's stream has failed too: {}", error.what());
+  }
 }
 
 // Copies that follow one another at both ends become one. A gap keeps two segments apart.

@@ -22,6 +22,8 @@ class GpuStage {
 
   // The copies of its reads stay valid until the next call.
   void perform(onesided::GpuWork& work);
+  // After that has thrown: waits for the copies that it had begun, if the driver still can.
+  void await_rest() const;
 
  private:
   using Signal = onesided::GpuWork::Signal;

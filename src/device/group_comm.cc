@@ -64,8 +64,8 @@ void GroupComm::close(Lock& lock) {
   group_.reset();
 }
 
-void GroupComm::stop() {
-  if (agent_) agent_->stop();
+void GroupComm::leave_gpu() {
+  if (agent_) agent_->leave_gpu();
 }
 
 // NCCL has no way to abort these calls, so they have a deadline even while the rank answers pings.

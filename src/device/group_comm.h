@@ -39,8 +39,8 @@ class GroupComm {
   // As opposed to a rank that has left.
   bool has_lost_a_rank();
 
-  // Lets the GPU agent end, without waiting for it.
-  void stop();
+  // For a process that is exiting: as in GpuAgent.
+  void leave_gpu();
 
  private:
   using Lock = Device::Lock;

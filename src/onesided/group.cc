@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+
 namespace weft::onesided {
 namespace {
 
@@ -219,6 +221,18 @@ void Group::finish_gpu_work(GpuWork& work) {
   work.clear();
   ++batches_finished_;
   ++common_.events;
+}
+
+void Group::watch_gpu_work(Time now, Time limit) {
+  if (batches_taken_ == batches_finished_ || limit == Time{}) return;
+  if (std::exchange(watched_batch_, batches_taken_) != batches_taken_) watched_since_ = now;
+  if (now - watched_since_ <= limit) return;
+  watched_since_ = Time::max();
+  log::warn(
+      "One-sided transfers have waited for {} s for the GPU's driver. Their copies may be queued "
+      "behind the kernel that waits for them: set CUDA_DEVICE_MAX_CONNECTIONS=32, and make no "
+      "blocking copy while such a kernel runs",
+      limit / 1s);
 }
 
 Region* Group::gpu_region() {

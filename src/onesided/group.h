@@ -71,6 +71,8 @@ class Group : public Hook<> {
   bool has_gpu_work() const { return !common_.gpu_work.empty(); }
   void take_gpu_work(GpuWork& work);
   void finish_gpu_work(GpuWork& work);
+  // Warns once of a batch that has taken longer than `limit`, unless that is zero.
+  void watch_gpu_work(Time now, Time limit);
   // A region through which the NICs' writes to the GPU can be flushed, if they can make any.
   Region* gpu_region();
 
@@ -90,6 +92,8 @@ class Group : public Hook<> {
   std::vector<Channel*> channels_;  // by rank
   uint64_t batches_taken_ = 0;
   uint64_t batches_finished_ = 0;
+  uint64_t watched_batch_ = 0;
+  Time watched_since_{};               // the far future once it has been reported
   uint64_t last_batch_with_gone_ = 0;  // the last that may name a segment which has been revoked
 };
 

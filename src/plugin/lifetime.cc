@@ -12,6 +12,7 @@
 #include "fabric/library.h"
 #include "host/environment.h"
 #include "host/signals.h"
+#include "platform/defaults.h"
 #include "plugin/guard.h"
 #include "plugin/startup.h"
 
@@ -51,7 +52,7 @@ void wind_down() {
   guarded("exit", [] {
     const std::unique_lock lock(mutex, std::try_to_lock);
     if (!lock || life == nullptr) return;
-    for (const auto& [name, open] : life.load()->groups) open.group->stop();
+    for (const auto& [name, open] : life.load()->groups) open.group->leave_gpu();
     life.load()->engine.wind_down();
   });
 }
@@ -116,6 +117,7 @@ uint64_t open_one_sided_context(abi::Logger logger) {
   log::set_logger(logger);
   const auto is_network = [](const auto& context) { return context.second == Table::network; };
   if (life != nullptr && std::ranges::any_of(life.load()->contexts, is_network)) {
+    set_variable("NCCL_GIN_NCONNECTIONS", "1", "signals keep their order within one connection");
     return add_context(*life, Table::one_sided, -1);
   }
   log::info("Leaving one-sided transfers to NCCL, which has not chosen Weft as its network");

@@ -16,6 +16,8 @@
 STAND_IN_EXPORT int stand_in_allocations(int gpu);
 // The calls that have added work to a stream, likewise.
 STAND_IN_EXPORT uint64_t stand_in_stream_calls();
+// The next copy on a stream is not made. Its call runs `instead`, and gives that result.
+STAND_IN_EXPORT void stand_in_intercept_next_copy(int (*instead)());
 // Where the CPU can reach what lies at an address in GPU memory. Null for any other address.
 STAND_IN_EXPORT void* stand_in_contents(const void* pointer);
 

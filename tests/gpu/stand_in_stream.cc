@@ -1,5 +1,6 @@
 // The stand-in's streams. Work is put off for as long as the real driver might, so that code which
 // does not wait for it finds that it has not happened. All streams share one queue.
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -27,6 +28,8 @@ Queue& queue() {
   static Queue& state = *new Queue;
   return state;
 }
+
+constinit std::atomic<int (*)()> interception = nullptr;
 
 int submit(Mark* stream, std::function<void()> work) {
   const std::lock_guard lock(queue().mutex);
@@ -69,6 +72,7 @@ int finish_all() {
 
 // A batch has no order, so this one runs backwards.
 int copy_later(Mark* stream, std::vector<Copy> copies) {
+  if (const auto instead = interception.exchange(nullptr)) return instead();
   for (const Copy& copy : copies) {
     if (contents(copy.target, copy.size) == nullptr && contents(copy.source, copy.size) == nullptr)
       return invalid_value;
@@ -88,6 +92,8 @@ int store_later(Mark* stream, void* word, uint64_t value) {
 }
 
 }  // namespace stand_in
+
+void stand_in_intercept_next_copy(int (*instead)()) { stand_in::interception = instead; }
 
 uint64_t stand_in_stream_calls() {
   const std::lock_guard lock(stand_in::queue().mutex);

@@ -14,6 +14,7 @@ tests_onesided_process_tests_SOURCES = \
 	tests/onesided/contexts_test.cc \
 	tests/onesided/cost_test.cc \
 	tests/onesided/dead_target_test.cc \
+	tests/onesided/driver_test.cc \
 	tests/onesided/table_test.cc
 tests_fault_fault_tests_SOURCES += tests/onesided/failure_test.cc
 

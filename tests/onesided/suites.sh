@@ -30,6 +30,7 @@ stand_in_gpus=("LD_LIBRARY_PATH=$TEST_BUILD/tests/gpu/.libs" "STAND_IN_GPUS=0000
 onesided_suite stand-in/staged net 2 v17_gpu "${stand_in_gpus[@]}"
 onesided_suite stand-in/direct efa 2 v17_gpu "${stand_in_gpus[@]}" SHIM_HMEM=1
 onesided_suite stand-in/gdrcopy net 2 v17_gpu "${stand_in_gpus[@]}" STAND_IN_GDRCOPY=1000000
+onesided_cases stand-in/driver net 'OneSidedDriver.*' "${stand_in_gpus[@]}"
 if nvidia-smi -L &>/dev/null || [[ -e /dev/kfd ]]; then
   onesided_suite gpu/staged net 2 'v*_gpu'
   onesided_suite gpu/four-ranks net 4 v17_gpu

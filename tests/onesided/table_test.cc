@@ -89,6 +89,18 @@ TEST_F(OneSidedTables, ListTheNetworksNicsWithQueuesAsDeepAsInfiniBands) {
   });
 }
 
+// Signals keep their order only within a group, and NCCL would deal its contexts out among several.
+TEST_F(OneSidedTables, AskForOneGroupUnlessTheUserHasChosen) {
+  const Plugin network;
+  for (const auto& [before, after] : {std::pair("", "1"), std::pair("2", "2")}) {
+    const Environment settings{{"NCCL_GIN_NCONNECTIONS", before}};
+    void* context = nullptr;
+    ASSERT_EQ(table<13>().init(&context, 1, LogCapture::logger), Status::success);
+    EXPECT_STREQ(std::getenv("NCCL_GIN_NCONNECTIONS"), after);
+    EXPECT_EQ(table<13>().finalize(context), Status::success);
+  }
+}
+
 // NCCL would leave out flushes that other ranks' puts need.
 TEST_F(OneSidedTables, ASignalIsNotSaidToFlushOtherRanksPuts) {
   abi::RmaProperties properties{.flushesAllPutsOnAnySignal = true};
