@@ -42,7 +42,7 @@ TEST(OneSidedDriver, AStallIsReportedAndNoSignalFollowsACopyThatFailed) {
   await("the failure", [&] { return group.has_failed(); });
   target.deregister();  // which waits for the agent
   EXPECT_EQ(signals.word(0), 0U);
-  EXPECT_TRUE(warned_once(log, {"GPU's driver", "CUDA_DEVICE_MAX_CONNECTIONS"}));
+  EXPECT_EQ(log.warnings("CUDA_DEVICE_MAX_CONNECTIONS").size(), 1U);
 }
 
 }  // namespace
