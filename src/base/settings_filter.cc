@@ -15,6 +15,10 @@ bool take_mark(std::string_view& text, char mark) {
   return true;
 }
 
+bool is_name(std::string_view text) {
+  return text.find_first_of("^=*?;$[]{} ") == text.npos && printable(text) == text;
+}
+
 }  // namespace
 
 NicFilter::NicFilter(std::string_view text)
@@ -30,14 +34,20 @@ NicFilter::NicFilter(std::string_view text)
 
 NicFilter NicFilter::all_but(std::string_view list) {
   NicFilter filter("^=");
-  for (const std::string_view name : split(list, ',')) filter.add(name, std::nullopt);
+  bool any_name = false;
+  for (const std::string_view name : split(list, ',')) {
+    filter.add(name, std::nullopt);
+    any_name |= !name.empty() && is_name(name);
+  }
+  // One bad entry must not bring back the interfaces that the others leave out.
+  filter.well_formed_ |= any_name;
   return filter;
 }
 
 void NicFilter::add(std::string_view name, std::optional<size_t> port) {
   if (name.empty()) return;
   patterns_.push_back({std::string(name), port});
-  well_formed_ &= name.find_first_of("^=*?;$[]{} ") == name.npos && printable(name) == name;
+  well_formed_ &= is_name(name);
 }
 
 bool NicFilter::matches(const Pattern& pattern, std::string_view name) const {

@@ -20,7 +20,7 @@ std::vector<std::string> known_names(const std::vector<Nic>& nics) {
 
 // Sites leave out Docker's bridge whether or not a host has one.
 void warn_of(const char* setting, const std::string& entry) {
-  if (NicFilter("lo,docker,virbr").passes(entry)) return;
+  if (NicFilter("lo,docker,virbr").passes(entry) && NicFilter(entry).well_formed()) return;
   log::warn("'{}' in {} matches no NIC of this host; `weft probe` lists them", printable(entry),
             setting);
 }
