@@ -6,6 +6,7 @@
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "config.h"
+#include "host/files.h"
 #include "host/nccl_conf.h"
 #include "tools/command.h"
 #include "tools/output.h"
@@ -22,7 +23,7 @@ std::vector<Command> all_commands() {
 
 std::string examples_text(const std::string& examples) {
   std::string text = "Examples:";
-  for (const std::string_view line : split(examples, '\n')) text += format("\n  {}", line);
+  for (const std::string& line : fields(examples, "\n")) text += format("\n  {}", line);
   return text;
 }
 
@@ -67,7 +68,7 @@ int run(int argc, char** argv) {
   std::string first_examples;
   for (const Command& command : commands) {
     add_command(parser, command);
-    first_examples += format("{}\n", split(command.examples, '\n').front());
+    first_examples += format("{}\n", fields(command.examples, "\n").front());
   }
   parser.footer(examples_text(first_examples + "weft COMMAND --help"));
   try {
