@@ -122,6 +122,7 @@ void Peer::on_hello(const wire::Hello& hello, Bytes nccl_values) {
   if (std::exchange(greeted_, true)) return;
   identity_ = {printable(wire::stored_text(hello.host)), hello.pid, hello.rank,
                printable(wire::stored_text(hello.job))};
+  counters_.pair = static_cast<uint32_t>(common_.hello.from_device + hello.from_device);
   record(EventKind::connected, identity_, common_.rails.name());
   try {
     agreement_ = agree(common_.hello, hello);

@@ -43,6 +43,8 @@ struct PeerReport {
   uint64_t sent_messages = 0;
   uint64_t received_messages = 0;
   Histogram message_times;  // of a sample of the sends
+  // The same at both ends. It tells apart the entries for several devices or shards of one process.
+  uint32_t pair = 0;
   std::vector<PathReport> paths;
 };
 

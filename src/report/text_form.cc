@@ -138,6 +138,7 @@ void peer_fields(auto& line, auto& it) {
        it.waits.unmoved);
   line(it.sent_bytes, it.received_bytes, it.sent_messages, it.received_messages);
   histogram_fields(line, it.message_times);
+  line(it.pair);
 }
 
 void path_fields(auto& line, auto& it) {

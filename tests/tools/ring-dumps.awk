@@ -1,7 +1,7 @@
 # Writes the dumps of a made-up ring, in the format of docs/dumps.md. Each rank receives from the one
 # before it and sends to the next, on the rails eth0 and eth1, and was watched for 10 s.
 #
-# dir, ranks, per_host, job, reason, events: where, and what job
+# dir, ranks, per_host, shards, job, reason, events: where, and what job
 # started, at: when it began, and when the dumps are written, in seconds
 # late:    this rank hardly waits
 # still:   for how many seconds nothing has moved; `late` then waits for nobody
@@ -18,15 +18,14 @@ function who(rank) { return host(rank) " " (1000 + rank) " " rank }
 function is(choice, rank) { return choice == "all" || (choice != "" && host(choice) == host(rank)) }
 function has(list, rank) { return index(" " list " ", " " rank " ") }
 
-function peer(rank, other, sends, time, share, moved,    awaited, unmoved, bytes, rail, bad, load, i, text) {
+function peer(rank, other, sends, time, share, moved,    awaited, unmoved, bytes, rail, bad, load, text) {
   awaited = !sends && share > 0.1 ? "data" : "-"
   unmoved = awaited == "data" ? still : 0
   bytes = sprintf("%.0f", moved * 1e8)
   text = "peer\t" who(other) "\t" job "\t\t0 " us(sends ? 0 : share * time) " " us(sends * 0.1 * moved)
   text = text " " us(share * time) " " awaited " " us(unmoved) " "
   text = text (sends ? bytes " 0 " moved * messages " 0" : "0 " bytes " 0 " moved * messages) " 0"
-  for (i = 0; i < 11; ++i) text = text " 0"
-  line(text)
+  line(text histogram " " shard)
   if (awaited == "data") {
     line("await d " host(other) " " (1000 + other) " receive " (other "" == silent ? still * 1000 : 0))
   }
@@ -44,14 +43,18 @@ function report(rank, time,    share, moved, receives) {
   share = rank "" == late || !receives ? 0.05 : 0.7 + rank % 3 * 0.03
   moved = still ? 50 : time
   line("process " who(rank) " " job " " us(started) " " us(at - 100 + time))
-  line("device d " us(time) " " us(share * time))
-  line("rail d eth0 tcp 0 0 0 0 0")
-  line("rail d eth1 tcp 0 0 0 0 0")
-  if (receives) peer(rank, (rank + ranks - 1 - (nvlink && rank % per_host) * per_host) % ranks, 0, time, share, moved)
-  peer(rank, (rank + 1) % ranks, 1, time, 0, moved)
+  for (shard = 0; shard < shards; ++shard) {
+    line("device d " us(time) " " us(share * time))
+    line("totals 0 0 0 " moved * messages " " receives * moved * messages " 0" histogram)
+    line("rail d eth0 tcp 0 0 0 0 0")
+    line("rail d eth1 tcp 0 0 0 0 0")
+    if (receives) peer(rank, (rank + ranks - 1 - (nvlink && rank % per_host) * per_host) % ranks, 0, time, share, moved)
+    peer(rank, (rank + 1) % ranks, 1, time, 0, moved)
+  }
 }
 
 BEGIN {
+  histogram = " 0 0 0 0 0 0 0 0 0 0 0"
   losses = split(lost, loss, " ")
   for (rank = 0; rank < ranks; ++rank) {
     if (has(skip, rank) || (only != "" && !has(only, rank))) continue

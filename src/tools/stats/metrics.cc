@@ -101,12 +101,12 @@ void add_silent_peers(Page& page, const Job& job, size_t most, Time least) {
 void add_state(Page& page, const std::string& name, const Report& report) {
   std::map<std::string, std::array<size_t, 3>> paths;  // by rail, and then by state
   std::array<size_t, 2> peers{};                       // connected and lost
-  Time waiting{};
+  std::vector<Time> waiting;                           // by shard
   Time unmoved{};
   Time silence{};
   for (const DeviceReport& device : report.devices) {
     if (device.name != name) continue;
-    waiting += device.waiting;
+    waiting.push_back(device.waiting);
     for (const RailReport& rail : device.rails) paths[rail.name];
     for (const PeerReport& peer : device.peers) {
       ++peers[!peer.lost.empty()];
@@ -127,7 +127,10 @@ void add_state(Page& page, const std::string& name, const Report& report) {
   page.add("peers", device + label("state", "lost"), peers[1]);
   page.add("longest_wait_seconds", device, seconds(unmoved));
   page.add("longest_silence_seconds", device, seconds(silence));
-  page.add("waiting_seconds_total", device, seconds(waiting));
+  for (size_t shard = 0; shard < waiting.size(); ++shard) {
+    page.add("waiting_seconds_total", device + label("shard", std::to_string(shard)),
+             seconds(waiting[shard]));
+  }
 }
 
 void add_totals(Page& page, const std::string& name, const Report& report) {

@@ -40,21 +40,21 @@ std::optional<std::array<double, 2>> rates(const Jobs& before, const Jobs& now, 
   return std::array{(second[0] - first[0]) / time, (second[1] - first[1]) / time};
 }
 
-// The share of the time since `before` in which a device of that name awaited any peer.
+// The share of the time since `before` in which a device awaited any peer, for its shard with the
+// largest.
 std::optional<double> waiting_share(const Jobs& before, const Jobs& now, int pid,
                                     const std::string& name) {
   if (!before.contains(pid) || !before.at(pid).answered()) return std::nullopt;
-  Time waiting{};
-  Time sampled{};
-  for (const auto& [sign, jobs] : {std::pair(1, &now), std::pair(-1, &before)}) {
-    for (const DeviceReport& device : jobs->at(pid).report.devices) {
-      if (device.name != name) continue;
-      waiting += sign * device.waiting;
-      sampled += sign * device.sampled;
-    }
+  const std::vector<DeviceReport>& first = before.at(pid).report.devices;
+  const std::vector<DeviceReport>& second = now.at(pid).report.devices;
+  std::optional<double> largest;
+  for (size_t i = 0; i < std::min(first.size(), second.size()); ++i) {
+    const Time waiting = second[i].waiting - first[i].waiting;
+    const Time sampled = second[i].sampled - first[i].sampled;
+    if (second[i].name != name || sampled <= Time{} || waiting < Time{}) continue;
+    largest = std::max(largest.value_or(0), seconds(waiting) / seconds(sampled));
   }
-  if (sampled <= Time{} || waiting < Time{}) return std::nullopt;
-  return seconds(waiting) / seconds(sampled);
+  return largest;
 }
 
 void print_plain(const Jobs& before, const Jobs& now) {

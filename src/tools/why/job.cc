@@ -30,8 +30,7 @@ double share(Time part, Time whole) {
 uint64_t messages_of(const Report& report) {
   uint64_t count = 0;
   for (const DeviceReport& device : report.devices) {
-    for (const PeerReport& peer : device.peers)
-      count += peer.sent_messages + peer.received_messages;
+    count += device.totals.sent_messages + device.totals.received_messages;
   }
   return count;
 }
@@ -40,11 +39,19 @@ bool is_stuck(const Report& report) {
   return std::ranges::any_of(report.devices, &DeviceReport::stuck);
 }
 
-// A peer that goes away takes its counters with it, so only a rise shows movement.
-bool has_moved(const Dump& dump) {
-  return dump.earlier && !is_stuck(*dump.earlier) &&
-         messages_of(dump.now) > messages_of(*dump.earlier);
+// On a busy host a device's lock may be missed once by chance.
+bool is_stuck_in_both(const Report& earlier, const Report& now) {
+  for (size_t i = 0; i < std::min(earlier.devices.size(), now.devices.size()); ++i) {
+    if (earlier.devices[i].stuck && now.devices[i].stuck) return true;
+  }
+  return false;
 }
+
+bool has_moved(const Report& earlier, const Report& now) {
+  return !is_stuck(earlier) && messages_of(now) > messages_of(earlier);
+}
+
+bool has_moved(const Dump& dump) { return dump.earlier && has_moved(*dump.earlier, dump.now); }
 
 // When the process is last known to have finished a message, or zero.
 Time last_moved(const Dump& dump) {
@@ -99,7 +106,9 @@ class Builder {
     choose_views(dumps);
     for (const auto& [place, view] : views_) {
       for (const DeviceReport& device : view.now->devices) {
-        for (const PeerReport& peer : device.peers) devices_[{place, place_of(peer.who)}] = &device;
+        for (const PeerReport& peer : device.peers) {
+          devices_[{place, place_of(peer.who), peer.pair}] = &device;
+        }
       }
     }
     for (const auto& [place, view] : views_) describe(place, view);
@@ -150,8 +159,9 @@ class Builder {
   void describe(size_t place, const View& view) {
     Node& node = graph_.nodes[place];
     if (is_stuck(*view.now)) {
-      // On a busy host the lock may be missed once by chance.
-      if (view.earlier != nullptr && is_stuck(*view.earlier)) node.state = Node::State::stuck;
+      if (view.earlier != nullptr && is_stuck_in_both(*view.earlier, *view.now)) {
+        node.state = Node::State::stuck;
+      }
       return;
     }
     node.state = Node::State::reported;
@@ -169,7 +179,7 @@ class Builder {
       }
     }
     node.only_sends = sent > 4 * received;
-    node.moving &= view.earlier != nullptr;
+    node.moving = view.earlier != nullptr && has_moved(*view.earlier, *view.now);
     for (const Edge& edge : node.edges) {
       if (!edge.awaited.any()) continue;
       const Time unmoved = std::max(edge.unmoved, Time(1));
@@ -190,17 +200,13 @@ class Builder {
     node.watched = std::max(node.watched, watched);
     node.waiting_share =
         std::max(node.waiting_share, share(growth(before.waiting, now.waiting), watched));
-    // Two devices of one peer are two entries with one name, which keep their order.
-    std::multimap<Key, const PeerReport*> earlier;
-    for (const PeerReport& peer : before.peers) earlier.emplace(key_of(peer.who), &peer);
+    std::map<std::pair<Key, uint32_t>, const PeerReport*> earlier;
+    for (const PeerReport& peer : before.peers) earlier[{key_of(peer.who), peer.pair}] = &peer;
     const PeerReport blank;
     for (const PeerReport& peer : now.peers) {
-      const auto [first, end] = earlier.equal_range(key_of(peer.who));
-      const PeerReport& was = first == end ? blank : *earlier.extract(first).mapped();
       if (!peer.lost.empty()) continue;
-      node.moving |= peer.sent_messages != was.sent_messages ||
-                     peer.received_messages != was.received_messages;
-      node.edges.push_back(edge_of(place, was, peer, watched));
+      const PeerReport* was = earlier[{key_of(peer.who), peer.pair}];
+      node.edges.push_back(edge_of(place, was != nullptr ? *was : blank, peer, watched));
     }
   }
 
@@ -218,7 +224,7 @@ class Builder {
     if (const uint64_t messages = growth(before.sent_messages, now.sent_messages)) {
       edge.message_size = growth(before.sent_bytes, now.sent_bytes) / messages;
     }
-    const auto theirs = devices_.find({edge.to, place});
+    const auto theirs = devices_.find({edge.to, place, now.pair});
     for (const PathReport& path : now.paths) {
       const auto found = std::ranges::find_if(before.paths, [&](const PathReport& other) {
         return other.rail == path.rail && other.peer_rail == path.peer_rail;
@@ -249,7 +255,8 @@ class Builder {
   JobGraph graph_;
   std::map<Key, size_t> places_;
   std::map<size_t, View> views_;
-  std::map<std::pair<size_t, size_t>, const DeviceReport*> devices_;  // by owner and peer
+  // By owner, peer and PeerReport::pair.
+  std::map<std::tuple<size_t, size_t, uint32_t>, const DeviceReport*> devices_;
 };
 
 }  // namespace

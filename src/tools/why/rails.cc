@@ -81,9 +81,11 @@ Findings findings_for(const JobGraph& job, const std::vector<BadPath>& paths, Ki
   for (const Blame& blame : assign_blame(paths)) {
     const auto& [host, rail] = blame.end;
     const BadPath& path = *blame.paths.front();
+    std::set<std::pair<End, End>> ways;  // which ranks and shards may have in common
+    for (const BadPath* each : blame.paths) ways.emplace(each->from, each->to);
     // One bad end makes all its peers' paths bad too, but then it is an end of each of them.
     const bool everywhere = hosts.size() > 2 && 2 * senders[rail].size() > hosts.size() &&
-                            2 * blame.paths.size() < senders[rail].size() + 1 && !rail.empty();
+                            2 * ways.size() < senders[rail].size() + 1 && !rail.empty();
     if (everywhere) {
       if (!said.insert(rail).second) continue;
       findings.push_back({.kind = kind,
