@@ -40,6 +40,8 @@ Engine::Engine(Settings settings, std::vector<DevicePlan> plans) : settings_(std
 
 Engine::~Engine() {
   wind_down();
+  // `wind_down` may have given up waiting for it, but it must end before the devices do.
+  if (monitor_) monitor_->stop();
   shards_.clear();
 }
 
