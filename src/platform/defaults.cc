@@ -1,6 +1,7 @@
 #include "platform/defaults.h"
 
 #include "base/log.h"
+#include "base/settings_values.h"
 #include "host/environment.h"
 
 namespace weft {
@@ -30,6 +31,11 @@ bool is_libfabric_variable(std::string_view name) { return name.starts_with("FI_
 
 bool is_nccl_variable(std::string_view name) {
   return name.starts_with("NCCL_") || name.starts_with("RCCL_");
+}
+
+bool another_network_is_named() {
+  const std::string_view network = variable("NCCL_NET");
+  return !network.empty() && !is_one_of(network, "Libfabric,AWS Libfabric,OFI,weft");
 }
 
 void set_libfabric_defaults(Defaults& defaults) { set_defaults(defaults, is_libfabric_variable); }

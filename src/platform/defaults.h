@@ -27,6 +27,10 @@ void drop_overruled(const Settings& settings, Defaults& defaults);
 bool is_libfabric_variable(std::string_view name);
 bool is_nccl_variable(std::string_view name);  // or RCCL's
 
+// Whether NCCL_NET names a network that is not Weft. Older releases of NCCL start every plugin
+// before they compare names, and NCCL's variables must then be left to that network.
+bool another_network_is_named();
+
 // Each sets its own variables, and drops those that the user has set.
 void set_libfabric_defaults(Defaults& defaults);
 void set_nccl_defaults(Defaults& defaults);

@@ -87,9 +87,7 @@ Defaults defaults_for(const std::vector<Profile>& profiles, const Platform& plat
     if (profile.serves(platform)) defaults.insert(profile.defaults.begin(), profile.defaults.end());
   }
   std::erase_if(defaults, [](const auto& entry) { return entry.second.value.empty(); });
-  // Older releases of NCCL start every plugin before they compare names.
-  const std::string_view network = variable("NCCL_NET");
-  if (!network.empty() && !is_one_of(network, "Libfabric,AWS Libfabric,OFI,weft")) {
+  if (another_network_is_named()) {
     std::erase_if(defaults, [](const auto& entry) { return is_nccl_variable(entry.first); });
   }
   // With these buffers, send and receive would use LL though the user has ruled it out.

@@ -89,8 +89,10 @@ void prepare_nccl(Inventory& inventory) {
   if (!inventory.defaults.empty())
     log::info("Set by profile: {}", defaults_text(inventory.defaults));
   const Ordering ordering = ordering_of(inventory);
-  guard_protocols(ordering, nic);
-  if (inventory.needs_nccl_xml()) describe_topology(inventory);
+  if (!another_network_is_named()) {
+    guard_protocols(ordering, nic);
+    if (inventory.needs_nccl_xml()) describe_topology(inventory);
+  }
 
   // A host whose NICs would allow LL128 counts as having it even without GPUDirect. NCCL then
   // leaves it out on all ranks, so such a host can join those that have GPUDirect.
