@@ -33,8 +33,10 @@ void RailOpener::stop() {
 
 void RailOpener::run(Rail* rail) {
   while (rail != nullptr) {
+    std::unique_lock lock(device_mutex_, std::defer_lock);
+    if (rail->nic().quirks->registering == Registering::alone) lock.lock();
     open(*rail);
-    const std::lock_guard lock(device_mutex_);
+    if (!lock) lock.lock();
     rails_.end_opening(*rail, clock_.now());
     rail = rails_.begin_opening(clock_.now());
     busy_ = rail != nullptr;

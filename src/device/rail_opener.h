@@ -1,6 +1,6 @@
 // Opens standby rails and replaces shared endpoints, on a thread that lives for that moment. Both
 // can be slow, and can wait on the GPU's driver, so neither the monitor nor NCCL's threads may do
-// them, and the device's lock is not held meanwhile.
+// them, and the device's lock is not held meanwhile, unless the provider needs it for registration.
 #pragma once
 
 #include <thread>

@@ -91,6 +91,7 @@ OwnedInfo amended(const fi_info& offer, const Quirks& quirks) {
   if (quirks.registering == Registering::if_thread_safe) {
     info->domain_attr->threading = FI_THREAD_SAFE;
   }
+  if (fi_version() >= quirks.virtual_addresses_from) info->domain_attr->mr_mode |= FI_MR_VIRT_ADDR;
   // That call has no flags of its own.
   if (quirks.only_writedata) info->tx_attr->op_flags |= quirks.write_proof;
   return info;

@@ -34,9 +34,15 @@ uint32_t label_for(int type_of_service) {
   return FI_TC_BEST_EFFORT;
 }
 
+// It takes the place of a queue that must not be read, so that polling needs no test for that.
+fi_ops_cq finding_nothing{.size = sizeof(fi_ops_cq),
+                          .read = [](fid_cq*, void*, size_t) -> ssize_t { return -FI_EAGAIN; }};
+fid_cq empty_queue{.ops = &finding_nothing};
+
 }  // namespace
 
-Domain::Domain(const Nic& nic, size_t cq_size, bool waitable) : nic_(nic) {
+Domain::Domain(const Nic& nic, size_t cq_size, bool waitable)
+    : nic_(nic), cq_size_(cq_size), waitable_(waitable) {
   const OwnedInfo info = copy_info(nic.info.get());
   fabric_ = make<fid_fabric>(nic, "fi_fabric",
                              [&](auto out) { return fi_fabric(info->fabric_attr, out, nullptr); });
@@ -50,22 +56,40 @@ Domain::Domain(const Nic& nic, size_t cq_size, bool waitable) : nic_(nic) {
     if (hint.empty()) throw;
     throw Error(error.status(), "{}; {}", error.what(), hint);
   }
-
-  compat::Extended<fi_cq_attr> queue{};
-  queue.size = cq_size;
-  queue.format = FI_CQ_FORMAT_DATA;
-  queue.wait_obj = waitable ? FI_WAIT_FD : FI_WAIT_NONE;
   if (waitable && !compat::has_working_trywait()) {
     fi_wait_attr set{FI_WAIT_FD, 0};
     wait_set_ = make<fid_wait>(nic, "fi_wait_open", [&](auto out) {
       return fabric_->ops->wait_open(fabric_.get(), &set, out);
     });
+  }
+  open_queue();
+}
+
+void Domain::open_queue() {
+  compat::Extended<fi_cq_attr> queue{};
+  queue.size = cq_size_;
+  queue.format = FI_CQ_FORMAT_DATA;
+  queue.wait_obj = waitable_ ? FI_WAIT_FD : FI_WAIT_NONE;
+  if (wait_set_) {
     queue.wait_obj = FI_WAIT_SET;
     queue.wait_set = wait_set_.get();
   }
-  cq_ = make<fid_cq>(nic, "fi_cq_open",
+  cq_ = make<fid_cq>(nic_, "fi_cq_open",
                      [&](auto out) { return fi_cq_open(get(), &queue, out, nullptr); });
-  if (waitable) check(fi_control(&cq_->fid, FI_GETWAIT, &wait_descriptor_), "FI_GETWAIT", nic.name);
+  if (waitable_) {
+    check(fi_control(&cq_->fid, FI_GETWAIT, &wait_descriptor_), "FI_GETWAIT", nic_.name);
+  }
+  readable_ = cq_.get();
+  hide_unreadable_queue();
+}
+
+fid_cq* Domain::queue_to_bind() {
+  if (nic_.quirks->queue_for_each_endpoint) open_queue();
+  return cq_.get();
+}
+
+void Domain::hide_unreadable_queue() {
+  if (nic_.quirks->queue_for_each_endpoint) readable_ = &empty_queue;
 }
 
 FailedCompletion Domain::read_failure(bool explain) {
@@ -116,6 +140,7 @@ Endpoint::Endpoint(Domain& domain, int traffic_class) : domain_(domain) {
   size_t size = address_.size();
   check(fi_getname(&endpoint_->fid, address_.data(), &size), "fi_getname", nic.name);
   address_.resize(size);
+  domain.on_endpoint_enabled();
 }
 
 void Endpoint::open_on_free_port() {
@@ -139,7 +164,8 @@ void Endpoint::open(int traffic_class, uint16_t port) {
     return fi_endpoint(domain_.get(), info.get(), out, nullptr);
   });
   check(fi_ep_bind(get(), &av_->fid, 0), "fi_ep_bind", nic.name);
-  check(fi_ep_bind(get(), &domain_.cq()->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind", nic.name);
+  check(fi_ep_bind(get(), &domain_.queue_to_bind()->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind",
+        nic.name);
   set_options();
   check(fi_enable(get()), "fi_enable", nic.name);
 }
@@ -167,8 +193,19 @@ fi_addr_t Endpoint::resolve(const Address& peer) {
   fi_addr_t result = FI_ADDR_NOTAVAIL;
   const int inserted = fi_av_insert(av_.get(), padded.data(), 1, &result, 0, nullptr);
   check(inserted == 0 ? -FI_EADDRNOTAVAIL : inserted, "fi_av_insert", domain_.nic().name);
+  if (fi_version() < domain_.nic().quirks->removes_displaced_from) keep_displaced_by(peer);
   peers_[peer] = {result, 1};
   return result;
+}
+
+// An EFA address begins with a GID and a queue pair's number. An earlier user of the two gets a
+// holder that never lets go.
+void Endpoint::keep_displaced_by(const Address& peer) {
+  const Address queue_pair = peer.substr(0, 16 + 2);
+  for (auto older = peers_.lower_bound(queue_pair);
+       older != peers_.end() && older->first.starts_with(queue_pair); ++older) {
+    ++older->second.holders;
+  }
 }
 
 void Endpoint::release(const Address& peer) {

@@ -32,7 +32,8 @@ class Domain {
 
   const Nic& nic() const { return nic_; }
   fid_domain* get() const { return domain_.get(); }
-  fid_cq* cq() const { return cq_.get(); }
+  // It can be read at any time, but may change as an endpoint opens or closes.
+  fid_cq* cq() const { return readable_; }
 
   // Reads the entry for which fi_cq_read gave -FI_EAVAIL. rxm crashes if it is asked to `explain`
   // one after its endpoint has closed.
@@ -43,11 +44,22 @@ class Domain {
   bool may_sleep();
 
  private:
+  friend class Endpoint;
+
+  void open_queue();
+  // These three follow the life of an endpoint, for Quirks::queue_for_each_endpoint.
+  fid_cq* queue_to_bind();
+  void on_endpoint_enabled() { readable_ = cq_.get(); }
+  void hide_unreadable_queue();
+
   const Nic& nic_;
+  const size_t cq_size_;
+  const bool waitable_;
   Owned<fid_fabric> fabric_;
   Owned<fid_domain> domain_;
   Owned<fid_wait> wait_set_;
   Owned<fid_cq> cq_;
+  fid_cq* readable_ = nullptr;
   int wait_descriptor_ = -1;
 };
 
@@ -55,6 +67,9 @@ class Endpoint {
  public:
   // `traffic_class` is NCCL's: an IP type-of-service byte, or -1.
   explicit Endpoint(Domain& domain, int traffic_class = -1);
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  ~Endpoint() { domain_.hide_unreadable_queue(); }
 
   fid_ep* get() const { return endpoint_.get(); }
   const Address& address() const { return address_; }
@@ -72,6 +87,7 @@ class Endpoint {
   void open_on_free_port();
   void open(int traffic_class, uint16_t port = 0);
   void set_options();
+  void keep_displaced_by(const Address& peer);
 
   Domain& domain_;
   Owned<fid_av> av_;

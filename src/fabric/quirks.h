@@ -43,8 +43,12 @@ struct Quirks {
   bool whole_words = false;
   // fi_writemsg refuses completion data. fi_writedata may too, although there is room for some.
   bool only_writedata = false;
-  // Closing an endpoint with messages unread makes it post receives to freed memory.
+  // An endpoint must not close while peers still send to it, or wait for its sends.
   bool drain_before_close = false;
+  // A completion queue can be read only while the first endpoint that was bound to it is enabled.
+  bool queue_for_each_endpoint = false;
+  // A key still works after its registration has ended, and may come to name other memory.
+  bool keys_outlive_regions = false;
   // It crashes if a peer goes in the middle of a message that rxm has cut into segments.
   bool unsafe_segments = false;
   // Its messages differ on the wire from one libfabric version to another.
@@ -74,6 +78,14 @@ struct Quirks {
   // The first libfabric in which it reads FI_MR_DMABUF. Before that it takes the description of a
   // dma-buf for an address and a length, and may report success.
   uint32_t dmabuf_from = FI_VERSION(1, 20);
+  // The first libfabric in which its writes deliver their completion data.
+  uint32_t write_data_from = 0;
+  // From this libfabric it must be opened with FI_MR_VIRT_ADDR, which it does not ask for. It may
+  // answer a registration with a cached one that begins earlier, and count offsets from there.
+  uint32_t virtual_addresses_from = UINT32_MAX;
+  // Before this libfabric it crashes after the removal of an address that a newer one has
+  // displaced, by having the same NIC and queue pair.
+  uint32_t removes_displaced_from = 0;
   // Where it lacks FI_OPT_CUDA_API_PERMITTED, the switch that keeps CUDA calls off its data path.
   const char* no_cuda_calls_variable = nullptr;
   // It picks the card for an endpoint itself, or by this variable, whichever domain that is in.

@@ -64,7 +64,7 @@ Abilities Trial::find_abilities() {
     can.largest_send = option(endpoint, compat::opt_max_msg_size, can.largest_send);
   }
   can.tagged = (info.caps & FI_TAGGED) != 0;
-  can.write = info.domain_attr->cq_data_size >= 4;
+  can.write = info.domain_attr->cq_data_size >= 4 && fi_version() >= nic_.quirks->write_data_from;
   can.emulated_write =
       nic_.quirks->may_emulate_writes && option(endpoint, compat::opt_efa_emulated_write, true);
   can.prefers_tagged = nic_.quirks->prefers_tagged || can.emulated_write;
@@ -133,6 +133,16 @@ void Trial::Loopback::run(std::string_view call, int completions, Post post) {
               time_to_complete.count());
 }
 
+// Without the flag, opx 1.22 gives a read no completion.
+void Trial::Loopback::read_into(std::byte* sink, const Registration& local, uint64_t address,
+                                uint64_t key) {
+  const iovec bytes{sink, size};
+  void* descriptor = local.descriptor();
+  const fi_rma_iov source{address, size, key};
+  const fi_msg_rma message{&bytes, &descriptor, 1, self_, &source, 1, &trial_.contexts_[0], 0};
+  run("fi_read", 1, [&] { return fi_readmsg(endpoint_->get(), &message, FI_COMPLETION); });
+}
+
 void Trial::Loopback::write(std::string_view bytes) {
   std::memcpy(near_bytes_, bytes.data(), size);
   if (trial_.nic_.writes_use_receives()) {
@@ -163,20 +173,13 @@ void Trial::Loopback::send_tagged(std::string_view bytes) {
 
 void Trial::Loopback::copy(std::string_view bytes) {
   std::memcpy(near_bytes_, bytes.data(), size);
-  const uint64_t source = remote_address(trial_.nic_, {near_bytes_, 2 * size}, near_bytes_);
-  run("fi_read", 1, [&] {
-    return fi_read(endpoint_->get(), far_bytes_, size, far_.descriptor(), self_, source,
-                   near_.key(), &trial_.contexts_[0]);
-  });
+  read_into(far_bytes_, far_, remote_address(trial_.nic_, {near_bytes_, 2 * size}, near_bytes_),
+            near_.key());
 }
 
 std::string Trial::Loopback::read() {
   std::byte* const sink = near_bytes_ + size;
-  run("fi_read", 1, [&] {
-    return fi_read(endpoint_->get(), sink, size, near_.descriptor(), self_,
-                   remote_address(trial_.nic_, memory_, far_bytes_), far_.key(),
-                   &trial_.contexts_[0]);
-  });
+  read_into(sink, near_, remote_address(trial_.nic_, memory_, far_bytes_), far_.key());
   return {reinterpret_cast<const char*>(sink), size};
 }
 

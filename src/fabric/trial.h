@@ -61,6 +61,7 @@ class Trial::Loopback {
  private:
   template <class Post>
   void run(std::string_view call, int completions, Post post);
+  void read_into(std::byte* sink, const Registration& local, uint64_t address, uint64_t key);
 
   Trial& trial_;
   Memory memory_;

@@ -26,6 +26,8 @@ class Service {
 
 // The device's lock guards it, and all that it hands out.
 class Peer final : public Hook<>, private Link::Observer, private RecordStream::Reader {
+  struct Ring;
+
  public:
   // What the peers of one device have in common.
   struct Common {
@@ -37,6 +39,8 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
     LinkBudget& budget;
     RecordStream::Common streams{rails.tuning().cpu_copies};
     List<Peer> due;  // for a tick
+    // Those of departed peers that may yet wake, where a provider cannot revoke their keys.
+    std::vector<std::shared_ptr<Ring>> kept_rings;
   };
 
   // `guess` names the peer until it has said hello.
@@ -140,7 +144,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   bool greeted_ = false;
   Agreement agreement_;
   std::string disagreement_;
-  std::optional<Ring> ring_;
+  std::shared_ptr<Ring> ring_;
 
   Links links_;
   RecordStream stream_;

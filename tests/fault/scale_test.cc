@@ -161,5 +161,25 @@ TEST_F(ManyPeers, LeaveNothingBehind) {
   forker.tell(std::optional<Ending>());
 }
 
+// On EFA the peer's second life gets the queue pair of the first, whose address is still known.
+TEST_F(ManyPeers, MayTakeOneAnothersPlace) {
+  constexpr int lives = 3;
+  Child peer([](Channel& rank) {
+    keep_libfabric_loaded();
+    for (int life = 1; life <= lives; ++life) {
+      rank.meet();
+      const Plugin plugin;
+      carry(Duplex(rank, plugin));
+    }
+  });
+  const Plugin plugin;
+  const Listener opens_the_device(plugin);
+  for (int life = 1; life <= lives; ++life) {
+    if (life == lives) sleep_for(Seconds(12));  // for which addresses are kept
+    peer.meet();
+    carry(Duplex(peer, plugin));
+  }
+}
+
 }  // namespace
 }  // namespace weft::test

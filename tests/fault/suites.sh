@@ -26,6 +26,7 @@ fault_suite rxm2/tagged rxm2 "$all:Firewall.*:OneSubnet.*:Misconfigured.*:Ports.
 fault_suite rxm/endpoints rxm 'Rxm.*'
 # The test library would load a libfabric before the plugin can choose one.
 fault_suite rxm/versions rxm 'MixedVersions.*' TEST_PRELOAD=
+fault_suite opx opx 'SharedEndpoint.*'
 fault_suite cxi cxi \
   'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'
 
@@ -40,7 +41,8 @@ for name in p4d p5 p5en; do
   fault_suite "nics/$name" "$name" '*Nic.*' TEST_PRELOAD= SOFTEFA_NICS=2
   fault_suite "schedules/$name" "$name" 'Schedules.*' SOFTEFA_NICS=2 "${reads_early[@]}"
 done
-for name in tcp2 p5; do fault_suite "peers/$name" "$name" 'ManyPeers.*' TEST_PRELOAD=; done
+for name in tcp2 p5; do fault_suite "peers/$name" "$name" 'ManyPeers.*-*Place' TEST_PRELOAD=; done
+fault_suite peers/p5-system p5-system 'ManyPeers.*Place' TEST_PRELOAD=
 fault_suite cycles tcp2 'StayingFlat.*' TEST_CYCLES="${TEST_CYCLES:-10000}"
 
 for name in net/write tcp2/tagged cxi/tagged; do

@@ -141,6 +141,7 @@ struct Queue : Object<Queue, fid_cq> {
   std::deque<Entry> entries;
   std::multimap<Clock::time_point, Completion> repeats;  // by when they come again
   bool error_announced = false;                          // the first entry must stay first
+  bool lost_an_endpoint = false;
   Alive<Count::cqs> alive;
 };
 

@@ -100,8 +100,11 @@ constexpr Profile opx{
     .inject_size = 16,
     .eager_size = 16384,
     .dmabuf_from = FI_VERSION(2, 6),
+    .write_data_from = FI_VERSION(2, 1),
+    .gpu_cache_from = FI_VERSION(2, 1),
     .pci_address_from = FI_VERSION(2, 6),
     .locks_registration = false,
+    .cq_needs_its_endpoints = true,
 };
 
 // prov/psm3/src: psmx3_attr.c, psmx3_domain.c, psmx3_rma.c

@@ -40,7 +40,9 @@ struct Profile {
   // The first libfabric in which it has each of these.
   uint32_t dmabuf_from = FI_VERSION(1, 20);
   uint32_t cuda_option_from = FI_VERSION(1, 18);
-  uint32_t pci_address_from = 0;  // before that it claims one, and leaves it zero
+  uint32_t write_data_from = 0;
+  uint32_t gpu_cache_from = UINT32_MAX;  // it then counts offsets from the start of a cached region
+  uint32_t pci_address_from = 0;         // before that it claims one, and leaves it zero
 
   bool locks_registration = true;  // even under FI_THREAD_DOMAIN
   bool write_data = true;
@@ -48,6 +50,8 @@ struct Profile {
   bool cancel = true;
   bool cq_data_only_if_asked = false;
   bool cq_can_overrun = false;
+  // A queue has no calls until an endpoint is enabled, and goes on polling one that has closed.
+  bool cq_needs_its_endpoints = false;
   bool traffic_labels_only = false;
   // With several NICs, the first offer is a stand-in for "any of them".
   bool offers_autoselect = false;

@@ -80,6 +80,42 @@ TEST_F(Providers, AnOlderLibfabricIsNotAskedForMore) {
   carry(Duplex(plugin));
 }
 
+TEST_F(Providers, AnOldOpxIsNotTrustedWithTheWriteCarrier) {
+  const Environment machine{
+      {"SHIM_PROFILE", "opx"}, {"SHIM_VERSION", "2.0"}, {"WEFT_CARRIER", "write"}};
+  const Plugin plugin;
+  carry(Duplex(plugin));
+  EXPECT_TRUE(logged("WEFT_CARRIER=write is not followed"));
+}
+
+TEST_F(Providers, CxiKeepsTheRingOfAPeerThatMayYetWake) {
+  const Environment machine{{"SHIM_PROFILE", "cxi"}, {"WEFT_PEER_TIMEOUT", "2s"}};
+  const auto visit = [](Channel& parent) {
+    const Plugin plugin;
+    carry(Duplex(parent, plugin));
+    parent.signal();
+    await_death();
+  };
+  Child first(visit);
+  Child killed(visit);
+  Child frozen(visit);
+  const Plugin plugin;
+  carry(Duplex(first, plugin));
+  const long addresses = shim::count("addresses");
+  const long regions = shim::count("regions");
+  for (Child* peer : {&killed, &frozen}) {
+    carry(Duplex(*peer, plugin));
+    peer->await_signal();
+  }
+  ASSERT_EQ(shim::count("regions"), regions + 2);
+  killed.kill();
+  frozen.freeze();
+  await("both to be forgotten", [&] { return shim::count("addresses") == addresses; });
+  EXPECT_EQ(shim::count("regions"), regions + 1);
+  first.kill();
+  frozen.kill();
+}
+
 TEST_F(Providers, TheTrafficClassReachesTheEndpoint) {
   const Environment machine{{"SHIM_PROFILE", "cxi"}};
   constexpr int expedited_forwarding = 46 << 2;

@@ -65,6 +65,7 @@ ssize_t read_entries(fid_cq* object, void* buffer, size_t count) {
   Queue& queue = Queue::from(object);
   const Visit visit(queue.domain);
   if (const int error = faults().fail(Call::cq_read)) return error;
+  check_read(queue);
   check_poll(queue.domain);
   for (Endpoint* endpoint : queue.endpoints) endpoint->progress();
   queue.collect();
@@ -159,6 +160,7 @@ void Queue::collect() {
 
 void Queue::forget(const Endpoint& closed) {
   std::erase(endpoints, &closed);
+  lost_an_endpoint |= closed.enabled;
   for (Entry& entry : entries) {
     if (entry.source != &closed && entry.source != nullptr) continue;
     if (entry.source != nullptr) domain.contexts.erase(entry.completion.op_context);

@@ -39,6 +39,8 @@ int reach_device(Region& region, fi_hmem_iface interface, bool dmabuf) {
   }
   if (interface == FI_HMEM_SYSTEM) return dmabuf ? -FI_EINVAL : 0;
   require((domain.info->caps & FI_HMEM) != 0, "device memory was registered without FI_HMEM");
+  require(machine().version < domain.profile->gpu_cache_from || domain.needs(FI_MR_VIRT_ADDR),
+          "{} could misplace offsets into device memory", domain.profile->name);
   if (machine().gpu_memory == (dmabuf ? GpuMemory::peermem : GpuMemory::dmabuf)) {
     return dmabuf ? -FI_EOPNOTSUPP : -FI_EFAULT;
   }

@@ -1,5 +1,6 @@
 #include "rules.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace shim {
@@ -54,6 +55,8 @@ void check_limits(const Endpoint& endpoint, const Operation& operation, const Pr
   require(!copied || machine().version >= profile.cuda_option_from,
           "{} would copy {} bytes with a CUDA call", profile.name, operation.size);
   if (!operation.has(FI_REMOTE_CQ_DATA)) return;
+  require(machine().version >= profile.write_data_from, "{} would lose completion data",
+          profile.name);
   const size_t room = endpoint.info->domain_attr->cq_data_size;
   require(room == 8 || (room > 0 && operation.data >> 8 * room == 0),
           "completion data {:#x} exceeds cq_data_size", operation.data);
@@ -72,6 +75,12 @@ void check_post(const Endpoint& endpoint, const Operation& operation) {
     require(operation.context != nullptr, "an operation has no context");
     require(!endpoint.domain.contexts.contains(operation.context), "a context is already in use");
   }
+}
+
+void check_read(const Queue& queue) {
+  if (queue.domain.profile == nullptr || !queue.domain.profile->cq_needs_its_endpoints) return;
+  require(!queue.lost_an_endpoint && std::ranges::any_of(queue.endpoints, &Endpoint::enabled),
+          "a queue was read before its endpoint was enabled, or after one was closed");
 }
 
 void check_poll(Domain& domain) {

@@ -6,6 +6,7 @@
 namespace shim {
 
 void check_post(const Endpoint& endpoint, const Operation& operation);
+void check_read(const Queue& queue);
 void check_poll(Domain& domain);
 void check_room(const Queue& queue);
 

@@ -287,6 +287,10 @@ const Case cases[] = {
      }},
 
     {"TwoThreads", "opx", "two threads", polls_from_two_threads},
+    {"QueueOfAClosedEndpoint", "opx", "after one was closed", [](Loop& l) {
+       fi_close(&l.other()->fid);
+       l.await(1);
+     }},
     {"NoDescriptor", "efa", "no descriptor", [](Loop& l) { l.mr->mem_desc = nullptr; l.send(8); }},
     {"StaleDescriptor", "efa", "stale", [](Loop& l) { l.mr->mem_desc = &l; l.send(8); }},
     {"OutsideRegion", "efa", "buffer lies outside", [](Loop& l) { l.recv(half + 1); }},
