@@ -138,6 +138,7 @@ int Lane::prepare_to_sleep() {
 
 // FI_MORE promises another post, so an operation is posted only once the next one is at hand. That
 // must be for the same peer: cxi can refuse one peer's posts alone, and rings no doorbell then.
+// And frames may have an endpoint of their own.
 bool Lane::submit(Op& op, Route& route) {
   op.route = &route;
   if (has_worker_) {
@@ -147,17 +148,13 @@ bool Lane::submit(Op& op, Route& route) {
     return false;
   }
   if (!quirks_.shares_doorbells || op.receives()) return post_or_queue(op) == Outcome::posted;
-  if (Op* previous = std::exchange(op.sends_frame() ? last_frame_ : last_chunk_, &op)) {
-    const bool next_can_go =
-        previous->route == &route && !route.linked() && chunks_out_ + 1 < most_chunks_out_;
-    post_or_queue(*previous, next_can_go ? FI_MORE : 0);
+  if (Op* previous = std::exchange(last_, &op)) {
+    const bool same_queue =
+        previous->route == &route && previous->sends_frame() == op.sends_frame();
+    const bool next_can_go = !route.linked() && chunks_out_ + 1 < most_chunks_out_;
+    post_or_queue(*previous, same_queue && next_can_go ? FI_MORE : 0);
   }
   return false;
-}
-
-void Lane::post_last() {
-  if (last_frame_ != nullptr) post_or_queue(*std::exchange(last_frame_, nullptr));
-  if (last_chunk_ != nullptr) post_or_queue(*std::exchange(last_chunk_, nullptr));
 }
 
 bool Lane::poll() {

@@ -41,7 +41,7 @@ class Lane final : private Worker::Job {
   bool submit(Op& op, Route& route);
   // Where operations can share a doorbell, the last one that was submitted waits for this call.
   void ring_doorbell() {
-    if (last_frame_ != nullptr || last_chunk_ != nullptr) post_last();
+    if (last_ != nullptr) post_or_queue(*std::exchange(last_, nullptr));
   }
   // Moves what has happened since the last call into `events`, which is empty.
   void collect(std::vector<Event>& events) {
@@ -75,7 +75,6 @@ class Lane final : private Worker::Job {
   bool poll();
   void take_submissions();
   Outcome post_or_queue(Op& op, uint64_t flags = 0);
-  void post_last();
   void retry(Route& route);
   void post_waiting(List<Op, OnLane>& waiting);
   bool must_wait(const Op& op);
@@ -102,8 +101,7 @@ class Lane final : private Worker::Job {
   alignas(64) PoliteMutex mutex_;
   OpTable posted_;
   size_t chunks_out_ = 0;
-  Op* last_frame_ = nullptr;  // these two wait for the doorbell
-  Op* last_chunk_ = nullptr;
+  Op* last_ = nullptr;           // it waits for the doorbell
   List<Route, OnLane> blocked_;  // routes with operations that are not yet posted
   uint64_t turn_ = 1;            // a new one begins with each read of the completion queue
   bool has_posted_ = false;      // anything, since the last poll
