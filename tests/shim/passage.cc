@@ -61,7 +61,8 @@ class Passage : public Wire {
     const fi_rma_iov range{operation.address, operation.size, operation.key};
     const fi_msg_rma rma{parts,  descriptors, operation.count, operation.peer,
                          &range, 1,           context,         operation.data};
-    const uint64_t flags = operation.flags | FI_COMPLETION;
+    // A fault may keep the next post from the provider, which would then never end its batch.
+    const uint64_t flags = (operation.flags & ~FI_MORE) | FI_COMPLETION;
     switch (operation.call) {
       case Call::send: return fi_sendmsg(inner_.get(), &plain, flags);
       case Call::recv: return fi_recvmsg(inner_.get(), &plain, flags);

@@ -1,24 +1,42 @@
 #include "real.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 
 #include "settings.h"
 
 namespace shim::real {
 namespace {
 
-template <class Function>
-Function* find(const char* name) {
-  static void* const library = dlopen("libfabric.so.1", RTLD_NOW);
-  return reinterpret_cast<Function*>(dlsym(library, name));
+// dlclose holds the loader's lock while the plugin joins its threads. So what those threads call
+// here must not use dlsym or dladdr, which take that lock.
+struct Library {
+  template <class Function>
+  Function* find(const char* name) const {
+    return reinterpret_cast<Function*>(dlsym(handle, name));
+  }
+
+  void* handle = dlopen("libfabric.so.1", RTLD_NOW);
+  decltype(fi_version)* version = find<decltype(fi_version)>("fi_version");
+  decltype(fi_getinfo)* getinfo = find<decltype(fi_getinfo)>("fi_getinfo");
+  decltype(fi_fabric)* fabric = find<decltype(fi_fabric)>("fi_fabric");
+};
+
+const Library& library() {
+  static const Library found;
+  return found;
 }
 
-const void* library_of(const void* code) {
-  Dl_info place{};
-  return dladdr(code, &place) != 0 ? place.dli_fbase : nullptr;
+bool has_address(const dl_phdr_info& object, const void* code) {
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(code) - object.dlpi_addr;
+  return std::ranges::any_of(std::span(object.dlpi_phdr, object.dlpi_phnum), [&](auto& segment) {
+    return segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
+  });
 }
 
 // libfabric reads FI_PROVIDER once, when it starts. Giving a variable that exists a new value is
@@ -36,18 +54,25 @@ bool start_without_filter() {
 
 }  // namespace
 
-uint32_t version() { return find<decltype(fi_version)>("fi_version")(); }
+uint32_t version() { return library().version(); }
 
 int getinfo(uint32_t version, const char* node, const char* service, uint64_t flags,
             const fi_info* hints, fi_info** offers) {
-  return find<decltype(fi_getinfo)>("fi_getinfo")(version, node, service, flags, hints, offers);
+  return library().getinfo(version, node, service, flags, hints, offers);
 }
 
 int fabric(fi_fabric_attr* attributes, fid_fabric** out, void* context) {
-  return find<decltype(fi_fabric)>("fi_fabric")(attributes, out, context);
+  return library().fabric(attributes, out, context);
 }
 
-bool holds(const void* code) { return library_of(code) == library_of(find<void>("fi_version")); }
+bool holds(const void* code) {
+  const void* both[] = {code, reinterpret_cast<const void*>(library().version)};
+  const auto has_both = [](dl_phdr_info* object, size_t, void* data) -> int {
+    const auto* addresses = static_cast<const void**>(data);
+    return has_address(*object, addresses[0]) && has_address(*object, addresses[1]);
+  };
+  return dl_iterate_phdr(has_both, static_cast<void*>(both)) != 0;
+}
 
 int tcp_on(const char* interface, Owned<fi_info>& offer) {
   [[maybe_unused]] static const bool started = start_without_filter();
