@@ -6,6 +6,7 @@
 #include "base/rounding.h"
 #include "host/cpus.h"
 #include "host/egress.h"
+#include "wire/format.h"
 
 namespace weft {
 namespace {
