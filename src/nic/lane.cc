@@ -94,7 +94,7 @@ List<Op, OnLane>& queue_for(const Op& op) {
 }  // namespace
 
 Lane::Lane(const Nic& nic, unsigned index, bool has_worker, const Tuning& tuning,
-           const AwakeClock& clock)
+           const AwakeClock& clock, bool& doorbell_due)
     : domain_(nic, queue_size(nic, tuning), has_worker),
       quirks_(*nic.quirks),
       index_(index),
@@ -102,6 +102,7 @@ Lane::Lane(const Nic& nic, unsigned index, bool has_worker, const Tuning& tuning
       most_chunks_out_(most_chunks_out(nic)),
       tuning_(tuning),
       clock_(clock),
+      doorbell_due_(doorbell_due),
       posted_(writes_to_contexts(*nic.info)) {
   taken_.reserve(1024);
   events_.reserve(1024);
@@ -148,6 +149,7 @@ bool Lane::submit(Op& op, Route& route) {
     return false;
   }
   if (!quirks_.shares_doorbells || op.receives()) return post_or_queue(op) == Outcome::posted;
+  doorbell_due_ = true;
   if (Op* previous = std::exchange(last_, &op)) {
     const bool same_queue =
         previous->route == &route && previous->sends_frame() == op.sends_frame();

@@ -21,9 +21,10 @@ namespace weft {
 // pass between the two threads without that lock.
 class Lane final : private Worker::Job {
  public:
-  // `index` is its place among all the lanes of the device.
+  // `index` is its place among all the lanes of the device. It sets `doorbell_due`, which those
+  // share, whenever an operation begins to wait for `ring_doorbell`.
   Lane(const Nic& nic, unsigned index, bool has_worker, const Tuning& tuning,
-       const AwakeClock& clock);
+       const AwakeClock& clock, bool& doorbell_due);
   ~Lane() { stop_worker(); }
 
   unsigned index() const { return index_; }
@@ -93,6 +94,7 @@ class Lane final : private Worker::Job {
   const size_t most_chunks_out_;
   const Tuning& tuning_;
   const AwakeClock& clock_;
+  bool& doorbell_due_;
   std::unique_ptr<Worker> worker_;
 
   BatchQueue<Op*> submissions_;

@@ -21,13 +21,14 @@ bool all_users(const BufferedEndpoint& endpoint, Test test) {
 }  // namespace
 
 Rail::Rail(const Nic& nic, unsigned index, unsigned first_lane, bool standby, const Tuning& tuning,
-           const AwakeClock& clock)
+           const AwakeClock& clock, bool& doorbell_due)
     : nic_(nic),
       index_(index),
       first_lane_(first_lane),
       workers_(tuning.offer.rails.at(index).workers),
       tuning_(tuning),
       clock_(clock),
+      doorbell_due_(doorbell_due),
       wanted_(!standby),
       counters_{nic.name, nic.provider} {}
 
@@ -55,7 +56,7 @@ void Rail::begin_opening() {
 void Rail::open(Registrar& registrar, int traffic_class) {
   while (lanes_.size() <= workers_) {
     lanes_.push_back(std::make_unique<Lane>(nic_, first_lane_ + lanes_.size(), !lanes_.empty(),
-                                            tuning_, clock_));
+                                            tuning_, clock_, doorbell_due_));
   }
   close_shared(registrar);
   try {

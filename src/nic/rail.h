@@ -37,8 +37,9 @@ struct LocalRead : Op {
 class Rail {
  public:
   // Its lanes are numbered from `first_lane`. A standby rail stays closed until it is wanted.
+  // `doorbell_due` is as for a Lane.
   Rail(const Nic& nic, unsigned index, unsigned first_lane, bool standby, const Tuning& tuning,
-       const AwakeClock& clock);
+       const AwakeClock& clock, bool& doorbell_due);
   ~Rail();
 
   const Nic& nic() const { return nic_; }
@@ -106,6 +107,7 @@ class Rail {
   const unsigned workers_;
   const Tuning& tuning_;
   const AwakeClock& clock_;
+  bool& doorbell_due_;
   bool wanted_;
   bool opening_ = false;
   bool in_use_ = false;

@@ -31,7 +31,8 @@ Rails::Rails(std::span<const Nic> nics, const Tuning& tuning, const AwakeClock& 
   for (const Nic& nic : nics) {
     const size_t index = rails_.size();
     const bool standby = index >= nics.size() - tuning.offer.standby_count;
-    rails_.emplace_back(nic, index, lane_count(tuning.offer, index), standby, tuning_, clock);
+    rails_.emplace_back(nic, index, lane_count(tuning.offer, index), standby, tuning_, clock,
+                        doorbell_due_);
     if (!standby) name_ += (name_.empty() ? "" : "+") + nic.name;
   }
   events_.reserve(1024);

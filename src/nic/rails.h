@@ -61,7 +61,11 @@ class Rails {
     return any;
   }
 
+  // Most calls have nothing to ring. They must not look at the lanes, since what they would read
+  // lies in cache lines that the workers keep writing.
   void ring_doorbells() {
+    if (!doorbell_due_) return;
+    doorbell_due_ = false;
     for (const auto& [rail, lane] : polled_) lane->ring_doorbell();
   }
 
@@ -84,6 +88,7 @@ class Rails {
   const Tuning tuning_;
   std::string name_;
   std::atomic<int> traffic_class_;
+  bool doorbell_due_ = false;
   std::deque<Rail> rails_;
   Registrar registrar_;
   Flusher flusher_;
