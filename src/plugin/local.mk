@@ -19,7 +19,9 @@ libnccl_net_weft_la_LDFLAGS = -module -avoid-version -shared -Wl,--gc-sections \
 	-Wl,--version-script=$(srcdir)/src/plugin/exports.map
 if LTO
 # The objects hold machine code too, so the tests can link them without optimising again.
-$(foreach layer,wire nic link message device plugin,src/$(layer)/%.lo): AM_CXXFLAGS += -flto -ffat-lto-objects
+# Pairs of pointers, as in a list, take more instructions to store as a vector than one by one.
+$(foreach layer,wire nic link message device plugin,src/$(layer)/%.lo): \
+	AM_CXXFLAGS += -flto -ffat-lto-objects -fno-tree-slp-vectorize
 libnccl_net_weft_la_LDFLAGS += -flto=auto
 AM_LDFLAGS = -fno-lto
 endif
