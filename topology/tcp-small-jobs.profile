@@ -5,5 +5,5 @@ provider tcp
 max-ranks 256
 
 set NCCL_ALLOC_P2P_NET_LL_BUFFERS=1
-# LL doubles the bytes. Beyond this many on a channel, that costs more than it saves.
-set NCCL_P2P_LL_THRESHOLD=8192
+# LL doubles the bytes. With this many on each of two channels, a message still needs no grant.
+set NCCL_P2P_LL_THRESHOLD=4096
