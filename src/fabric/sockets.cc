@@ -2,7 +2,9 @@
 
 #include <dirent.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -30,6 +32,12 @@ int socket_option(int socket, int name) {
   socklen_t size = sizeof value;
   getsockopt(socket, SOL_SOCKET, name, &value, &size);
   return value;
+}
+
+// 0 unless it is a socket.
+ino_t inode_of(int descriptor) {
+  struct stat status {};
+  return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
 Address own_name(int descriptor) {
@@ -76,5 +84,23 @@ std::vector<int> EndpointSockets::find() const {
 }
 
 bool is_listener(int socket) { return socket_option(socket, SO_ACCEPTCONN) != 0; }
+
+ProviderSocket::ProviderSocket(const EndpointSockets& sockets) {
+  for (const int socket : sockets.find()) {
+    if (!is_listener(socket)) descriptor_ = socket;
+  }
+  inode_ = inode_of(descriptor_);
+}
+
+std::optional<int> ProviderSocket::descriptor() const {
+  if (inode_ == 0 || inode_of(descriptor_) != inode_) return std::nullopt;
+  return descriptor_;
+}
+
+// With an odd value, Linux would go on acknowledging at once.
+void send_tcp_ack(int socket) {
+  constexpr int once = 2;
+  setsockopt(socket, IPPROTO_TCP, TCP_QUICKACK, &once, sizeof once);
+}
 
 }  // namespace weft

@@ -2,6 +2,9 @@
 // so they are picked from the process's descriptors by their addresses.
 #pragma once
 
+#include <sys/types.h>
+
+#include <optional>
 #include <unordered_set>
 #include <vector>
 
@@ -27,5 +30,24 @@ class EndpointSockets {
 };
 
 bool is_listener(int socket);
+
+// The connection of an endpoint that has only one. The provider may close it during any of its
+// calls, and its number may then come to name something else.
+class ProviderSocket {
+ public:
+  ProviderSocket() = default;
+  explicit ProviderSocket(const EndpointSockets& sockets);
+
+  bool was_found() const { return inode_ != 0; }
+  // None if it was not found, or has been closed.
+  std::optional<int> descriptor() const;
+
+ private:
+  int descriptor_ = -1;
+  ino_t inode_ = 0;
+};
+
+// Sends the acknowledgement that TCP is holding back, if any, and has it hold back the next.
+void send_tcp_ack(int socket);
 
 }  // namespace weft

@@ -38,7 +38,7 @@ void Link::join(int traffic_class, size_t trial_bytes) {
   chunks_sent_ = chunks_unseen_ = chunks_landed_ = 0;
   trial_bytes_ = trial_bytes;
   owed_flags_ = 0;
-  pinging_ = heard_ = answered_ = false;
+  pinging_ = heard_ = answered_ = sought_socket_ = false;
   epoch_ = std::max(epoch_ + 1, theirs_.epoch);
   phase_ = Phase::offered;
   state_ = State::open;
@@ -153,6 +153,7 @@ Op* Link::take_frame() {
 
 void Link::submit_frame(Op& frame) {
   ++frames_out_;
+  unanswered_ = 0;
   lane_->submit(frame, route_);
 }
 
@@ -200,6 +201,12 @@ bool Link::write_frame(uint64_t offset, wire::Bytes records) {
   frame->key = theirs_.ring_key;
   submit_frame(*frame);
   return true;
+}
+
+[[gnu::noinline]] void Link::send_tcp_ack() {
+  if (!up() || unanswered_ == 0) return;
+  if (!std::exchange(sought_socket_, true)) path_.rail.find_socket(route_);
+  if (const auto socket = route_.endpoint->socket().descriptor()) weft::send_tcp_ack(*socket);
 }
 
 // ---- Chunks

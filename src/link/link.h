@@ -29,7 +29,7 @@ struct Path {
 };
 
 // The device's lock guards it.
-class Link final : private RouteUser {
+class Link final : public Hook<>, private RouteUser {
  public:
   enum class Phase { idle, offered, probing, up, draining };
 
@@ -108,6 +108,9 @@ class Link final : private RouteUser {
   bool has_ring() const { return up() && theirs_.has_ring != 0; }
   unsigned frames_out() const { return frames_out_; }
   void ping() { send_flags(wire::Frame::ping); }
+  // For TcpAcks. Counts a frame of the peer's, and returns how many have come since our last.
+  unsigned count_unanswered() { return ++unanswered_; }
+  void send_tcp_ack();
 
   // A chunk that we send stays on the link until it is confirmed or lost.
   void send(Chunk& chunk);
@@ -169,6 +172,7 @@ class Link final : private RouteUser {
   std::string failure_;
   bool judged_ = true;  // take_fault has looked at the last round
   bool exposed_ = false;
+  bool sought_socket_ = false;
   bool sends_abandoned_ = false;
   bool needs_new_endpoint_ = false;
   Time phase_began_at_{};
@@ -189,6 +193,7 @@ class Link final : private RouteUser {
   List<Chunk, OnLink> unconfirmed_;
   List<Chunk, OnLink> expected_;
   unsigned frames_out_ = 0;
+  unsigned unanswered_ = 0;
   unsigned chunks_out_ = 0;
   unsigned receives_out_ = 0;  // among those
   size_t bytes_out_ = 0;

@@ -22,4 +22,5 @@ link_files = \
 	src/link/record_stream.cc \
 	src/link/record_stream.h \
 	src/link/scheduler.cc \
-	src/link/scheduler.h
+	src/link/scheduler.h \
+	src/link/tcp_acks.h

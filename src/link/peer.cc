@@ -154,6 +154,7 @@ void Peer::on_frame(const wire::Frame& frame, Bytes records) {
   try {
     link->on_frame(frame);
     if ((frame.flags & wire::Frame::padded) == 0) stream_.on_frame(frame, records);
+    common_.tcp_acks.on_frame_read(*link);
   } catch (const std::exception& error) {
     on_error(error.what());
   }

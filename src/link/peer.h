@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "link/liveness.h"
+#include "link/tcp_acks.h"
 
 namespace weft {
 
@@ -38,6 +39,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
     Rails& rails;
     LinkBudget& budget;
     RecordStream::Common streams{rails.tuning().cpu_copies};
+    TcpAcks tcp_acks{rails.tuning().cpu_copies};
     List<Peer> due;  // for a tick
     // Those of departed peers that may yet wake, where a provider cannot revoke their keys.
     std::vector<std::shared_ptr<Ring>> kept_rings;
@@ -58,6 +60,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   const std::string& disagreement() const { return disagreement_; }
   Rails& rails() const { return common_.rails; }
   Batching& batching() const { return common_.streams.batching; }
+  TcpAcks& tcp_acks() const { return common_.tcp_acks; }
   std::pmr::memory_resource& memory() const { return common_.streams.memory; }
   Links& links() { return links_; }
   RecordStream& stream() { return stream_; }

@@ -33,6 +33,7 @@ class Peers final : private Arrivals {
   // Its sideband has news.
   void request_tick(uint64_t token);
 
+  TcpAcks& tcp_acks() { return common_.tcp_acks; }
   Batching& batching() { return common_.streams.batching; }
 
   // The data path. A peer that is idle adds nothing to any of these.

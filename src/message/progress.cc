@@ -48,6 +48,7 @@ bool may_yet_finish(const Request& request) {
 
 Status post_send(Peers& peers, Sender& sender, const Buffer& buffer, Request*& request) {
   const Status status = sender.post(buffer, request);
+  peers.tcp_acks().on_request();
   if (request == nullptr || peers.batching().goes_alone(true)) peers.send_all();
   return status;
 }
@@ -55,6 +56,7 @@ Status post_send(Peers& peers, Sender& sender, const Buffer& buffer, Request*& r
 Status post_receive(Peers& peers, Receiver& receiver, std::span<const Buffer> buffers,
                     Request*& request) {
   const Status status = receiver.post(buffers, request);
+  peers.tcp_acks().on_request();
   if (peers.batching().goes_alone(false)) peers.send_all();
   return status;
 }
@@ -72,6 +74,8 @@ Status test_request(Peers& peers, Request& request, bool& done, int* sizes) {
     if (!done && peers.poll()) {
       done = is_done(request);
       if (!done && peers.batching().sends_after_poll()) peers.send_due();
+    } else if (!done) {
+      peers.tcp_acks().on_idle_poll();
     }
   }
   if (!done) {

@@ -111,6 +111,7 @@ void Receiver::resend_keys() {
 bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
   if (!agreement_.fits_early(message.size())) return false;
   peer_.stream_rail().count_received(message.size());
+  peer_.tcp_acks().note_message();
   last_eager_size_ = message.size();
   ReceiveBuffer* buffer = buffers_.find([&](const ReceiveBuffer& open) {
     return open.tag == eager.tag && !open.has_eager &&

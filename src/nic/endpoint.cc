@@ -93,15 +93,15 @@ void BufferedEndpoint::bind_to(const Interface& interface) {
 // The provider dials within the post, so its socket can be bound only afterwards.
 [[gnu::noinline]] void BufferedEndpoint::bind_dialled_socket(const Route& route) {
   if (bound_to_ == nullptr) return;
+  if (!socket_.descriptor()) find_socket(route);
+  if (const auto socket = socket_.descriptor()) move_to_nic(*socket, *bound_to_);
+}
+
+void BufferedEndpoint::find_socket(const Route& route) {
   EndpointSockets sockets;
   sockets.add_endpoint(endpoint_->address());
   add_dialled(sockets, route);
-  if (!sockets.has(connected_socket_)) {
-    for (const int socket : sockets.find()) {
-      if (!is_listener(socket)) connected_socket_ = socket;
-    }
-  }
-  if (sockets.has(connected_socket_)) move_to_nic(connected_socket_, *bound_to_);
+  socket_ = ProviderSocket(sockets);
 }
 
 void BufferedEndpoint::connect(Route& route, const Address& peer) {

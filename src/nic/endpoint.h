@@ -37,6 +37,10 @@ class BufferedEndpoint {
   void bind_to(const Interface& interface);
   // For after a refused post, which is when the provider dials.
   void bind_dialled_socket(const Route& route);
+  // The socket of a link's own endpoint, as it was last found. Finding it takes a call for each
+  // descriptor of the process.
+  const ProviderSocket& socket() const { return socket_; }
+  void find_socket(const Route& route);
   // Throws if the address is of no use.
   void connect(Route& route, const Address& peer);
   void detach(Route& route, Time now);
@@ -109,7 +113,7 @@ class BufferedEndpoint {
   std::list<Departure> departures_;
   size_t abandoned_sends_ = 0;
   const Interface* bound_to_ = nullptr;
-  int connected_socket_ = -1;  // the provider's, as last seen
+  ProviderSocket socket_;
 };
 
 }  // namespace weft

@@ -121,6 +121,12 @@ BufferedEndpoint& Rail::open_endpoint(unsigned number, bool with_frames, int tra
   return endpoint;
 }
 
+void Rail::find_socket(const Route& route) {
+  constexpr ptrdiff_t most_known = 32;
+  const auto is_known = [](const BufferedEndpoint& each) { return each.socket().was_found(); };
+  if (std::ranges::count_if(endpoints_, is_known) < most_known) route.endpoint->find_socket(route);
+}
+
 void Rail::correct_arp(const IpAddress& peer) const {
   if (!nic_.interface || !nic_.interface->has_on_subnet(peer)) return;
   try {

@@ -71,6 +71,10 @@ class Rail {
   // one.
   void correct_arp(const IpAddress& peer) const;
 
+  // Finds the socket of a link's own endpoint, unless many are known already. That is slow, and
+  // would take the square of the time in a job where all peers talk to all.
+  void find_socket(const Route& route);
+
   // Reads from `source` into the buffer that `read` names.
   void read_locally(LocalReader& reader, LocalRead& read, BufferedEndpoint& endpoint,
                     const Region& region, const std::byte* source);

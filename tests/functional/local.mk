@@ -6,7 +6,8 @@ tests_functional_process_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_functional_process_tests_LDADD = libtestchild.la $(TEST_LIBS)
 tests_functional_process_tests_SOURCES = \
 	tests/functional/bad_input_test.cc \
-	tests/functional/guest_test.cc
+	tests/functional/guest_test.cc \
+	tests/functional/tcp_ack_test.cc
 
 if HAVE_MPI
 check_PROGRAMS += tests/functional/mpi-tests
