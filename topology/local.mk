@@ -11,7 +11,6 @@ machine_profiles = \
 	$(srcdir)/topology/g5.profile \
 	$(srcdir)/topology/p4d.profile \
 	$(srcdir)/topology/slingshot.profile \
-	$(srcdir)/topology/tcp-small-jobs.profile \
 	$(srcdir)/topology/tcp.profile
 
 # The library is one self-contained file, so the profiles are compiled into it.
@@ -19,6 +18,6 @@ nodist_libmachine_la_SOURCES = topology/built_in.cc
 CLEANFILES += topology/built_in.cc
 EXTRA_DIST += topology/embed $(machine_profiles)
 
-topology/built_in.cc: $(srcdir)/topology/embed $(machine_profiles)
+topology/built_in.cc: $(srcdir)/topology/embed $(srcdir)/topology/local.mk $(machine_profiles)
 	$(AM_V_GEN)$(MKDIR_P) topology && \
 	$(srcdir)/topology/embed $(machine_profiles) >$@.tmp && mv $@.tmp $@

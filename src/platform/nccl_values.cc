@@ -18,6 +18,12 @@ long long buffer_size(const char* name, long long by_default) {
 
 }  // namespace
 
+std::string_view source_of_ll_buffers() {
+  if (nccl_number("NCCL_NET_SHARED_BUFFERS", 1) == 0) return "NCCL_NET_SHARED_BUFFERS=0";
+  if (nccl_number("NCCL_ALLOC_P2P_NET_LL_BUFFERS") == 1) return "NCCL_ALLOC_P2P_NET_LL_BUFFERS=1";
+  return {};
+}
+
 std::string nccl_values(bool default_has_ll128, float latency) {
   std::string text;
   const auto add = [&](const char* name, const auto& value) {
@@ -43,9 +49,9 @@ std::string nccl_values(bool default_has_ll128, float latency) {
   add_number("NCCL_NVLS_CHUNKSIZE", 128 << 10);
   add_number("NCCL_NVLSTREE_MAX_CHUNKSIZE", automatic);
 
-  // Between hosts, send and receive use LL only if they have buffers for it.
-  const bool ll_buffers = nccl_number("NCCL_ALLOC_P2P_NET_LL_BUFFERS") == 1;
-  add("NCCL_ALLOC_P2P_NET_LL_BUFFERS", ll_buffers ? 1 : 0);
+  add_switch("NCCL_NET_SHARED_BUFFERS", true);
+  add("NCCL_ALLOC_P2P_NET_LL_BUFFERS", nccl_number("NCCL_ALLOC_P2P_NET_LL_BUFFERS") == 1 ? 1 : 0);
+  const bool ll_buffers = !source_of_ll_buffers().empty();
   constexpr long long ll_threshold = 16 << 10;
   add("NCCL_P2P_LL_THRESHOLD",
       ll_buffers ? nccl_number("NCCL_P2P_LL_THRESHOLD", ll_threshold) : ll_threshold);

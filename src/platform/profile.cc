@@ -8,7 +8,6 @@
 #include "base/status.h"
 #include "host/environment.h"
 #include "host/files.h"
-#include "platform/protocols.h"
 
 namespace weft {
 namespace {
@@ -89,11 +88,6 @@ Defaults defaults_for(const std::vector<Profile>& profiles, const Platform& plat
   std::erase_if(defaults, [](const auto& entry) { return entry.second.value.empty(); });
   if (another_network_is_named()) {
     std::erase_if(defaults, [](const auto& entry) { return is_nccl_variable(entry.first); });
-  }
-  // With these buffers, send and receive would use LL though the user has ruled it out.
-  if (!protocols_in_use(variable("NCCL_PROTO"), false).ll) {
-    defaults.erase("NCCL_ALLOC_P2P_NET_LL_BUFFERS");
-    defaults.erase("NCCL_P2P_LL_THRESHOLD");
   }
   return defaults;
 }

@@ -40,10 +40,8 @@ void guard_protocols(const Ordering& ordering, const Nic& nic) {
                   ll ? "LL" : "LL128");
   };
   // Send and receive take no notice of NCCL_PROTO.
-  if (unsafe.ll && nccl_number("NCCL_ALLOC_P2P_NET_LL_BUFFERS") == 1) {
-    log::warn(
-        "NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 can give wrong results without an error: {}. Unset it",
-        reason(true));
+  if (const std::string_view setting = source_of_ll_buffers(); unsafe.ll && !setting.empty()) {
+    log::warn("{} can give wrong results without an error: {}. Unset it", setting, reason(true));
   }
   const Protocols used = protocols_in_use(variable("NCCL_PROTO"), ordering.gpudirect);
   const Protocols danger{.ll = used.ll && unsafe.ll, .ll128 = used.ll128 && unsafe.ll128};

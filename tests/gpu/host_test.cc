@@ -296,6 +296,7 @@ TEST(NcclValues, EqualMeaningsAreSpeltAlike) {
            {"NCCL_NVLS_CHUNKSIZE", "", "131072"},
            {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "", "true"},  // which NCCL reads as 0
            {"NCCL_P2P_LL_THRESHOLD", "", "1"},             // there are no buffers for LL
+           {"NCCL_NET_SHARED_BUFFERS", "1", "-2"},
            {"NCCL_SYM_GIN_KERNELS_ENABLE", "", "2"},
            {"NCCL_RMA_DISABLE", "", "0"}}) {
     EXPECT_EQ(values_with(name, one), values_with(name, other)) << name << "=" << other;
@@ -320,11 +321,14 @@ TEST(NcclValues, OtherMeaningsDiffer) {
                                    {"NCCL_NVLS_CHUNKSIZE", "", "524288"},
                                    {"NCCL_NVLSTREE_MAX_CHUNKSIZE", "", "524288"},
                                    {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "", "1"},
+                                   {"NCCL_NET_SHARED_BUFFERS", "", "0"},
                                    {"NCCL_SYM_GIN_KERNELS_ENABLE", "", "0"},
                                    {"NCCL_RMA_DISABLE", "", "1"}}) {
     EXPECT_NE(values_with(name, one), values_with(name, other)) << name << "=" << other;
   }
   EXPECT_NE(nccl_values(true, 35), nccl_values(true, 75));
+  const Environment with_ll{{"NCCL_NET_SHARED_BUFFERS", "0"}};
+  EXPECT_NE(values_with("NCCL_P2P_LL_THRESHOLD", ""), values_with("NCCL_P2P_LL_THRESHOLD", "1"));
 }
 
 TEST(NcclValues, KeepTheirNamesAndSizeWhateverTheUserTypes) {

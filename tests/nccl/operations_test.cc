@@ -191,6 +191,15 @@ TEST_F(Operations, AllToAllWithUnequalParts) {
   }
 }
 
+// NCCL fails if one channel has to send by LL to one peer and by Simple to another, as it would
+// with a default of NCCL_ALLOC_P2P_NET_LL_BUFFERS=1.
+TEST_F(Operations, AllToAllWithOneSmallPart) {
+  for (int distance = 1; distance < ranks(); ++distance) {
+    exchange(
+        [&](int from, int to) -> size_t { return to == (from + distance) % ranks() ? 1 : 70'001; });
+  }
+}
+
 TEST_F(Operations, ManyQueuedWithoutWaiting) {
   std::deque<Array> arrays;
   for (int i = 0; i < 20; ++i) arrays.emplace_back(random_values(counts[i % 4], rank() + i));
