@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/settings_values.h"
 #include "host/environment.h"
+#include "platform/nccl_values.h"
 
 namespace weft {
 namespace {
@@ -12,6 +13,19 @@ void set_defaults(Defaults& defaults, bool (*is_wanted)(std::string_view)) {
     const auto& [name, chosen] = entry;
     return is_wanted(name) && !exchange_variable(name, "", chosen.value);
   });
+}
+
+// A buffer holds eight chunks. NCCL cuts other chunks down to fit, but those of NVLSTree would run
+// over, as when the user has made the buffer smaller than the profile's.
+void drop_oversized_chunks(Defaults& defaults) {
+  const auto by_profile = [&](const char* name) {
+    return static_cast<long long>(parse_count(value_of(defaults, name)).value_or(0));
+  };
+  const long long given = nccl_number("NCCL_BUFFSIZE", by_profile("NCCL_BUFFSIZE"));
+  const long long buffer = given > 0 ? given : usual_nccl_buffer;
+  for (const char* name : {"NCCL_NVLS_CHUNKSIZE", "NCCL_NVLSTREE_MAX_CHUNKSIZE"}) {
+    if (by_profile(name) > buffer / 8) defaults.erase(name);
+  }
 }
 
 }  // namespace
@@ -40,7 +54,10 @@ bool another_network_is_named() {
 
 void set_libfabric_defaults(Defaults& defaults) { set_defaults(defaults, is_libfabric_variable); }
 
-void set_nccl_defaults(Defaults& defaults) { set_defaults(defaults, is_nccl_variable); }
+void set_nccl_defaults(Defaults& defaults) {
+  drop_oversized_chunks(defaults);
+  set_defaults(defaults, is_nccl_variable);
+}
 
 std::string defaults_text(const Defaults& defaults) {
   std::map<std::string, std::string> by_file;

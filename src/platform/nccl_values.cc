@@ -38,7 +38,7 @@ std::string nccl_values(bool default_has_ll128, float latency) {
   add("NCCL_PROTO", normal_protocols(variable("NCCL_PROTO"), default_has_ll128));
   add("NCCL_ALGO", normal_algorithms(variable("NCCL_ALGO")));
 
-  const long long buffer = buffer_size("NCCL_BUFFSIZE", 4 << 20);
+  const long long buffer = buffer_size("NCCL_BUFFSIZE", usual_nccl_buffer);
   add("NCCL_BUFFSIZE", buffer);
   add("NCCL_LL_BUFFSIZE", buffer_size("NCCL_LL_BUFFSIZE", 512 << 10));
   add("NCCL_LL128_BUFFSIZE", buffer_size("NCCL_LL128_BUFFSIZE", 4800 << 10));

@@ -7,6 +7,8 @@
 
 namespace weft {
 
+inline constexpr long long usual_nccl_buffer = 4 << 20;  // without NCCL_BUFFSIZE
+
 // Between hosts, send and receive use LL only if they have buffers for it. This is the setting that
 // gives them those, or "".
 std::string_view source_of_ll_buffers();
