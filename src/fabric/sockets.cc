@@ -85,9 +85,13 @@ std::vector<int> EndpointSockets::find() const {
 
 bool is_listener(int socket) { return socket_option(socket, SO_ACCEPTCONN) != 0; }
 
-ProviderSocket::ProviderSocket(const EndpointSockets& sockets) {
-  for (const int socket : sockets.find()) {
-    if (!is_listener(socket)) descriptor_ = socket;
+// A socket that is dialled again usually gets the same number.
+void ProviderSocket::find(const EndpointSockets& sockets) {
+  if (!sockets.has(descriptor_)) {
+    descriptor_ = -1;
+    for (const int socket : sockets.find()) {
+      if (!is_listener(socket)) descriptor_ = socket;
+    }
   }
   inode_ = inode_of(descriptor_);
 }
@@ -97,10 +101,9 @@ std::optional<int> ProviderSocket::descriptor() const {
   return descriptor_;
 }
 
-// With an odd value, Linux would go on acknowledging at once.
 void send_tcp_ack(int socket) {
-  constexpr int once = 2;
-  setsockopt(socket, IPPROTO_TCP, TCP_QUICKACK, &once, sizeof once);
+  for (const int quick : {1, 0})
+    setsockopt(socket, IPPROTO_TCP, TCP_QUICKACK, &quick, sizeof quick);
 }
 
 }  // namespace weft

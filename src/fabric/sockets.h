@@ -35,9 +35,7 @@ bool is_listener(int socket);
 // calls, and its number may then come to name something else.
 class ProviderSocket {
  public:
-  ProviderSocket() = default;
-  explicit ProviderSocket(const EndpointSockets& sockets);
-
+  void find(const EndpointSockets& sockets);
   bool was_found() const { return inode_ != 0; }
   // None if it was not found, or has been closed.
   std::optional<int> descriptor() const;

@@ -93,7 +93,7 @@ void BufferedEndpoint::bind_to(const Interface& interface) {
 // The provider dials within the post, so its socket can be bound only afterwards.
 [[gnu::noinline]] void BufferedEndpoint::bind_dialled_socket(const Route& route) {
   if (bound_to_ == nullptr) return;
-  if (!socket_.descriptor()) find_socket(route);
+  find_socket(route);
   if (const auto socket = socket_.descriptor()) move_to_nic(*socket, *bound_to_);
 }
 
@@ -101,7 +101,7 @@ void BufferedEndpoint::find_socket(const Route& route) {
   EndpointSockets sockets;
   sockets.add_endpoint(endpoint_->address());
   add_dialled(sockets, route);
-  socket_ = ProviderSocket(sockets);
+  socket_.find(sockets);
 }
 
 void BufferedEndpoint::connect(Route& route, const Address& peer) {

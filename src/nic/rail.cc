@@ -123,7 +123,10 @@ BufferedEndpoint& Rail::open_endpoint(unsigned number, bool with_frames, int tra
 
 void Rail::find_socket(const Route& route) {
   constexpr ptrdiff_t most_known = 32;
-  const auto is_known = [](const BufferedEndpoint& each) { return each.socket().was_found(); };
+  // Those on other lanes carry no frames, and belong to their workers.
+  const auto is_known = [](const BufferedEndpoint& each) {
+    return each.lane() == 0 && each.socket().was_found();
+  };
   if (std::ranges::count_if(endpoints_, is_known) < most_known) route.endpoint->find_socket(route);
 }
 

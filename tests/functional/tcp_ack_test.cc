@@ -12,16 +12,32 @@ namespace {
 
 constexpr int rounds = 200;
 
-// Of the socket that has sent the most.
-unsigned unacknowledged_segments() {
-  tcp_info busiest{};
+struct Socket {
+  int descriptor = -1;
+  tcp_info info{};
+};
+
+Socket busiest_socket() {
+  const auto segments = [](const Socket& socket) {
+    return socket.info.tcpi_data_segs_out + socket.info.tcpi_data_segs_in;
+  };
+  Socket busiest;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    tcp_info info{};
-    socklen_t size = sizeof info;
-    getsockopt(std::stoi(entry.path().filename()), IPPROTO_TCP, TCP_INFO, &info, &size);
-    if (info.tcpi_data_segs_out > busiest.tcpi_data_segs_out) busiest = info;
+    Socket socket{std::stoi(entry.path().filename())};
+    socklen_t size = sizeof socket.info;
+    getsockopt(socket.descriptor, IPPROTO_TCP, TCP_INFO, &socket.info, &size);
+    if (segments(socket) > segments(busiest)) busiest = socket;
   }
-  return busiest.tcpi_unacked;
+  return busiest;
+}
+
+bool all_is_acknowledged() { return busiest_socket().info.tcpi_unacked == 0; }
+
+bool holds_back_the_next_ack() {
+  int quick = 1;
+  socklen_t size = sizeof quick;
+  getsockopt(busiest_socket().descriptor, IPPROTO_TCP, TCP_QUICKACK, &quick, &size);
+  return quick == 0;
 }
 
 // One end of a stream of small messages, which the other end may answer.
@@ -59,7 +75,7 @@ int acknowledged_early(int idle_tests) {
   for (int round = 0; round < rounds; ++round) {
     end.send();
     child.meet();
-    count += unacknowledged_segments() == 0;
+    count += all_is_acknowledged();
     child.meet();
     end.receive();
   }
@@ -90,9 +106,32 @@ TEST(TcpAck, FollowsEachMessageThatGoesOneWay) {
   for (int round = 0; round < rounds; ++round) {
     end.send();
     child.meet();
-    count += unacknowledged_segments() == 0;
+    count += all_is_acknowledged();
   }
   EXPECT_GT(count, rounds * 2 / 3);
+}
+
+// Linux has already acknowledged two frames that are read together.
+TEST(TcpAck, IsStillHeldBackAfterABurst) {
+  Child child([&](Channel& parent) {
+    const End end(parent);
+    for (int round = 0; round < rounds; ++round) {
+      end.send();
+      end.send();
+      parent.meet();
+      parent.meet();
+    }
+  });
+  const End end(child);
+  int count = 0;
+  for (int round = 0; round < rounds; ++round) {
+    child.meet();
+    end.receive();
+    end.receive();
+    count += holds_back_the_next_ack();
+    child.meet();
+  }
+  EXPECT_GT(count, rounds / 2);
 }
 
 }  // namespace
