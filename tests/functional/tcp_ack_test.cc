@@ -3,8 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include <filesystem>
-
+#include "host/files.h"
 #include "support/child.h"
 
 namespace weft::test {
@@ -22,8 +21,8 @@ Socket busiest_socket() {
     return socket.info.tcpi_data_segs_out + socket.info.tcpi_data_segs_in;
   };
   Socket busiest;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    Socket socket{std::stoi(entry.path().filename())};
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    Socket socket{std::stoi(name)};
     socklen_t size = sizeof socket.info;
     getsockopt(socket.descriptor, IPPROTO_TCP, TCP_INFO, &socket.info, &size);
     if (segments(socket) > segments(busiest)) busiest = socket;
