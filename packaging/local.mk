@@ -1,5 +1,5 @@
 dist_man_MANS = packaging/weft.1
-EXTRA_DIST += .clang-format .clang-tidy .shellcheckrc docs include scripts pyproject.toml \
+EXTRA_DIST += .clang-format .clang-tidy .shellcheckrc CHANGELOG.md docs include scripts pyproject.toml \
 	debian/changelog debian/control debian/rules debian/source/format \
 	packaging/build packaging/check packaging/steps.sh packaging/test-aarch64 packaging/weft.spec \
 	packaging/portable/libraries.sh packaging/portable/tools.sh packaging/portable/tree.sh \
