@@ -21,7 +21,7 @@ check-local: $(check_PROGRAMS) $(check_LTLIBRARIES)
 test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES) $(check_DATA)
 
 TEST_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tests $(GTEST_CFLAGS)
-TEST_LIBS = libtestsupport.la libnettable.la libmachine.la $(GTEST_LIBS)
+TEST_LIBS = libtestsupport.la libemulatedwire.la libnettable.la libmachine.la $(GTEST_LIBS)
 
 check_LTLIBRARIES += libtestsupport.la
 libtestsupport_la_CPPFLAGS = $(TEST_CPPFLAGS)
@@ -41,7 +41,7 @@ libtestsupport_la_SOURCES = \
 if HAVE_GTEST
 check_LTLIBRARIES += libtestchild.la
 libtestchild_la_CPPFLAGS = $(TEST_CPPFLAGS)
-libtestchild_la_SOURCES = tests/support/child.cc tests/support/child.h
+libtestchild_la_SOURCES = tests/support/child.cc tests/support/child.h tests/support/wire.h
 endif
 
 include tests/functional/local.mk

@@ -9,6 +9,23 @@ libnettable_la_SOURCES = \
 	src/tools/rma_comm.h
 libnettable_la_LIBADD = -ldl
 
+# Hosts with a rate and a delay between them, for the benchmarks and the tests.
+# Programs list libmachine.la after it.
+noinst_LTLIBRARIES += libemulatedwire.la
+libemulatedwire_la_SOURCES = \
+	src/tools/wire/check.cc \
+	src/tools/wire/check.h \
+	src/tools/wire/host.cc \
+	src/tools/wire/host.h \
+	src/tools/wire/port.cc \
+	src/tools/wire/port.h \
+	src/tools/wire/relay.cc \
+	src/tools/wire/relay.h \
+	src/tools/wire/shape.cc \
+	src/tools/wire/shape.h \
+	src/tools/wire/wire.cc \
+	src/tools/wire/wire.h
+
 bin_PROGRAMS += weft
 weft_SOURCES = \
 	src/tools/bench/bench.cc \

@@ -29,6 +29,13 @@ tests_tools_ring_job_LDADD = libnettable.la libmachine.la
 tests_tools_table_name_SOURCES = tests/tools/table_name.cc
 tests_tools_table_name_LDADD = libnettable.la libmachine.la
 
+if HAVE_GTEST
+check_PROGRAMS += tests/tools/wire-tests
+tests_tools_wire_tests_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_tools_wire_tests_LDADD = libtestchild.la $(TEST_LIBS)
+tests_tools_wire_tests_SOURCES = tests/tools/wire_test.cc
+endif
+
 check_LTLIBRARIES += libfaulty-plugin.la
 libfaulty_plugin_la_SOURCES = tests/tools/faulty_plugin.cc
 libfaulty_plugin_la_LDFLAGS = -module -avoid-version -rpath /nowhere
