@@ -8,8 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
-
-#include "fabric/sever.h"
+#include <filesystem>
 
 namespace shim {
 namespace {
@@ -31,6 +30,33 @@ bool is_gone(const Name& peer) {
       errno == ECONNREFUSED;
   close(probe);
   return refused;
+}
+
+bool is_bound_to(int descriptor, const Name& name) {
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  int type = 0;
+  socklen_t type_size = sizeof type;
+  return getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &size) == 0 &&
+         address.sin_family == AF_INET && address.sin_addr.s_addr == name.host &&
+         address.sin_port == name.port &&
+         getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &type_size) == 0 && type == SOCK_STREAM;
+}
+
+// Shuts down an endpoint's listener and the sockets that it has accepted, and gives the latter.
+std::vector<int> shut_down_sockets(const Name& name) {
+  std::vector<int> accepted;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const int descriptor = std::stoi(entry.path().filename());
+    if (!is_bound_to(descriptor, name)) continue;
+    int listens = 0;
+    socklen_t size = sizeof listens;
+    getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
+    if (listens == 0) accepted.push_back(descriptor);
+    shutdown(descriptor, SHUT_RDWR);
+  }
+  return accepted;
 }
 
 }  // namespace
@@ -55,10 +81,14 @@ Cable::~Cable() {
     if (std::none_of(peers_.begin(), peers_.end(), busy)) break;
     sched_yield();
   }
-  const sockaddr_in address = socket_address(name_);
-  weft::EndpointSockets ours;
-  ours.add_endpoint({reinterpret_cast<const char*>(&address), sizeof address});
-  weft::sever(ours, [this] { poll(); });
+  // tcp forgets a socket that it has accepted but not yet been greeted on, whose next byte then
+  // leads it into freed memory. So it must see every socket end before its endpoint closes.
+  std::vector<int> accepted = shut_down_sockets(name_);
+  const auto limit = Clock::now() + 100ms;
+  for (int polls = 0; !accepted.empty() && (polls < 4096 || Clock::now() < limit); ++polls) {
+    poll();
+    std::erase_if(accepted, [&](int descriptor) { return !is_bound_to(descriptor, name_); });
+  }
 }
 
 int Cable::open(fid_domain* domain, fi_info* tcp) {

@@ -49,6 +49,11 @@ int close_fabric(fid_t object) {
 
 int try_wait(fid_fabric* fabric, fid_t* queues, int count) {
   for (int i = 0; i < count; ++i) {
+    if (queues[i]->fclass == FI_CLASS_EQ) {
+      fid_t inner = &EventQueue::from(queues[i]).inner->fid;
+      if (const int error = fi_trywait(Fabric::from(fabric).inner.get(), &inner, 1)) return error;
+      continue;
+    }
     Queue& queue = Queue::from(queues[i]);
     const Visit visit(queue.domain);
     if (!queue.inner || queue.has_work()) return -FI_EAGAIN;
@@ -141,6 +146,8 @@ int close_table(fid_t object) {
 fi_ops fabric_base{.size = sizeof(fi_ops), .close = close_fabric};
 fi_ops_fabric fabric_calls{.size = sizeof fabric_calls,
                            .domain = open_domain,
+                           .passive_ep = open_listener,
+                           .eq_open = open_events,
                            .wait_open = open_wait_set,
                            .trywait = try_wait};
 

@@ -19,6 +19,11 @@ int bind_endpoint(fid_t object, fid_t other, uint64_t flags) {
     ++endpoint.table->dependents;
     return 0;
   }
+  if (other->fclass == FI_CLASS_EQ) {
+    endpoint.events = &EventQueue::from(other);
+    endpoint.events->users.add(1);
+    return 0;
+  }
   if (other->fclass != FI_CLASS_CQ || (flags & ~(FI_TRANSMIT | FI_RECV)) != 0) return -FI_ENOSYS;
   Queue& queue = Queue::from(other);
   if (endpoint.transmit_queue != &queue && endpoint.receive_queue != &queue) {
@@ -30,13 +35,17 @@ int bind_endpoint(fid_t object, fid_t other, uint64_t flags) {
   return 0;
 }
 
-int control_endpoint(fid_t object, int command, void* /*argument*/) {
+int control_endpoint(fid_t object, int command, void* argument) {
   Endpoint& endpoint = Endpoint::from(object);
   const Visit visit(endpoint.domain);
-  if (command != FI_ENABLE) return -FI_ENOSYS;
+  if (command != FI_ENABLE) {
+    return endpoint.inner ? fi_control(&endpoint.inner->fid, command, argument) : -FI_ENOSYS;
+  }
   if (const int error = faults().fail(Call::enable)) return error;
-  require(endpoint.table && endpoint.transmit_queue && endpoint.receive_queue,
-          "an endpoint was enabled without its address table and queues");
+  require(endpoint.transmit_queue && endpoint.receive_queue,
+          "an endpoint was enabled without its completion queues");
+  require(endpoint.needs_connection() ? endpoint.events != nullptr : endpoint.table != nullptr,
+          "an endpoint was enabled without its event queue or address table");
   if (const int error = endpoint.wire->enable()) return error;
   endpoint.enabled = true;
   return 0;
@@ -55,6 +64,7 @@ int close_endpoint(fid_t object) {
     --queue->dependents;
   }
   if (endpoint.table != nullptr) --endpoint.table->dependents;
+  if (endpoint.events != nullptr) endpoint.events->users.add(-1);
   return dispose(endpoint, "an endpoint");
 }
 
@@ -79,6 +89,36 @@ int get_name(fid_t object, void* address, size_t* size) {
   return Endpoint::from(object).wire->name(address, size);
 }
 
+// The real provider's endpoint, for a call that concerns its connection.
+fid_ep* connection_of(fid_ep* object) {
+  const Endpoint& endpoint = Endpoint::from(object);
+  require(endpoint.needs_connection(), "only an FI_EP_MSG endpoint has a connection");
+  require(endpoint.enabled, "an endpoint was used before fi_enable");
+  return endpoint.inner;
+}
+
+int get_peer(fid_ep* object, void* address, size_t* size) {
+  const Visit visit(Endpoint::from(object).domain);
+  return fi_getpeer(connection_of(object), address, size);
+}
+
+int dial(fid_ep* object, const void* address, const void* data, size_t size) {
+  const Visit visit(Endpoint::from(object).domain);
+  if (const int error = faults().fail(Call::connect)) return error;
+  return fi_connect(connection_of(object), address, data, size);
+}
+
+int answer(fid_ep* object, const void* data, size_t size) {
+  const Visit visit(Endpoint::from(object).domain);
+  if (const int error = faults().fail(Call::accept)) return error;
+  return fi_accept(connection_of(object), data, size);
+}
+
+int shut_down(fid_ep* object, uint64_t flags) {
+  const Visit visit(Endpoint::from(object).domain);
+  return fi_shutdown(connection_of(object), flags);
+}
+
 fi_ops endpoint_base{.size = sizeof(fi_ops),
                      .close = close_endpoint,
                      .bind = bind_endpoint,
@@ -87,7 +127,12 @@ fi_ops_ep endpoint_calls{.size = sizeof endpoint_calls,
                          .cancel = cancel_operation,
                          .getopt = get_option,
                          .setopt = set_option};
-fi_ops_cm naming_calls{.size = sizeof naming_calls, .getname = get_name};
+fi_ops_cm connection_calls{.size = sizeof connection_calls,
+                           .getname = get_name,
+                           .getpeer = get_peer,
+                           .connect = dial,
+                           .accept = answer,
+                           .shutdown = shut_down};
 
 // The caller may reuse an injected buffer at once.
 void keep_copy(Operation& operation) {
@@ -145,7 +190,7 @@ ssize_t transmit(Endpoint& endpoint, Operation& operation) {
 Endpoint::Endpoint(Domain& parent, const fi_info& offer, void* context)
     : Object(FI_CLASS_EP, &endpoint_base, context), domain(parent), info(fi_dupinfo(&offer)) {
   ops = &endpoint_calls;
-  cm = &naming_calls;
+  cm = &connection_calls;
   msg = &message_calls;
   tagged = &tagged_calls;
   rma = &rma_calls;

@@ -4,11 +4,10 @@ libweft_shim_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 libweft_shim_la_LIBADD = $(FABRIC_LIBS) -ldl
 libweft_shim_la_SOURCES = \
 	src/base/text.cc \
-	src/fabric/sever.cc \
-	src/fabric/sockets.cc \
 	tests/shim/cable.cc \
 	tests/shim/cable.h \
 	tests/shim/calls.cc \
+	tests/shim/connections.cc \
 	tests/shim/device_memory.cc \
 	tests/shim/device_memory.h \
 	tests/shim/domain.cc \
@@ -42,7 +41,7 @@ if HAVE_GTEST
 check_PROGRAMS += tests/shim/self-tests
 tests_shim_self_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_shim_self_tests_LDADD = $(FABRIC_LIBS) $(GTEST_LIBS) -lgtest_main
-tests_shim_self_tests_SOURCES = tests/shim/self_test.cc
+tests_shim_self_tests_SOURCES = tests/shim/connections_test.cc tests/shim/self_test.cc
 
 check_PROGRAMS += tests/shim/provider-tests
 tests_shim_provider_tests_CPPFLAGS = $(TEST_CPPFLAGS)

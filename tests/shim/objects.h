@@ -153,6 +153,15 @@ struct WaitSet : Object<WaitSet, fid_wait> {
   Queue* queue = nullptr;
 };
 
+// Of the real provider only.
+struct EventQueue : Object<EventQueue, fid_eq> {
+  using Object::Object;
+
+  real::Owned<fid_eq> inner;
+  Relaxed<int> users;  // the endpoints bound to it, which may be of several domains
+  Alive<Count::eqs> alive;
+};
+
 struct Endpoint : Object<Endpoint, fid_ep> {
   Endpoint(Domain& parent, const fi_info& offer, void* context);
 
@@ -163,13 +172,17 @@ struct Endpoint : Object<Endpoint, fid_ep> {
                 uint64_t data = 0);
   void progress();
   void abandon_operations();
+  bool needs_connection() const { return info->ep_attr->type == FI_EP_MSG; }
 
   Domain& domain;
   const real::Owned<fi_info> info;
   AddressTable* table = nullptr;
+  EventQueue* events = nullptr;
   Queue* transmit_queue = nullptr;
   Queue* receive_queue = nullptr;
   bool enabled = false;
+  Relaxed<bool> connected;  // the caller has read FI_CONNECTED
+  fid_ep* inner = nullptr;  // the real provider's, which `wire` owns
   size_t transmits = 0;
   size_t receives = 0;
   std::deque<Operation*> held;  // transmits that a fault keeps from the wire
@@ -179,6 +192,8 @@ struct Endpoint : Object<Endpoint, fid_ep> {
 
 // Each opens an object as its libfabric namesake does.
 int open_fabric(fi_fabric_attr* attributes, fid_fabric** out, void* context);
+int open_events(fid_fabric* fabric, fi_eq_attr* attributes, fid_eq** out, void* context);
+int open_listener(fid_fabric* fabric, fi_info* offer, fid_pep** out, void* context);
 int open_table(fid_domain* domain, fi_av_attr* attributes, fid_av** out, void* context);
 int open_queue(fid_domain* domain, fi_cq_attr* attributes, fid_cq** out, void* context);
 int open_endpoint(fid_domain* domain, fi_info* offer, fid_ep** out, void* context);

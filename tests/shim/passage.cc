@@ -15,7 +15,7 @@ class Passage : public Wire {
 
   // Before 1.18, tcp crashes on closing an endpoint that has no address table.
   ~Passage() override {
-    if (has_table_) return;
+    if (has_table_ || endpoint_.needs_connection()) return;
     fi_av_attr attributes{};
     const auto open = [&](auto out) {
       return fi_av_open(endpoint_.domain.inner.get(), &attributes, out, nullptr);
@@ -37,8 +37,10 @@ class Passage : public Wire {
 
   int enable() override {
     fid_ep* inner = inner_.get();
-    int error = fi_ep_bind(inner, &endpoint_.table->inner->fid, 0);
-    has_table_ = error == 0;
+    const bool connects = endpoint_.needs_connection();
+    int error = fi_ep_bind(
+        inner, connects ? &endpoint_.events->inner->fid : &endpoint_.table->inner->fid, 0);
+    has_table_ = error == 0 && !connects;
     if (error == 0) error = fi_ep_bind(inner, &endpoint_.transmit_queue->inner->fid, FI_TRANSMIT);
     if (error == 0) error = fi_ep_bind(inner, &endpoint_.receive_queue->inner->fid, FI_RECV);
     return error != 0 ? error : fi_enable(inner);
@@ -96,8 +98,9 @@ RealContext& Domain::take_real_context() {
 int open_passage(Endpoint& endpoint, std::unique_ptr<Wire>& out) {
   real::Owned<fid_ep> inner;
   const int error = real::open(inner, [&](auto opened) {
-    return fi_endpoint(endpoint.domain.inner.get(), endpoint.info.get(), opened, nullptr);
+    return fi_endpoint(endpoint.domain.inner.get(), endpoint.info.get(), opened, &endpoint.fid);
   });
+  endpoint.inner = inner.get();
   if (error == 0) out = std::make_unique<Passage>(endpoint, std::move(inner));
   return error;
 }

@@ -66,8 +66,13 @@ void check_limits(const Endpoint& endpoint, const Operation& operation, const Pr
 
 void check_post(const Endpoint& endpoint, const Operation& operation) {
   require(endpoint.enabled, "an endpoint was used before fi_enable");
-  require(operation.receives() || endpoint.table->entries.contains(operation.peer),
-          "a peer is not in the address table");
+  if (endpoint.needs_connection()) {
+    require(operation.receives() || endpoint.connected, "a {} was posted before FI_CONNECTED",
+            name_of(operation.call));
+  } else {
+    require(operation.receives() || endpoint.table->entries.contains(operation.peer),
+            "a peer is not in the address table");
+  }
   const Profile* profile = endpoint.domain.profile;
   if (profile != nullptr) check_limits(endpoint, operation, *profile);
   check_buffers(endpoint, operation);

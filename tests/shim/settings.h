@@ -36,8 +36,9 @@ class Relaxed {
 enum class Count {
   // clang-format off
   getinfo, fabric, domain, cq_open, av_open, av_insert, endpoint, ep_bind, enable, getname,
+  eq_open, passive_ep, listen, connect, accept,
   mr_reg, mr_bind, mr_enable, send, recv, tsend, trecv, write, read, cq_read, any,
-  fabrics, domains, cqs, avs, endpoints, regions, addresses, operations,
+  fabrics, domains, cqs, eqs, avs, endpoints, listeners, regions, addresses, operations,
   faults, device_bytes, device_reads, dmabufs, watched_bytes, traffic_class,
   // clang-format on
 };

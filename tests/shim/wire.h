@@ -82,7 +82,7 @@ class Wire {
 
   virtual int set_option(int level, int option, const void* value, size_t size) = 0;
   virtual int get_option(int level, int option, void* value, size_t* size) = 0;
-  // The endpoint has its address table and queues by now.
+  // The endpoint has its queues, and its address table if it needs one, by now.
   virtual int enable() = 0;
   virtual int name(void* address, size_t* size) = 0;
 
