@@ -103,6 +103,21 @@ std::shared_ptr<DeviceMemory> DeviceMemory::reach(fi_hmem_iface interface, const
   return interface == FI_HMEM_ROCR ? std::make_shared<HipMemory>() : nullptr;
 }
 
+bool has_cuda_context() {
+  int device = 0;
+  return call(cuda, "cuCtxGetDevice", &device) == 0;
+}
+
+void LateWrites::write_unannounced(const Region& region, std::byte* to,
+                                   std::span<const std::byte> from) {
+  host_writes_.push_back({&region, to, {from.begin(), from.end()}, Clock::now() + machine().late});
+}
+
+void LateWrites::land_on_host() {
+  for (const Write& late : host_writes_) write(late.region, late.to, late.bytes);
+  host_writes_.clear();
+}
+
 void LateWrites::write(const Region* region, std::byte* to, std::span<const std::byte> from) {
   count_access(to, from.size());
   if (region == nullptr || !region->device) {
@@ -125,6 +140,7 @@ void LateWrites::read(const Region* region, std::span<std::byte> to, const std::
 }
 
 void LateWrites::land(Clock::time_point now, const Region* region) {
+  if (!host_writes_.empty() && host_writes_.front().due <= now) land_on_host();
   for (auto late = writes_.begin(); late != writes_.end() && late->due <= now;) {
     if (region == nullptr || late->region == region) {
       late->region->device->write(late->to, late->bytes);

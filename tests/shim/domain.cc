@@ -41,6 +41,20 @@ int close_domain(fid_t object) {
   return 0;
 }
 
+// From fi_cxi_ext.h. Stated here afresh, so that a slip in the plugin's own copy shows.
+int control_domain(fid_t object, int command, void* argument) {
+  constexpr int set_optimized_regions = -(0xccc << 16) + 5, set_key_cache = -(0xccc << 16) + 7;
+  Domain& domain = Domain::from(object);
+  const Visit visit(domain);
+  if (domain.profile == nullptr) return fi_control(&domain.inner->fid, command, argument);
+  if (domain.profile->provider != std::string_view("cxi")) return -FI_ENOSYS;
+  if (!domain.needs(FI_MR_PROV_KEY)) return -FI_EINVAL;
+  if (command != set_optimized_regions && command != set_key_cache) return -FI_EINVAL;
+  (command == set_key_cache ? domain.key_cache : domain.optimized_regions) =
+      *static_cast<const bool*>(argument);
+  return 0;
+}
+
 int close_fabric(fid_t object) {
   require(Fabric::from(object).domains == 0, "a fabric was closed before its domains");
   delete &Fabric::from(object);
@@ -151,7 +165,7 @@ fi_ops_fabric fabric_calls{.size = sizeof fabric_calls,
                            .wait_open = open_wait_set,
                            .trywait = try_wait};
 
-fi_ops domain_base{.size = sizeof(fi_ops), .close = close_domain};
+fi_ops domain_base{.size = sizeof(fi_ops), .close = close_domain, .control = control_domain};
 fi_ops_domain domain_calls{.size = sizeof domain_calls,
                            .av_open = open_table,
                            .cq_open = open_queue,
@@ -187,6 +201,7 @@ Domain::Domain(Fabric& parent, const fi_info& offer, void* context)
       dice(domains_opened.add(1)) {
   ops = &domain_calls;
   mr = &memory_calls;
+  key_cache = optimized_regions = profile && profile->caches_keys && needs(FI_MR_PROV_KEY);
 }
 
 Visit::Visit(Domain& domain, Kind kind) {

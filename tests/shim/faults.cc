@@ -1,6 +1,7 @@
 #include "faults.h"
 
 #include <rdma/fi_errno.h>
+#include <sys/prctl.h>
 
 namespace shim {
 namespace {
@@ -16,9 +17,10 @@ bool NicName::is(std::string_view spelling) const {
 }
 
 Faults::Faults() {
-  for (const char* name : {"SHIM_CHAOS", "SHIM_EAGAIN", "SHIM_REFUSE", "SHIM_ERROR", "SHIM_DELAY",
-                           "SHIM_DELAY_US", "SHIM_TWICE", "SHIM_REORDER", "SHIM_FAIL",
-                           "SHIM_CUT_SILENT", "SHIM_CUT_AFTER", "SHIM_CUT_MS", "SHIM_CUT"}) {
+  for (const char* name :
+       {"SHIM_CHAOS", "SHIM_EAGAIN", "SHIM_REFUSE", "SHIM_ERROR", "SHIM_DELAY", "SHIM_DELAY_US",
+        "SHIM_TWICE", "SHIM_REORDER", "SHIM_FAIL", "SHIM_CUT_SILENT", "SHIM_CUT_AFTER",
+        "SHIM_CUT_MS", "SHIM_CUT", "SHIM_CUT_IN_READ", "SHIM_THROW"}) {
     if (!variable(name).empty()) set(name, variable(name));
   }
 }
@@ -35,6 +37,8 @@ void Faults::set(std::string_view name, std::string_view value) {
   if (name == "SHIM_FAIL") return set_failure(value);
   if (name == "SHIM_CUT_SILENT") return cut_silent_.set(up_to(1) != 0);
   if (name == "SHIM_CUT_MS") return cut_ms_.set(up_to(1e9));
+  if (name == "SHIM_THROW") return throwing_thread_.set(value.empty() ? 0 : hash(value));
+  if (name == "SHIM_CUT_IN_READ") return cut_awaits_read_.set(up_to(1) != 0);
   if (name == "SHIM_CUT_AFTER") {
     cut_after_.set(up_to(1e15));
     return arm_cut();
@@ -131,6 +135,23 @@ void Faults::count_transmit(const NicName& nic) {
   if (open_choice) cut_nic_.set(hash(nic.name));
   if (open_choice || cut_after_ > 0) cut_since_.set(Clock::now());
   counter(Count::faults).add(1);
+}
+
+bool Faults::breaks_read(const NicName& nic) {
+  if (!cut_awaits_read_.exchange(false)) return false;
+  cut_since_.set(Clock::now());
+  cut_nic_.set(hash(nic.name));
+  counter(Count::faults).add(1);
+  return true;
+}
+
+void Faults::throw_if_due() {
+  if (throwing_thread_ == 0) return;
+  char name[16] = {};
+  prctl(PR_GET_NAME, name);
+  if (throwing_thread_ != hash(name) || throwing_thread_.exchange(0) == 0) return;
+  counter(Count::faults).add(1);
+  throw std::bad_alloc();
 }
 
 Link Faults::link(const NicName& nic) const {

@@ -33,7 +33,12 @@ class Faults {
   std::optional<Clock::time_point> repeat(Dice& dice) const;
   bool reorder() const { return reorder_; }
 
+  // Throws once, if this is the thread that SHIM_THROW names.
+  void throw_if_due();
+
   void count_transmit(const NicName& nic);
+  // Whether a cut starts under the read that this NIC is about to make for a receive.
+  bool breaks_read(const NicName& nic);
   Link link(const NicName& nic) const;
 
  private:
@@ -52,6 +57,9 @@ class Faults {
   Relaxed<bool> failure_lasts_;
   Relaxed<int> failure_;  // 0 for none
 
+  Relaxed<size_t> throwing_thread_;  // the hash of its name; 0 for none
+
+  Relaxed<bool> cut_awaits_read_;
   Relaxed<size_t> cut_nic_;  // the hash of its spelling; 0 for none
   Relaxed<bool> cut_silent_;
   Relaxed<long> cut_after_, cut_ms_;

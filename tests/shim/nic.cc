@@ -46,6 +46,7 @@ class Nic : public Wire {
     switch (option) {
       case cuda_api_permitted:
         if (machine().gpu_memory == GpuMemory::none) return -FI_EINVAL;
+        if (profile_.cuda_calls_for_messages) return -FI_EOPNOTSUPP;
         return machine().gpu_memory == GpuMemory::copies && !wanted ? -FI_EOPNOTSUPP : 0;
       case shared_memory_permitted:
       case efa_use_device_rdma: return 0;
@@ -69,6 +70,8 @@ class Nic : public Wire {
 
   int enable() override {
     if (domain_.nic.is(machine().broken)) return -FI_ENETDOWN;
+    require(!profile_.cuda_calls_for_messages || (endpoint_.info->caps & FI_HMEM) == 0,
+            "{} would pin the buffers of an endpoint with FI_HMEM by a CUDA call", profile_.name);
     return cable_.open(domain_.inner.get(), domain_.tcp.get());
   }
 
@@ -103,6 +106,7 @@ class Nic : public Wire {
   void progress() override {
     const bool failing = domain_.link() == Link::failing;
     if (failing) initiator_.give_up(nullptr, FI_EHOSTUNREACH);
+    target_.end_broken_reads();
     Cable::News news = cable_.poll();
     for (Packet& packet : news.packets) take(packet, failing);
     for (const Name& peer : news.gone) initiator_.give_up(&peer, profile_.unreachable);

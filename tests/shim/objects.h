@@ -62,6 +62,10 @@ struct Domain : Object<Domain, fid_domain> {
   size_t real_contexts_taken = 0;
   std::map<uint64_t, Region*> regions_by_key;
   std::set<const void*> regions;
+  // cxi's two switches. With either, a key can name other memory after its region has ended.
+  bool key_cache = false;
+  bool optimized_regions = false;
+  std::map<uint64_t, std::byte*> cached_keys;  // where each began, even after its region's end
   bool closed_a_busy_region = false;
   LateWrites late_writes;
 
@@ -110,7 +114,8 @@ struct Region : Object<Region, fid_mr> {
   uint64_t access = 0;
   uint64_t key_to_be = 0;
   std::shared_ptr<DeviceMemory> device;  // null for host memory
-  Endpoint* endpoint = nullptr;          // under FI_MR_ENDPOINT
+  bool cuda = false;
+  Endpoint* endpoint = nullptr;  // under FI_MR_ENDPOINT
   bool enabled = false;
   Alive<Count::regions> alive;
 };

@@ -58,7 +58,8 @@ bool passes_filter(std::string_view provider) {
   const bool excludes = filter.starts_with('^');
   if (excludes) filter.remove_prefix(1);
   const std::vector<std::string> names = split(filter, ',');
-  return (std::find(names.begin(), names.end(), provider) != names.end()) != excludes;
+  const auto lists = [&](std::string_view name) { return std::ranges::count(names, name) > 0; };
+  return (lists(provider) || lists(provider.substr(0, provider.find(';')))) != excludes;
 }
 
 uint64_t capabilities(const Profile& profile) {

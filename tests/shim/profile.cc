@@ -43,10 +43,12 @@ constexpr Profile efa_direct() {
   profile.eager_size = 0;
   profile.cancel = false;
   profile.cq_can_overrun = true;
+  profile.places_late = true;
   return profile;
 }
 
-// prov/cxi: include/cxip.h, src/cxip_info.c, cxip_dom.c, cxip_ep.c, cxip_mr.c
+// prov/cxi: include/cxip.h, src/cxip_info.c, cxip_dom.c, cxip_ep.c, cxip_iomm.c, cxip_mr.c,
+// cxip_msg.c, cxip_msg_hpc.c
 constexpr Profile cxi{
     .name = "cxi",
     .provider = "cxi",
@@ -68,12 +70,15 @@ constexpr Profile cxi{
     .receive_depth = 1024,
     .eager_size = 16384,
     .eager_variable = "FI_CXI_RDZV_THRESHOLD",
+    .receiver_reads = true,
     .dmabuf_from = FI_VERSION(2, 5),
     .cuda_option_from = FI_VERSION(2, 0),
+    .safe_cancel_from = FI_VERSION(2, 6),
     .locks_registration = false,
     .write_data = false,
     .write_data_flag = false,
     .traffic_labels_only = true,
+    .caches_keys = true,
     .unreachable = FI_EHOSTUNREACH,
     .bad_key = FI_EIO,
 };
@@ -83,6 +88,7 @@ constexpr Profile cxi_writedata() {
   Profile profile = cxi;
   profile.name = "cxi-writedata";
   profile.write_data = true;
+  profile.caches_keys = false;
   return profile;
 }
 
@@ -128,7 +134,34 @@ constexpr Profile psm3{
     .bad_key = FI_EINVAL,
 };
 
-constexpr Profile profiles[] = {efa, efa_direct(), cxi, cxi_writedata(), opx, psm3};
+// Soft-RoCE runs the real provider. This is for what that lacks: GPU memory.
+// prov/rxm/src: rxm_ep.c, rxm_msg.c, rxm_rma.c; prov/verbs/src: verbs_info.c, verbs_rma.c
+constexpr Profile verbs{
+    .name = "verbs",
+    .provider = "verbs;ofi_rxm",
+    .fabric = "IB-0xfe80000000000000",
+    .nic_prefix = "mlx5_",
+    .address_format = FI_SOCKADDR_IN,
+    .address_size = 16,
+    .mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY,
+    .mr_mode_for_gpus = FI_MR_HMEM,
+    .key_size = 4,
+    .order = FI_ORDER_SAS,
+    .inject_size = 16384,
+    .iov_limit = 4,
+    .largest_send = 1 << 30,
+    .largest_transfer = 1 << 30,
+    .transmit_depth = 2048,
+    .receive_depth = 2048,
+    .eager_size = 16384,
+    .cuda_option_from = 0,
+    .cuda_calls_for_messages = true,
+    .places_late = true,
+    .unreachable = FI_EIO,
+    .bad_key = FI_EIO,
+};
+
+constexpr Profile profiles[] = {efa, efa_direct(), cxi, cxi_writedata(), opx, psm3, verbs};
 
 }  // namespace
 

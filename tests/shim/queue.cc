@@ -65,6 +65,7 @@ ssize_t read_entries(fid_cq* object, void* buffer, size_t count) {
   Queue& queue = Queue::from(object);
   const Visit visit(queue.domain);
   if (const int error = faults().fail(Call::cq_read)) return error;
+  faults().throw_if_due();
   check_read(queue);
   check_poll(queue.domain);
   for (Endpoint* endpoint : queue.endpoints) endpoint->progress();

@@ -17,6 +17,10 @@ struct DmaBuf {
 
 constexpr uint64_t remote_access = FI_REMOTE_READ | FI_REMOTE_WRITE;
 
+long writable_bytes(const Region& region) {
+  return (region.access & FI_REMOTE_WRITE) != 0 ? static_cast<long>(region.size) : 0;
+}
+
 int locate(Region& region, const fi_mr_attr& attributes, uint64_t flags) {
   require(attributes.iov_count == 1, "a region has one range");
   if ((flags & dmabuf_flag) == 0) {
@@ -44,6 +48,10 @@ int reach_device(Region& region, fi_hmem_iface interface, bool dmabuf) {
   if (machine().gpu_memory == (dmabuf ? GpuMemory::peermem : GpuMemory::dmabuf)) {
     return dmabuf ? -FI_EOPNOTSUPP : -FI_EFAULT;
   }
+  region.cuda = interface == FI_HMEM_CUDA;
+  if (region.cuda && !dmabuf && domain.profile->needs_gpu_context && !has_cuda_context()) {
+    return -FI_EIO;
+  }
   region.device = DeviceMemory::reach(interface, region.data);
   if (!region.device) return -FI_EFAULT;
   if (dmabuf) counter(Count::dmabufs).add(1);
@@ -61,6 +69,8 @@ int choose_key(Region& region, uint64_t requested) {
   require(requested <= largest, "key {:#x} is longer than mr_key_size", requested);
   region.key_to_be = requested;
   if ((region.access & remote_access) == 0) return 0;
+  if (domain.key_cache) domain.cached_keys[requested] = region.data;
+  if (domain.key_cache || domain.optimized_regions) counter(Count::lasting_keys).add(1);
   return domain.regions_by_key.emplace(requested, &region).second ? 0 : -FI_ENOKEY;
 }
 
@@ -129,7 +139,8 @@ int close_region(fid_t object) {
   Domain& domain = region.domain;
   const Visit visit(domain, Visit::Kind::control);
   orphan_operations(region);
-  if (region.device) domain.late_writes.land(Clock::time_point::max(), &region);
+  domain.late_writes.land(Clock::time_point::max(), &region);
+  counter(Count::writable_bytes).add(-writable_bytes(region));
   if (!region.inner && (region.access & remote_access) != 0) {
     domain.regions_by_key.erase(region.key_to_be);
   }
@@ -159,6 +170,7 @@ int open_region(fid_t parent, const fi_mr_attr* attributes, uint64_t flags, fid_
   const auto open = domain.profile != nullptr ? emulate : pass_on;
   if (const int error = open(*region, *attributes, flags)) return error;
   domain.regions.insert(region.get());
+  counter(Count::writable_bytes).add(writable_bytes(*region));
   return hand_over(std::move(region), out);
 }
 

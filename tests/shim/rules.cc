@@ -32,6 +32,9 @@ void check_buffers(const Endpoint& endpoint, const Operation& operation) {
     require(!domain.needs(FI_MR_ENDPOINT) || (region->enabled && region->endpoint == &endpoint),
             "a region is not enabled on this endpoint under FI_MR_ENDPOINT");
     require(!region->device || !operation.has(FI_INJECT), "device memory was injected");
+    require(!region->cuda || !domain.profile->cuda_calls_for_messages ||
+                (completion_flags(operation.call) & FI_RMA) != 0,
+            "a {} of device memory would take a CUDA call", name_of(operation.call));
   }
 }
 

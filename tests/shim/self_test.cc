@@ -30,22 +30,23 @@ void check(bool holds, int line = __builtin_LINE()) {
 
 // One endpoint that talks to itself, from the first half of a region to the second.
 struct Loop {
-  explicit Loop(std::string_view profile) {
+  explicit Loop(std::string_view profile, uint64_t more_caps = 0) {
     fi_info* hints = fi_allocinfo();
-    hints->caps = FI_MSG | FI_RMA | (profile == "efa-direct" ? 0 : FI_TAGGED);
+    hints->caps = FI_MSG | FI_RMA | (profile == "efa-direct" ? 0 : FI_TAGGED) | more_caps;
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->cq_data_size = 4;
-    hints->domain_attr->mr_mode =
-        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
+                                  FI_MR_ENDPOINT | FI_MR_HMEM;
     if (profile.empty()) {
       hints->addr_format = FI_SOCKADDR_IN;
       hints->domain_attr->name = strdup("lo");
       hints->fabric_attr->prov_name = strdup(fi_version() < FI_VERSION(1, 18) ? "net" : "tcp");
     }
     check(fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, 0, hints, &info) == 0);
-    while (std::strchr(info->fabric_attr->prov_name, ';') != nullptr) info = info->next;
+    while (profile.empty() && std::strchr(info->fabric_attr->prov_name, ';') != nullptr)
+      info = info->next;
     fi_cq_attr queue{.size = 256, .format = FI_CQ_FORMAT_DATA};
     check(fi_fabric(info->fabric_attr, &fabric, nullptr) == 0);
     check(fi_domain(fabric, info, &domain, nullptr) == 0);
@@ -150,6 +151,7 @@ struct Case {
   const char* profile;  // empty for real tcp
   const char* breach;   // null if the case must come to a clean end
   void (*steps)(Loop&);
+  const char* variable = nullptr;  // NAME=VALUE
 };
 
 void moves_messages(Loop& l) {
@@ -240,6 +242,48 @@ void reports_a_closed_peer(Loop& l) {
   check(l.send(1) == 0 && l.await(1) && l.seen.back().err == FI_EHOSTUNREACH);
 }
 
+// Gives whether a write under the key of a region that has ended lands in the region after it.
+bool stale_key_works(Loop& l) {
+  const uint64_t key = l.mr->key;
+  fi_close(&l.mr->fid);
+  l.mr = l.add_region(FI_WRITE, l.ep);
+  check(fi_write(l.ep, l.from(), 8, l.mr->mem_desc, l.self, l.remote(), key, l.next()) == 0);
+  return l.succeed(1) && l.arrived(8);
+}
+
+void revokes_keys_if_told(Loop& l) {
+  bool enabled = false;
+  for (const int command : {5, 7})
+    check(fi_control(&l.domain->fid, command - (0xccc << 16), &enabled) == 0);
+  l.mr = l.add_region(any_access, l.ep);
+  check(shim::count("lasting_keys") == 1 && shim::count("writable_bytes") == 4 * half);
+}
+
+// The link goes silent under the read of a long message.
+void break_a_read(Loop& l) {
+  l.connect();
+  shim::set("SHIM_CUT_SILENT", "1");
+  shim::set("SHIM_CUT_IN_READ", "1");
+  check(l.trecv(5) == 0 && l.tsend(5) == 0);
+  while (shim::count("faults") == 0) l.await(1, 0ms);
+}
+
+// Gives how many of the two operations fail.
+long errors_after_a_broken_read(Loop& l) {
+  break_a_read(l);
+  shim::set("SHIM_CUT", "");
+  check(l.await(2) && !l.arrived(half));
+  return std::ranges::count_if(l.seen, [](auto& entry) { return entry.err != 0; });
+}
+
+void places_late(Loop& l) {
+  check(fi_write(l.ep, l.from(), half, l.mr->mem_desc, l.self, l.remote(), l.mr->key, l.next()) ==
+        0);
+  check(l.succeed(1) && !l.arrived(half));
+  check(fi_read(l.ep, l.from(), 1, l.mr->mem_desc, l.self, l.remote(), l.mr->key, l.next()) == 0);
+  check(l.succeed(1) && l.arrived(half));
+}
+
 void polls_from_two_threads(Loop& l) {
   const auto poll = [&] {
     const auto deadline = std::chrono::steady_clock::now() + 30s;
@@ -260,6 +304,7 @@ const Case cases[] = {
     {"CxiWritedata", "cxi-writedata", nullptr, moves_all},
     {"Opx", "opx", nullptr, moves_all},
     {"Psm3", "psm3", nullptr, moves_all},
+    {"Verbs", "verbs", nullptr, moves_all},
 
     {"TcpShuffles", "", nullptr, shuffles},
     {"TcpFaults", "", nullptr, injects_faults},
@@ -277,6 +322,12 @@ const Case cases[] = {
        ++l.mr->key;
        check(l.write() == 0 && l.await(1) && l.seen[0].err == FI_EINVAL && !l.arrived(1));
      }},
+    {"CachedKey", "cxi", nullptr, [](Loop& l) { check(stale_key_works(l)); }},
+    {"UncachedKey", "cxi", nullptr, [](Loop& l) { revokes_keys_if_told(l); check(!stale_key_works(l)); }},
+    {"BrokenRead", "cxi", nullptr, [](Loop& l) { check(errors_after_a_broken_read(l) == 1); }},
+    {"HiddenBrokenRead", "cxi", nullptr, [](Loop& l) { check(errors_after_a_broken_read(l) == 0); },
+     "FI_CXI_RDZV_PROTO=alt_read"},
+    {"LateWrite", "verbs", nullptr, places_late, "SHIM_LATE_MS=600000"},
     {"BoundedQueues", "cxi", nullptr, [](Loop& l) {
        for (int i = 0; i < 1024; ++i) check(l.recv(1) == 0);
        check(l.recv(1) == -FI_EAGAIN);
@@ -367,6 +418,11 @@ const Case cases[] = {
      }},
     {"NoTags", "efa-direct", "lacks the capability", [](Loop& l) { l.trecv(1); }},
     {"NoCancel", "efa-direct", "no fi_cancel", [](Loop& l) { fi_cancel(&l.ep->fid, l.next()); }},
+    {"CancelInFlight", "cxi", "read is in flight", [](Loop& l) {
+       break_a_read(l);
+       fi_cancel(&l.ep->fid, &l.contexts[l.used - 2]);
+     }, "SHIM_VERSION=2.5"},
+    {"PinnedBuffers", "verbs", "would pin", [](Loop&) { Loop("verbs", FI_HMEM); }, "SHIM_HMEM=1"},
     {"QueueOverrun", "efa-direct", "can overrun", [](Loop& l) {
        for (int i = 0; i < 257; ++i) l.recv(1);
      }},
@@ -390,6 +446,7 @@ const Case cases[] = {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   setenv("SHIM_PROFILE", test.profile, 1);
+  if (test.variable != nullptr) putenv(strdup(test.variable));
   Loop loop(test.profile);
   test.steps(loop);
   _exit(0);

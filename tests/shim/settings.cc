@@ -18,7 +18,8 @@ constexpr auto count_names = std::to_array<std::string_view>({
     "write", "read", "cq_read", "any",
     "fabrics", "domains", "cqs", "eqs", "avs", "endpoints", "listeners", "regions", "addresses",
     "operations",
-    "faults", "device_bytes", "device_reads", "dmabufs", "watched_bytes", "traffic_class",
+    "faults", "device_bytes", "device_reads", "dmabufs", "watched_bytes",
+    "lasting_keys", "writable_bytes", "traffic_class",
     // clang-format on
 });
 static_assert(count_names.size() == static_cast<size_t>(Count::traffic_class) + 1);

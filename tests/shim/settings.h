@@ -39,7 +39,8 @@ enum class Count {
   eq_open, passive_ep, listen, connect, accept,
   mr_reg, mr_bind, mr_enable, send, recv, tsend, trecv, write, read, cq_read, any,
   fabrics, domains, cqs, eqs, avs, endpoints, listeners, regions, addresses, operations,
-  faults, device_bytes, device_reads, dmabufs, watched_bytes, traffic_class,
+  faults, device_bytes, device_reads, dmabufs, watched_bytes, lasting_keys, writable_bytes,
+  traffic_class,
   // clang-format on
 };
 using Call = Count;

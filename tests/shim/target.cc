@@ -1,6 +1,7 @@
 #include "target.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "initiator.h"
 
@@ -9,16 +10,21 @@ namespace shim {
 using Kind = Header::Kind;
 
 Target::Target(Endpoint& endpoint, Cable& cable)
-    : endpoint_(endpoint), cable_(cable), eager_size_(endpoint.domain.profile->eager_size) {
+    : endpoint_(endpoint),
+      cable_(cable),
+      eager_size_(endpoint.domain.profile->eager_size),
+      notifies_(variable("FI_CXI_RDZV_PROTO") == "alt_read") {
   const char* name = endpoint.domain.profile->eager_variable;
   if (name != nullptr && !variable(name).empty())
     eager_size_ = number(name, variable(name), 0, 1e9);
+  if (const auto value = variable("FI_CXI_RDZV_GET_MIN"); !value.empty())
+    shortest_read_ = number("FI_CXI_RDZV_GET_MIN", value, 0, 1e9);
 }
 
 void Target::post(Operation& receive) {
   for (auto arrival = arrivals_.begin(); arrival != arrivals_.end(); ++arrival) {
     if (arrival->receive != nullptr || !matches(receive, arrival->header)) continue;
-    if (arrival->refused) continue;
+    if (arrival->refused || arrival->broken) continue;
     match(*arrival, receive);
     return settle(arrival);
   }
@@ -26,6 +32,12 @@ void Target::post(Operation& receive) {
 }
 
 void Target::cancel(Operation& receive) {
+  const auto reads_into = [&](const Arrival& each) {
+    return each.receive == &receive && is_read(each.header);
+  };
+  require(machine().version >= endpoint_.domain.profile->safe_cancel_from ||
+              std::ranges::none_of(arrivals_, reads_into),
+          "a receive was cancelled, and would be freed, while its read is in flight");
   if (receives_.remove(&receive) == 0) return;
   if (receive.call == Call::trecv) cancelled_tags_.insert(receive.tag);
   endpoint_.complete(receive, FI_ECANCELED);
@@ -48,6 +60,23 @@ void Target::match(Arrival& arrival, Operation& receive) {
   arrival.receive = &receive;
   for (Packet& packet : arrival.early) place(receive, packet);
   arrival.early.clear();
+  arrival.broken = is_read(arrival.header) && faults().breaks_read(endpoint_.domain.nic);
+  // The sender has served the read, and never learns its result.
+  if (arrival.broken && !notifies_) acknowledge(arrival.header, 0);
+}
+
+bool Target::is_read(const Header& header) const {
+  return endpoint_.domain.profile->receiver_reads && header.size > eager_size_ + shortest_read_;
+}
+
+// Where a notice follows the read, both ends get the notice's result in place of the read's.
+void Target::end_broken_reads() {
+  for (Arrival& arrival : arrivals_) {
+    if (!arrival.broken || arrival.receive == nullptr) continue;
+    const int error = notifies_ && endpoint_.domain.link() == Link::up ? 0 : FI_EIO;
+    if (notifies_) acknowledge(arrival.header, error);
+    endpoint_.complete(*std::exchange(arrival.receive, nullptr), error, arrival.header.size);
+  }
 }
 
 Target::Arrivals::iterator Target::arrival_for(const Header& header) {
@@ -72,14 +101,22 @@ Target::Arrivals::iterator Target::arrival_for(const Header& header) {
 
 void Target::take(Packet& packet) {
   const Header header = packet.header();
+  LateWrites& late_writes = endpoint_.domain.late_writes;
+  // Short writes are spared, or frames in a ring would wait too.
+  const bool lags = endpoint_.domain.profile->places_late && machine().late.count() > 0 &&
+                    header.kind == Kind::write && !header.has_data && header.size > 16 << 10;
+  if (!lags) late_writes.land_on_host();
   if (header.kind == Kind::read) return serve_read(header);
   const auto arrival = arrival_for(header);
+  if (arrival->broken) return;
   arrival->bytes += packet.payload().size();
   if (header.kind == Kind::write) {
     const auto [region, start] = resolve(header, FI_REMOTE_WRITE);
     arrival->refused |= region == nullptr;
-    if (!arrival->refused) {
-      endpoint_.domain.late_writes.write(region, start + header.offset, packet.payload());
+    if (!arrival->refused && lags && !region->device) {
+      late_writes.write_unannounced(*region, start + header.offset, packet.payload());
+    } else if (!arrival->refused) {
+      late_writes.write(region, start + header.offset, packet.payload());
     }
   } else if (arrival->receive != nullptr) {
     place(*arrival->receive, packet);
@@ -91,7 +128,7 @@ void Target::take(Packet& packet) {
 
 void Target::settle(Arrivals::iterator arrival) {
   const Header header = arrival->header;
-  if (arrival->bytes < header.size) return;
+  if (arrival->bytes < header.size || arrival->broken) return;
   if (arrival->refused) {
     arrivals_.erase(arrival);
     return refuse(header);
@@ -122,7 +159,7 @@ void Target::settle(Arrivals::iterator arrival) {
 std::pair<const Region*, std::byte*> Target::resolve(const Header& header, uint64_t access) const {
   const Domain& domain = endpoint_.domain;
   const auto found = domain.regions_by_key.find(header.key);
-  if (found == domain.regions_by_key.end()) return {};
+  if (found == domain.regions_by_key.end()) return resolve_cached(header);
   const Region& region = *found->second;
   require(!domain.needs(FI_MR_ENDPOINT) || (region.enabled && region.endpoint == &endpoint_),
           "a key is not enabled on the target's endpoint under FI_MR_ENDPOINT");
@@ -132,6 +169,19 @@ std::pair<const Region*, std::byte*> Target::resolve(const Header& header, uint6
   auto* start = reinterpret_cast<std::byte*>(base + header.address);
   require(region.covers(start, header.size), "a remote access lies outside its region");
   return {&region, start};
+}
+
+// A cached key opens whatever has been registered since in the place of its region.
+std::pair<const Region*, std::byte*> Target::resolve_cached(const Header& header) const {
+  const Domain& domain = endpoint_.domain;
+  const auto found = domain.cached_keys.find(header.key);
+  if (found == domain.cached_keys.end()) return {};
+  std::byte* start = found->second + header.address;
+  for (const void* each : domain.regions) {
+    const auto* region = static_cast<const Region*>(each);
+    if (region->covers(start, header.size)) return {region, start};
+  }
+  return {};
 }
 
 void Target::serve_read(const Header& header) {
