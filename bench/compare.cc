@@ -10,8 +10,10 @@
 #include <map>
 
 #include "base/status.h"
+#include "hosts.h"
 #include "meter_process.h"
 #include "nccl_copy.h"
+#include "tools/wire/host.h"
 
 namespace weft::bench {
 namespace {
@@ -46,14 +48,10 @@ std::string make_log_directory(std::string path) {
 
 class Comparison {
  public:
-  explicit Comparison(CompareOptions options) : options_(std::move(options)) {
+  explicit Comparison(CompareOptions options)
+      : options_(std::move(options)), cpus_(deal_cpus(options_.meter)) {
     results_ = {options_.command, describe_host(), options_.meter.ranks,
-                options_.meter.cpus_per_rank};
-    const size_t cpus = allowed_cpus().size();
-    if (size_t{results_.ranks} * results_.cpus_per_rank > cpus) {
-      throw Error(Status::invalid_argument, "{} ranks cannot have {} CPUs each: there are {}",
-                  results_.ranks, results_.cpus_per_rank, cpus);
-    }
+                cpus_.hosts.empty() ? 0 : static_cast<unsigned>(cpus_.hosts[0].size())};
     for (const std::string& text : options_.contenders) enter(parse_contender(text));
     choose_baselines();
     // A dispatch is judged by the all-to-all of the same bytes.
@@ -64,6 +62,8 @@ class Comparison {
   }
 
   bool run() {
+    if (const auto& wire = options_.meter.wire)
+      results_.wire = check_wire(results_.ranks, *wire, cpus_);
     save();  // a file that cannot be written should fail before the work, not after it
     start_meters();
     print(table_heading(results_));
@@ -150,7 +150,10 @@ class Comparison {
   void measure(Point point) {
     const std::string doing = format("{} of {}", op_name(point.op), size_text(point.bytes));
     Samples samples;
+    const double start = wall_seconds();
     for (unsigned round = 0; round < options_.rounds; ++round) {
+      const double allowed = options_.point_time * static_cast<double>(samples.size());
+      if (allowed > 0 && wall_seconds() - start > allowed) break;
       for (MeterProcess& meter : meters_) {
         if (!meter.running()) continue;
         if (meter.setup().streams > 0 && point.bytes < smallest_limited) continue;
@@ -175,7 +178,7 @@ class Comparison {
       Row row{point, contender.label, contender.setups.size() > 1 ? setup.text() : ""};
       for (const Sample& sample : samples.at(meter)) {
         row.seconds.push_back(sample.seconds);
-        row.cores += sample.cores / options_.rounds;
+        row.cores += sample.cores / static_cast<double>(samples.at(meter).size());
       }
       rows.push_back(std::move(row));
       results_.contenders[index].idle_cores = meter->idle_cores();
@@ -189,6 +192,7 @@ class Comparison {
   }
 
   CompareOptions options_;
+  WireCpus cpus_;
   std::vector<Contender> contenders_;  // in the order of results_.contenders
   std::list<MeterProcess> meters_;
   Results results_;

@@ -16,6 +16,7 @@ struct CompareOptions {
   std::vector<size_t> sizes = {8, 64 << 10, 1 << 20, 16 << 20, 256 << 20};
   unsigned rounds = 5;
   double duration = 0.1;  // of one contender's turn, in seconds
+  double point_time = 0;  // for each meter, after which no round begins; 0: no limit
   double timeout = 20;
   double start_timeout = 120;
   MeterOptions meter;

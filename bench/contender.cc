@@ -24,9 +24,9 @@ std::string find_weft() {
               "libnccl-net-weft.so is not built: run make, or name a file");
 }
 
-Setup tuned_socket(unsigned threads, unsigned channels) {
-  Setup setup{
-      .environment = {format("NCCL_SOCKET_NTHREADS={}", threads), "NCCL_NSOCKS_PERTHREAD=1"}};
+Setup tuned_socket(unsigned threads, unsigned sockets_per_thread, unsigned channels) {
+  Setup setup{.environment = {format("NCCL_SOCKET_NTHREADS={}", threads),
+                              format("NCCL_NSOCKS_PERTHREAD={}", sockets_per_thread)}};
   if (channels > 0) setup.environment.push_back(format("NCCL_MIN_NCHANNELS={}", channels));
   return setup;
 }
@@ -35,8 +35,13 @@ std::vector<Setup> setups_of(const std::string& what) {
   if (what == "weft") return {{.plugin = find_weft()}};
   if (what == "socket") return {Setup{}};
   if (what == "socket-best") {
-    return {Setup{}, tuned_socket(1, 0), tuned_socket(2, 0), tuned_socket(1, 4),
-            tuned_socket(1, 8)};
+    // The last is what NCCL chooses by itself on AWS, where each flow has a limit.
+    return {Setup{},
+            tuned_socket(1, 1, 0),
+            tuned_socket(2, 1, 0),
+            tuned_socket(1, 1, 4),
+            tuned_socket(1, 1, 8),
+            tuned_socket(2, 8, 0)};
   }
   if (what == "limit") return {{.streams = 1}, {.streams = 2}, {.streams = 4}, {.streams = 8}};
   if (access(what.c_str(), R_OK) == 0) return {{.plugin = what}};

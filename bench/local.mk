@@ -7,6 +7,8 @@ bench_weft_nccl_bench_SOURCES = \
 	bench/contender.cc \
 	bench/contender.h \
 	bench/dispatch.h \
+	bench/hosts.cc \
+	bench/hosts.h \
 	bench/main.cc \
 	bench/meter.cc \
 	bench/meter.h \
@@ -26,18 +28,18 @@ bench_weft_nccl_bench_SOURCES = \
 	bench/socket_meter.cc \
 	bench/system.cc \
 	bench/system.h \
-	bench/team.h \
-	src/base/text.cc
+	bench/team.h
 bench_weft_nccl_bench_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS) $(NCCL_CFLAGS)
-bench_weft_nccl_bench_LDFLAGS = -L$(CUDA_LIBDIR) -Wl,--enable-new-dtags,-rpath,$(NCCL_LIBDIR)
-bench_weft_nccl_bench_LDADD = bench/dispatch.o -lcudart_static -ldl -lrt
+bench_weft_nccl_bench_LDFLAGS = -L$(CUDA_LIBDIR) -Wl,--as-needed,--enable-new-dtags,-rpath,$(NCCL_LIBDIR)
+bench_weft_nccl_bench_LDADD = bench/dispatch.o libemulatedwire.la libmachine.la -lcudart_static -ldl -lrt
 
 NVCC = $(wildcard $(CUDA_HOME)/bin/nvcc)
 # nvcc searches the toolkit, which may hold another NCCL, ahead of any -isystem directory.
 NVCC_COMPILE = $(NVCC) -arch=compute_80 --expt-relaxed-constexpr $(subst -isystem ,-I,$(NCCL_CFLAGS))
-bench/dispatch.o: bench/dispatch.cu $(addprefix bench/,dispatch.h meter.h nccl_copy.h nccl_rank.h point.h)
+bench/dispatch.o: bench/dispatch.cu $(addprefix bench/,dispatch.h meter.h nccl_copy.h nccl_rank.h point.h) \
+	  src/tools/wire/shape.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(if $(NVCC),$(NVCC_COMPILE),$(CXX) -x c++ $(CUDA_CFLAGS)) \
-	  -std=c++20 $(NCCL_CFLAGS) -c $< -o $@
+	  -std=c++20 -I$(srcdir)/src $(NCCL_CFLAGS) -c $< -o $@
 endif
 
 EXTRA_DIST += bench/costs bench/dispatch.cu

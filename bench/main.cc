@@ -17,6 +17,18 @@ void add_meter_options(CLI::App& command, MeterOptions& options) {
   command
       .add_option("--nccl", options.nccl, "NCCL's library, if not the one that the loader finds")
       ->check(CLI::ExistingFile);
+  for (const WireOption* option :
+       {&rate_option, &round_trip_option, &flow_rate_option, &congestion_option}) {
+    const auto set = [option, &options](const std::string& text) {
+      try {
+        option->set(options.wire, text);
+      } catch (const Error& error) {
+        throw CLI::ValidationError(error.what());
+      }
+    };
+    command.add_option_function<std::string>(option->name, set, option->help)
+        ->type_name(option->value);
+  }
 }
 
 CLI::App* add_compare(CLI::App& app, CompareOptions& options) {
@@ -38,6 +50,11 @@ CLI::App* add_compare(CLI::App& app, CompareOptions& options) {
   command->add_option("--rounds", options.rounds, "Turns for each contender at each point")
       ->check(CLI::Range(1, 1000));
   command->add_option("--time", options.duration, "Seconds in a turn")->check(seconds);
+  command
+      ->add_option("--point-time", options.point_time,
+                   "Begin no more rounds once a point has taken so many seconds a process")
+      ->check(seconds)
+      ->default_str("");
   command->add_option("--timeout", options.timeout, "Seconds by which a turn may overrun")
       ->check(seconds);
   command->add_option("--start-timeout", options.start_timeout, "Seconds for all to start")

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/status.h"
+#include "hosts.h"
 #include "system.h"
 
 namespace weft::bench {
@@ -11,7 +12,7 @@ namespace {
 
 void reply(const std::string& line) { dprintf(meter_descriptor, "%s\n", line.c_str()); }
 
-void answer_requests(Meter& meter) {
+void answer_requests(Meter& meter, Hosts& hosts) {
   FILE* requests = fdopen(meter_descriptor, "r");
   if (requests == nullptr) throw Error(Status::invalid_usage, "nobody asks for measurements");
   double idle_cpu = 0;
@@ -25,7 +26,9 @@ void answer_requests(Meter& meter) {
     if (fscanf(requests, "%31s %zu %lf", op, &bytes, &duration) != 3) return;
     idle_cpu += cpu_seconds();
     idle_wall += wall_seconds();
+    hosts.set_turn(true);
     const Sample sample = meter.measure({parse_op(op), bytes}, duration);
+    hosts.set_turn(false);
     reply(format("timed {} {} {}", sample.seconds, sample.cores, idle_cpu / idle_wall));
   }
 }
@@ -37,13 +40,14 @@ std::string rank_log(const std::string& log_prefix, unsigned rank) {
 }
 
 void serve(const MeterOptions& options) {
+  std::optional<Hosts> hosts;
   std::unique_ptr<Meter> meter;
   try {
-    // Weft shares the CPUs out among the ranks that it sees, and must not count other contenders.
-    const bool alone = enter_private_network();
-    meter = options.streams > 0 ? make_socket_meter(options) : make_nccl_meter(options);
-    reply(format("ready {}{}", meter->describe(), alone ? "" : ", no network namespace"));
-    answer_requests(*meter);
+    hosts.emplace(options);
+    meter = (options.streams > 0 ? make_socket_meter : make_nccl_meter)(options, *hosts);
+    reply(format("ready {}{}", meter->describe(),
+                 hosts->is_private() ? "" : ", no network namespace"));
+    answer_requests(*meter, *hosts);
   } catch (const std::exception& error) {
     give_up(error.what());
   }

@@ -13,16 +13,20 @@
 #include <string_view>
 
 #include "point.h"
+#include "tools/wire/shape.h"
 
 namespace weft::bench {
 
 inline constexpr int meter_descriptor = 3;
+
+class Hosts;
 
 struct MeterOptions {
   unsigned ranks = 2;
   unsigned cpus_per_rank = 0;  // 0: no limit
   unsigned streams = 0;        // of plain sockets; 0: measure NCCL
   size_t largest_bytes = 0;
+  std::optional<WireShape> wire;  // without one, loopback
   std::string nccl;
   std::string plugin = "none";
   std::string log_prefix;
@@ -41,8 +45,8 @@ class Meter {
   virtual Sample measure(Point point, double duration) = 0;
 };
 
-std::unique_ptr<Meter> make_nccl_meter(const MeterOptions& options);
-std::unique_ptr<Meter> make_socket_meter(const MeterOptions& options);
+std::unique_ptr<Meter> make_nccl_meter(const MeterOptions& options, const Hosts& hosts);
+std::unique_ptr<Meter> make_socket_meter(const MeterOptions& options, const Hosts& hosts);
 
 // Where a rank's copy of NCCL logs.
 std::string rank_log(const std::string& log_prefix, unsigned rank);

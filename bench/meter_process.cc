@@ -15,6 +15,30 @@
 #include "base/status.h"
 
 namespace weft::bench {
+namespace {
+
+std::vector<std::string> serve_command(const Setup& setup, const MeterOptions& options) {
+  std::vector<std::string> words = {program_invocation_name, "serve"};
+  const auto add = [&](const char* option, const auto& value, const char* unit = "") {
+    words.insert(words.end(), {option, format("{}{}", value, unit)});
+  };
+  add("--ranks", options.ranks);
+  add("--cpus-per-rank", options.cpus_per_rank);
+  add("--largest", options.largest_bytes);
+  add("--streams", setup.streams);
+  add("--plugin", setup.plugin);
+  add("--nccl", options.nccl);
+  add("--log-prefix", options.log_prefix);
+  if (const std::optional<WireShape>& wire = options.wire) {
+    add(rate_option.name, wire->megabits, "Mbit/s");
+    add(round_trip_option.name, wire->round_trip.count(), "us");
+    if (wire->flow_megabits > 0) add(flow_rate_option.name, wire->flow_megabits, "Mbit/s");
+    add(congestion_option.name, wire->congestion_control);
+  }
+  return words;
+}
+
+}  // namespace
 
 MeterProcess::MeterProcess(const Setup& setup, MeterOptions options)
     : setup_(setup), options_(std::move(options)) {
@@ -32,12 +56,10 @@ void MeterProcess::become_meter(int channel) const {
   dup2(channel, meter_descriptor);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   for (const std::string& setting : setup_.environment) putenv(const_cast<char*>(setting.c_str()));
-  execl("/proc/self/exe", program_invocation_name, "serve",
-        format("--ranks={}", options_.ranks).c_str(),
-        format("--cpus-per-rank={}", options_.cpus_per_rank).c_str(),
-        format("--largest={}", options_.largest_bytes).c_str(),
-        format("--streams={}", setup_.streams).c_str(), "--plugin", setup_.plugin.c_str(), "--nccl",
-        options_.nccl.c_str(), "--log-prefix", options_.log_prefix.c_str(), nullptr);
+  std::vector<std::string> words = serve_command(setup_, options_);
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  execv("/proc/self/exe", arguments.data());
   give_up(format("cannot run this program again: {}", errno_text(errno)));
 }
 

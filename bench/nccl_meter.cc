@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/text.h"
+#include "hosts.h"
 #include "meter.h"
 #include "nccl_rank.h"
 #include "results.h"
@@ -25,25 +26,28 @@ void prepare_environment() {
   setenv("NCCL_RAS_ENABLE", "0", 0);  // every copy would ask for the same port
   setenv("NCCL_MNNVL_ENABLE", "0", 0);
   setenv("NCCL_IB_DISABLE", "1", 0);
-  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   setenv("NCCL_DEBUG", "INFO", 1);
   setenv("NCCL_DEBUG_SUBSYS", "INIT,NET", 1);
 }
 
 class NcclMeter : public Meter {
  public:
-  explicit NcclMeter(const MeterOptions& options) : ranks_(options.ranks), team_(options.ranks) {
+  NcclMeter(const MeterOptions& options, const Hosts& hosts)
+      : ranks_(options.ranks), team_(options.ranks) {
     prepare_environment();
+    setenv("NCCL_SOCKET_IFNAME", hosts.interface(), 1);
     check_cuda(cudaGetDeviceCount(&gpus_));
     std::mutex one_at_a_time;
     team_.run([&](unsigned rank) {
       const std::scoped_lock lock(one_at_a_time);
-      take_cpus(rank, options.cpus_per_rank);
+      hosts.enter(rank);
       check_cuda(cudaSetDevice(static_cast<int>(rank) % gpus_));
       ranks_[rank] = std::make_unique<NcclRank>(options, rank);
     });
     ncclUniqueId id;
-    nccl().check(nccl().ncclGetUniqueId(&id));
+    team_.run([&](unsigned rank) {
+      if (rank == 0) nccl().check(nccl().ncclGetUniqueId(&id));  // it listens on the caller's host
+    });
     team_.run([&](unsigned rank) { ranks_[rank]->join(id); });
     for (const auto& rank : ranks_) network_ = rank->nccl().verify_transport();
   }
@@ -58,15 +62,16 @@ class NcclMeter : public Meter {
   Sample measure(Point point, double duration) override {
     if (point.op == Op::all_to_all || point.op == Op::send_receive) connect_pairs();
     if (point.op == Op::dispatch) team_.run([&](unsigned rank) { ranks_[rank]->open_dispatch(); });
-    double latest = time_batch(point, 1);  // warms up
+    // An operation that outlasts a turn warms up in the point's first turn alone.
+    if (std::exchange(point_, point) != point || latest_ < duration) latest_ = time_batch(point, 1);
     team_.run([&](unsigned rank) { ranks_[rank]->clear_output(point); });
 
     std::vector<double> times;
     const double cpu_start = cpu_seconds();
     const double start = wall_seconds();
     do {
-      const double repeats = std::clamp(duration / 4 / latest, 1.0, longest_batch);
-      latest = times.emplace_back(time_batch(point, static_cast<unsigned>(repeats)));
+      const double repeats = std::clamp(duration / 4 / latest_, 1.0, longest_batch);
+      latest_ = times.emplace_back(time_batch(point, static_cast<unsigned>(repeats)));
     } while (wall_seconds() - start < duration);
     const double cores = (cpu_seconds() - cpu_start) / (wall_seconds() - start);
 
@@ -100,12 +105,14 @@ class NcclMeter : public Meter {
   int gpus_ = 0;
   std::string network_;
   bool pairs_connected_ = false;
+  Point point_;        // of the latest turn
+  double latest_ = 0;  // seconds for one operation in the latest batch
 };
 
 }  // namespace
 
-std::unique_ptr<Meter> make_nccl_meter(const MeterOptions& options) {
-  return std::make_unique<NcclMeter>(options);
+std::unique_ptr<Meter> make_nccl_meter(const MeterOptions& options, const Hosts& hosts) {
+  return std::make_unique<NcclMeter>(options, hosts);
 }
 
 }  // namespace weft::bench

@@ -67,7 +67,8 @@ class Plot {
     y_ += 1.5 * line_height;
     const unsigned cpus = results_.cpus_per_rank;
     text(margin, y_, "start",
-         format("{} ranks over loopback{}. {}", results_.ranks,
+         format("{} ranks over {}{}. {}", results_.ranks,
+                results_.wire ? results_.wire->asked.text() : "loopback",
                 cpus > 0 ? format(", {} CPUs each", cpus) : "", results_.host));
     for (size_t i = 0; i < results_.contenders.size(); ++i) {
       const Entrant& entrant = results_.contenders[i];

@@ -35,6 +35,7 @@ double Results::speedup(const Row& row, const std::string& baseline) const {
 std::string table_heading(const Results& results) {
   std::string line = format("{:<23} {:<{}} {:>9} {:>6} {:>6} {:>5}", "", "contender",
                             label_width(results), "us", "GB/s", "spread", "cores");
+  if (results.wire) line = format("{}{} {:>5}", results.wire->lines(), line, "wire");
   for (const std::string& baseline : results.baselines) line += format(" {:>9}", "x " + baseline);
   return line + '\n';
 }
@@ -47,6 +48,7 @@ std::string table_lines(const Results& results, Point point) {
     lines += format("{:<23} {:<{}} {:>9.1f} {:>6.2f} {:>5.0f}% {:>5.1f}", title, row.contender,
                     label_width(results), row.time() * 1e6, results.bandwidth(row),
                     row.spread() * 100, row.cores);
+    if (results.wire) lines += format(" {:>4.0f}%", results.share_of_wire(row) * 100);
     for (const std::string& baseline : results.baselines) {
       const double speedup = results.speedup(row, baseline);
       lines += format(" {:>{}}", speedup > 0 ? format("{:.2f}", speedup) : "-",

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "point.h"
+#include "tools/wire/check.h"
 
 namespace weft::bench {
 
@@ -35,6 +36,7 @@ struct Results {
   std::string host;
   unsigned ranks = 0;
   unsigned cpus_per_rank = 0;
+  std::optional<WireCheck> wire;  // without one, loopback
   std::vector<Entrant> contenders;
   std::vector<std::string> baselines;
   std::vector<std::string> failures;
@@ -42,6 +44,10 @@ struct Results {
 
   // Bus bandwidth in GB/s.
   double bandwidth(const Row& row) const { return row.point.bus_bytes(ranks) / row.time() / 1e9; }
+  // The bus bandwidth over the wire's rate, or 0 on loopback.
+  double share_of_wire(const Row& row) const {
+    return wire ? bandwidth(row) * 1e9 / bytes_per_second(wire->asked.megabits) : 0;
+  }
   // How many times faster than a baseline the row is, or 0 if that has no figure at this point.
   double speedup(const Row& row, const std::string& baseline) const;
 };

@@ -1,15 +1,21 @@
 // The rounds' times are the record. Medians and ratios are written too, for other programs to read.
+#include <fcntl.h>
+
 #include <algorithm>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/status.h"
 #include "results.h"
+#include "system.h"
 
 namespace weft::bench {
 namespace {
 
 using Json = nlohmann::ordered_json;
+// The ordered kind copies its members as it grows, which deep nesting turns into deep recursion.
+using StoredJson = nlohmann::json;
+
+constexpr size_t largest_file = 64 << 20;
 
 Json row_json(const Results& results, const Row& row) {
   Json speedups = Json::object();
@@ -18,14 +24,16 @@ Json row_json(const Results& results, const Row& row) {
       speedups[baseline] = speedup;
     }
   }
-  return {{"op", op_name(row.point.op)}, {"bytes", row.point.bytes},
-          {"contender", row.contender},  {"settings", row.settings},
-          {"seconds", row.seconds},      {"median_seconds", row.time()},
-          {"spread", row.spread()},      {"bus_gigabytes_per_second", results.bandwidth(row)},
-          {"cores_per_rank", row.cores}, {"speedup_over", speedups}};
+  Json json = {{"op", op_name(row.point.op)}, {"bytes", row.point.bytes},
+               {"contender", row.contender},  {"settings", row.settings},
+               {"seconds", row.seconds},      {"median_seconds", row.time()},
+               {"spread", row.spread()},      {"bus_gigabytes_per_second", results.bandwidth(row)},
+               {"cores_per_rank", row.cores}, {"speedup_over", speedups}};
+  if (results.wire) json["share_of_wire"] = results.share_of_wire(row);
+  return json;
 }
 
-Row parse_row(const Json& json) {
+Row parse_row(const StoredJson& json) {
   Row row{{parse_op(json.at("op").get<std::string>()), json.at("bytes")},
           json.at("contender"),
           json.at("settings"),
@@ -37,7 +45,15 @@ Row parse_row(const Json& json) {
   return row;
 }
 
-Results parse_results(const Json& json) {
+WireCheck parse_wire(const StoredJson& json) {
+  WireCheck wire;
+  WireCheck::for_each_field(wire,
+                            [&](const char* name, auto& value) { json.at(name).get_to(value); });
+  if (wire.asked.megabits == 0) throw Error(Status::invalid_argument, "its wire has no rate");
+  return wire;
+}
+
+Results parse_results(const StoredJson& json) {
   Results results{.command = json.at("command"),
                   .host = json.at("host"),
                   .ranks = json.at("ranks"),
@@ -45,12 +61,28 @@ Results parse_results(const Json& json) {
                   .baselines = json.at("baselines"),
                   .failures = json.at("failures")};
   if (results.ranks < 2) throw Error(Status::invalid_argument, "it has fewer than two ranks");
-  for (const Json& entrant : json.at("contenders")) {
+  if (json.contains("wire")) results.wire = parse_wire(json.at("wire"));
+  for (const StoredJson& entrant : json.at("contenders")) {
     results.contenders.push_back(
         {entrant.at("label"), entrant.at("transport"), entrant.at("idle_cores")});
   }
-  for (const Json& row : json.at("rows")) results.rows.push_back(parse_row(row));
+  for (const StoredJson& row : json.at("rows")) results.rows.push_back(parse_row(row));
   return results;
+}
+
+// The file may be a pipe, whose size shows only as it is read.
+std::string read_within_limit(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC), "open it");
+  std::string text;
+  std::array<char, 1 << 16> block;
+  while (const long size = checked(read(file.get(), block.data(), block.size()), "read it")) {
+    if (text.size() + size > largest_file) {
+      throw Error(Status::invalid_argument, "it is larger than the limit of {}",
+                  size_text(largest_file));
+    }
+    text.append(block.data(), size);
+  }
+  return text;
 }
 
 }  // namespace
@@ -60,6 +92,10 @@ std::string to_json(const Results& results) {
                {"ranks", results.ranks},       {"cpus_per_rank", results.cpus_per_rank},
                {"contenders", Json::array()},  {"baselines", results.baselines},
                {"failures", results.failures}, {"rows", Json::array()}};
+  if (results.wire) {
+    WireCheck::for_each_field(
+        *results.wire, [&](const char* name, const auto& value) { json["wire"][name] = value; });
+  }
   for (const Entrant& entrant : results.contenders) {
     json["contenders"].push_back({{"label", entrant.label},
                                   {"transport", entrant.transport},
@@ -71,7 +107,7 @@ std::string to_json(const Results& results) {
 
 Results read_json(const std::string& path) {
   try {
-    return parse_results(Json::parse(std::ifstream(path)));
+    return parse_results(StoredJson::parse(read_within_limit(path)));
   } catch (const std::exception& error) {
     throw Error(Status::invalid_argument, "{} holds no results: {}", path, error.what());
   }

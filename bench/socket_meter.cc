@@ -1,11 +1,11 @@
 // The limit for any TCP transport: a ring of ranks that only pump bytes through plain sockets,
 // with a thread at each end of each stream.
-#include <arpa/inet.h>
 #include <sys/socket.h>
 
 #include <atomic>
 
 #include "base/status.h"
+#include "hosts.h"
 #include "meter.h"
 #include "system.h"
 #include "team.h"
@@ -25,12 +25,18 @@ struct End {
 
 class SocketMeter : public Meter {
  public:
-  explicit SocketMeter(const MeterOptions& options)
+  SocketMeter(const MeterOptions& options, const Hosts& hosts)
       : ranks_(options.ranks), streams_(options.streams), team_(2 * ranks_ * streams_) {
-    connect_all();
+    for (unsigned rank = 0; rank < ranks_; ++rank) {
+      EmulatedWire::Streams streams = hosts.connect(rank, (rank + 1) % ranks_, streams_);
+      for (unsigned stream = 0; stream < streams_; ++stream) {
+        ends_.push_back({std::move(streams.senders[stream])});
+        ends_.push_back({std::move(streams.receivers[stream])});
+      }
+    }
     team_.run([&](unsigned end) {
       const unsigned sender = end / 2 / streams_;
-      take_cpus(sends(end) ? sender : (sender + 1) % ranks_, options.cpus_per_rank);
+      hosts.enter(sends(end) ? sender : (sender + 1) % ranks_);
       ends_[end].buffer.assign(buffer_bytes, more);
     });
   }
@@ -83,31 +89,16 @@ class SocketMeter : public Meter {
     }
   }
 
-  void connect_all() {
-    sockaddr_in loopback{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    auto* address = reinterpret_cast<sockaddr*>(&loopback);
-    socklen_t length = sizeof loopback;
-    const Descriptor listener(socket(AF_INET, SOCK_STREAM, 0), "open a socket");
-    checked(bind(listener.get(), address, length), "bind to loopback");
-    checked(listen(listener.get(), 1), "listen");
-    checked(getsockname(listener.get(), address, &length), "read the port");
-    for (unsigned stream = 0; stream < ranks_ * streams_; ++stream) {
-      ends_.push_back({{socket(AF_INET, SOCK_STREAM, 0), "open a socket"}});
-      checked(connect(ends_.back().socket.get(), address, length), "connect");
-      ends_.push_back({{accept(listener.get(), nullptr, nullptr), "accept"}});
-    }
-  }
-
   unsigned ranks_;
   unsigned streams_;
-  std::vector<End> ends_;  // a stream's sender, then its receiver
+  std::vector<End> ends_;  // a sender, then a receiver on the next rank, and so on
   Team team_;
 };
 
 }  // namespace
 
-std::unique_ptr<Meter> make_socket_meter(const MeterOptions& options) {
-  return std::make_unique<SocketMeter>(options);
+std::unique_ptr<Meter> make_socket_meter(const MeterOptions& options, const Hosts& hosts) {
+  return std::make_unique<SocketMeter>(options, hosts);
 }
 
 }  // namespace weft::bench

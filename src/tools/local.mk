@@ -102,4 +102,4 @@ weft_SOURCES = \
 	src/tools/why/silence.cc \
 	src/tools/why/waits.cc \
 	src/tools/why/why.cc
-weft_LDADD = libnettable.la libmachine.la $(EVENT_LIBS)
+weft_LDADD = libemulatedwire.la libnettable.la libmachine.la $(EVENT_LIBS)

@@ -32,3 +32,12 @@ finish_checks() {
   echo "1..$tap_count"
   exit "$tap_status"
 }
+
+# The same as `check`, for a case that makes an emulated wire.
+check_on_wire() {
+  if [[ ${TEST_ISOLATED-} && -w /dev/net/tun ]]; then
+    check "$@"
+  else
+    skip_check "$1" "needs network namespaces and /dev/net/tun"
+  fi
+}

@@ -50,7 +50,7 @@ TEST(Wire, HoldsAFlowToItsLimit) {
 TEST(Wire, TakesItsRoundTrip) {
   NEEDS_WIRE();
   const WireCheck check = check_wire(3, {.megabits = 100, .round_trip = 10ms});
-  EXPECT_GE(check.round_trip, 0.010);
+  EXPECT_GE(check.round_trip_microseconds, 10'000);
   EXPECT_GT(check.megabits, 0);
 }
 

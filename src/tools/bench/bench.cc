@@ -9,6 +9,7 @@
 #include "tools/output.h"
 #include "tools/team/fork.h"
 #include "tools/team/meet.h"
+#include "tools/wire/check.h"
 
 namespace weft {
 namespace {
@@ -28,6 +29,7 @@ struct BenchOptions {
   std::chrono::microseconds duration = 100ms;
   std::chrono::microseconds patience = 60s;
   std::string root;
+  std::optional<WireShape> wire;
   bool json = false;
 };
 
@@ -90,8 +92,11 @@ std::string measure(const BenchOptions& options, const Trial& trial, size_t turn
                 plugin.devices().size());
   }
   std::string text;
-  const Bench bench{team, plugin, static_cast<int>(options.device), options.duration,
-                    options.patience};
+  // TCP needs some round trips to open its window.
+  const auto warm_up =
+      std::max(options.duration / 4, options.wire ? 16 * options.wire->round_trip : 0us);
+  const Bench bench{team,    plugin,          static_cast<int>(options.device), options.duration,
+                    warm_up, options.patience};
   for (const Figure& figure : trial.run(bench)) {
     text += format("{}\t{}\t{}\n", figure.name, figure.unit, figure.value);
   }
@@ -101,9 +106,15 @@ std::string measure(const BenchOptions& options, const Trial& trial, size_t turn
 // Empty if the trial failed.
 std::vector<Figure> run_trial(const BenchOptions& options, const Trial& trial, size_t turn) {
   const bool remote = !options.root.empty();
+  std::optional<EmulatedWire> wire;
+  if (options.wire) {
+    wire.emplace(trial.processes, *options.wire, WireCpus::deal(trial.processes));
+    wire->spin(true);
+  }
   const TeamResult result =
       fork_team(remote ? 1 : trial.processes, [&](Team& team, std::string& text) {
         if (remote) team = meet_other_host(options, trial, turn);
+        if (wire) wire->enter(team.rank());
         text = measure(options, trial, turn, team);
         return 0;
       });
@@ -117,15 +128,27 @@ std::vector<Figure> run_trial(const BenchOptions& options, const Trial& trial, s
   return figures;
 }
 
+void prepare_wire(const BenchOptions& options, BenchReport& report) {
+  if (!options.root.empty()) {
+    throw Error(
+        Status::invalid_argument,
+        "--root measures a real network, so it takes no --rate, --round-trip or --flow-rate");
+  }
+  setenv("NCCL_SOCKET_IFNAME", wire_interface, 1);
+  report.set_wire(check_wire(2, *options.wire, WireCpus::deal(2)));
+}
+
 int bench(BenchOptions options) {
   if (options.plugins.empty()) options.plugins = {"weft"};
   std::replace(options.plugins.begin(), options.plugins.end(), std::string("weft"), own_library());
   if (options.root.empty()) prefer_loopback();
   prepare_for_plugin();
 
+  const std::vector<Trial> trials = chosen_trials(options);
   BenchReport report(options.plugins);
+  if (options.wire) prepare_wire(options, report);
   bool complete = true;
-  for (const Trial& trial : chosen_trials(options)) {
+  for (const Trial& trial : trials) {
     complain(format("measuring {}", trial.kind));
     std::vector<size_t> turns(options.plugins.size());
     std::iota(turns.begin(), turns.end(), 0);
@@ -146,6 +169,11 @@ int bench(BenchOptions options) {
   return complete ? 0 : exit_failure;
 }
 
+Option wire_option(const WireOption& option, std::optional<WireShape>& wire) {
+  return {option.name, option.value, option.help,
+          [&](const std::string& text) { option.set(wire, text); }};
+}
+
 }  // namespace
 
 Command bench_command() {
@@ -158,6 +186,7 @@ Command bench_command() {
           "weft bench --plugin weft --plugin /opt/amazon/ofi-nccl/lib/libnccl-net-ofi.so\n"
           "weft bench --only connections,all-to-all --pairs 205,2048 --processes 20,64\n"
           "weft bench --only one-sided --put-size 64,7K,1M\n"
+          "weft bench --only latency,bandwidth --rate 10Gbit/s --round-trip 1ms\n"
           "weft bench --only bandwidth --root node1   # type it on node1 and on one other host",
       .options =
           {list_option("--plugin", "FILE", "A plugin; ratios are to the first one [weft]",
@@ -174,6 +203,8 @@ Command bench_command() {
            count_option("--table", "The table's version [the newest]", abi::oldest_net,
                         abi::newest_net, options->table),
            text_option("--root", "HOST[:PORT]", "Run between this host and another", options->root),
+           wire_option(rate_option, options->wire), wire_option(round_trip_option, options->wire),
+           wire_option(flow_rate_option, options->wire),
            time_option("--timeout", "How long before a stalled trial fails", options->patience),
            flag("--json", "Print JSON, with every run", options->json)},
       .run = [options] { return bench(*options); }};

@@ -20,6 +20,13 @@ std::string value_text(double value, const std::string& unit) {
   return unit.empty() ? format("{:.4g}", value) : si_text(value, unit);
 }
 
+Json wire_json(const WireCheck& wire) {
+  Json json = Json::object();
+  WireCheck::for_each_field(wire,
+                            [&](const char* name, const auto& value) { json.set(name, value); });
+  return json;
+}
+
 }  // namespace
 
 std::optional<double> BenchReport::Series::ratio(size_t plugin) const {
@@ -37,6 +44,7 @@ void BenchReport::add(size_t plugin, const Figure& figure) {
 
 void BenchReport::print_plain() const {
   if (series_.empty()) return;
+  if (wire_) print_text(wire_->lines());
   std::vector<Row> rows = {{""}};
   for (size_t plugin = 0; plugin < plugins_.size(); ++plugin) {
     print("#{} is {}", plugin + 1, printable(plugins_[plugin]));
@@ -72,6 +80,7 @@ void BenchReport::print_json() const {
     return Json::object({{"name", series.name}, {"unit", series.unit}, {"results", results}});
   };
   print("{}", Json::object({{"plugins", Json::array(plugins_, std::identity())},
+                            {"wire", wire_ ? wire_json(*wire_) : Json()},
                             {"figures", Json::array(series_, series_json)}})
                   .text());
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/bench/trials.h"
+#include "tools/wire/check.h"
 
 namespace weft {
 
@@ -9,6 +10,7 @@ class BenchReport {
  public:
   explicit BenchReport(std::vector<std::string> plugins) : plugins_(std::move(plugins)) {}
 
+  void set_wire(WireCheck wire) { wire_ = std::move(wire); }
   void add(size_t plugin, const Figure& figure);
 
   void print_plain() const;
@@ -25,6 +27,7 @@ class BenchReport {
   };
 
   std::vector<std::string> plugins_;
+  std::optional<WireCheck> wire_;
   std::vector<Series> series_;
 };
 

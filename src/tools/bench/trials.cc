@@ -58,7 +58,7 @@ class Rally {
   double latency(size_t size) { return worst(bench_, traffic().latency(size, bench_.duration)); }
 
   double message_rate(size_t size) {
-    traffic().stream(leads(), size, bench_.duration / 4);  // to warm up
+    traffic().stream(leads(), size, bench_.warm_up);
     return worst(bench_, traffic().stream(leads(), size, bench_.duration));
   }
 
@@ -217,7 +217,7 @@ std::vector<Figure> Bench::one_sided(const std::vector<size_t>& sizes) const {
   PutTraffic puts(comm, rank, std::ranges::max(sizes), patience);
   using enum PutTraffic::Kind;
   const auto rate = [&](PutTraffic::Kind kind, size_t size, PutTraffic::Pace pace) {
-    puts.stream(kind, size, pace, duration / 4);  // to warm up
+    puts.stream(kind, size, pace, warm_up);
     return worst(*this, puts.stream(kind, size, pace, duration));
   };
   const PutTraffic::Pace as_messages{stream_depth, stream_depth};

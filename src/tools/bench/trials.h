@@ -19,6 +19,7 @@ struct Bench {
   LoadedPlugin& plugin;
   int device;
   SteadyClock::duration duration;  // of one timed run
+  SteadyClock::duration warm_up;   // before a stream is timed
   SteadyClock::duration patience;
 
   // For two processes.

@@ -144,10 +144,11 @@ std::string rate_text(double megabits) {
 
 }  // namespace
 
-std::string WireCheck::text(const WireShape& shape) const {
-  const bool falls_short = megabits < 0.9 * static_cast<double>(shape.megabits) ||
-                           round_trip > 1.1 * in_seconds(shape.round_trip + 50us);
-  return format("{}, round trip {:.3f} ms{}{}", rate_text(megabits), round_trip * 1e3,
+std::string WireCheck::lines() const {
+  const bool falls_short = megabits < 0.9 * static_cast<double>(asked.megabits) ||
+                           round_trip_microseconds > 1.1e6 * in_seconds(asked.round_trip + 50us);
+  return format("Emulated wire: {}\nPlain TCP gets: {}, round trip {:.3f} ms{}{}\n", asked.text(),
+                rate_text(megabits), round_trip_microseconds / 1e3,
                 flow_megabits > 0 ? format(", {} for one flow", rate_text(flow_megabits)) : "",
                 falls_short ? " (slower than asked)" : "");
 }
@@ -163,7 +164,8 @@ WireCheck check_wire(size_t hosts, const WireShape& shape, const WireCpus& cpus)
       return measure_rate(wire, hosts, senders, flows, megabits, shape.round_trip);
     });
   };
-  return {on_new_wire(measure_round_trip), rate(hosts, flows_to_fill(shape), shape.megabits),
+  return {shape, 1e6 * on_new_wire(measure_round_trip),
+          rate(hosts, flows_to_fill(shape), shape.megabits),
           shape.flow_megabits > 0 ? rate(1, 1, std::min(shape.flow_megabits, shape.megabits)) : 0};
 }
 

@@ -48,9 +48,9 @@ struct Attribute {
   Value value;
 };
 
-// Returns the kernel's answer: 0, or an errno value.
+// False, with errno set, if the kernel refuses.
 template <class Request>
-int ask_routing(const Request& request) {
+bool ask_kernel(const Request& request) {
   const Descriptor kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE),
                           "open a routing socket");
   struct {
@@ -59,9 +59,10 @@ int ask_routing(const Request& request) {
   } reply{};
   if (send(kernel.get(), &request, sizeof request, 0) < 0 ||
       recv(kernel.get(), &reply, sizeof reply, 0) < 0) {
-    return errno;
+    return false;
   }
-  return -reply.error;
+  errno = -reply.error;
+  return reply.error == 0;
 }
 
 }  // namespace
@@ -77,10 +78,10 @@ void gain_namespace_rights() {
   write_file("/proc/self/gid_map", format("0 {} 1", group));
 }
 
-Descriptor open_tunnel(const std::string& interface) {
+Descriptor open_tunnel(const std::string& interface, Framing framing) {
   Descriptor tunnel(open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC), "open /dev/net/tun");
   ifreq request = request_for(interface);
-  request.ifr_flags = IFF_TUN | IFF_NO_PI | IFF_VNET_HDR;
+  request.ifr_flags = (framing == Framing::ip ? IFF_TUN : IFF_TAP) | IFF_NO_PI | IFF_VNET_HDR;
   // With these offloads a packet holds up to 64 KiB, and nobody computes its checksum.
   if (ioctl(tunnel.get(), TUNSETIFF, &request) != 0 ||
       ioctl(tunnel.get(), TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4) != 0) {
@@ -101,12 +102,20 @@ void set_address(const std::string& interface, in_addr address, int prefix_bits)
 }
 
 void set_link(const std::string& interface, int mtu, size_t megabits) {
-  ifreq request = request_for(interface);
-  request.ifr_mtu = mtu;
-  configure(SIOCSIFMTU, request);
-  request.ifr_qlen = queue_length;
-  configure(SIOCSIFTXQLEN, request);
+  // The ioctl for the queue's length is not open to a user namespace.
+  const struct {
+    nlmsghdr header;
+    ifinfomsg device;
+    Attribute<int> mtu, queue;
+  } sizes{{.nlmsg_len = sizeof sizes,
+           .nlmsg_type = RTM_SETLINK,
+           .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK},
+          {.ifi_index = static_cast<int>(if_nametoindex(interface.c_str()))},
+          {IFLA_MTU, mtu},
+          {IFLA_TXQLEN, queue_length}};
+  if (!ask_kernel(sizes)) throw_errno("configure the interface " + interface);
 
+  ifreq request = request_for(interface);
   ethtool_cmd link{.cmd = ETHTOOL_GSET};
   request.ifr_data = reinterpret_cast<char*>(&link);
   configure(SIOCETHTOOL, request);
@@ -146,12 +155,11 @@ void set_congestion_control(const std::string& interface, in_addr subnet, int pr
             {RTA_DST, subnet},
             {RTA_OIF, if_nametoindex(interface.c_str())},
             {RTA_METRICS, {RTAX_CC_ALGO, padded}}};
-  const int error = name == padded.data() ? ask_routing(request) : EINVAL;
-  if (error == EINVAL) {
-    throw Error(Status::invalid_argument, "this kernel has no congestion control '{}'; it has {}",
-                printable(name), read_line("/proc/sys/net/ipv4/tcp_available_congestion_control"));
-  }
-  if (error != 0) throw Error(Status::system_error, "Cannot set a route: {}", errno_text(error));
+  const bool fits = name == padded.data();
+  if (fits && ask_kernel(request)) return;
+  if (fits && errno != EINVAL) throw_errno("set the wire's route");
+  throw Error(Status::invalid_argument, "this kernel has no congestion control '{}'; it has {}",
+              printable(name), read_line("/proc/sys/net/ipv4/tcp_available_congestion_control"));
 }
 
 void set_network_option(const std::string& name, int value) {

@@ -18,9 +18,11 @@ inline constexpr size_t tunnel_header_size = 10;
 // no other thread.
 void gain_namespace_rights();
 
-// Makes an interface whose IP packets are read from, and written to, the result. The interface
-// lasts as long as the descriptor.
-Descriptor open_tunnel(const std::string& interface);
+enum class Framing { ip, ethernet };
+
+// Makes an interface whose packets are read from, and written to, the result. The interface lasts
+// as long as the descriptor.
+Descriptor open_tunnel(const std::string& interface, Framing framing = Framing::ip);
 void set_address(const std::string& interface, in_addr address, int prefix_bits);
 // The speed is only what the interface reports.
 void set_link(const std::string& interface, int mtu, size_t megabits);

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,9 +23,19 @@ constexpr double bytes_per_second(size_t megabits) {
   return static_cast<double>(megabits) * 1e6 / 8;
 }
 
-// These throw an Error that names `option`. A number needs its unit, since a rate of 10 and a round
-// trip of 10 could each mean several things.
-size_t read_wire_rate(std::string_view option, std::string_view text);
-std::chrono::microseconds read_round_trip(std::string_view option, std::string_view text);
+// An option of the command line. Giving any of them asks for a wire.
+struct WireOption {
+  const char* name;
+  const char* value;  // what the help calls it
+  const char* help;
+  void (*read)(const char* name, std::string_view text, WireShape& shape);
+
+  // Throws an Error that says what the option takes.
+  void set(std::optional<WireShape>& wire, std::string_view text) const {
+    read(name, text, wire ? *wire : wire.emplace());
+  }
+};
+
+extern const WireOption rate_option, round_trip_option, flow_rate_option, congestion_option;
 
 }  // namespace weft

@@ -56,9 +56,11 @@ Descriptor open_stream(int flags) {
 
 WireCpus WireCpus::deal(size_t hosts, size_t per_host) {
   const std::vector<int> all = allowed_cpus();
-  if (all.size() / hosts <= (per_host > 0 ? per_host : 2)) return {};
-  if (per_host == 0) per_host = all.size() / hosts - 1;
-  WireCpus cpus{.relay = {all.end() - hosts, all.end()}};
+  const size_t share = all.size() / hosts;
+  if (share < (per_host > 0 ? per_host : 3)) return {};
+  if (per_host == 0) per_host = share - 1;
+  WireCpus cpus;
+  if (per_host < share) cpus.relay.assign(all.end() - hosts, all.end());
   for (auto first = all.begin(); cpus.hosts.size() < hosts; first += per_host) {
     cpus.hosts.emplace_back(first, first + per_host);
   }

@@ -17,8 +17,8 @@ struct WireCpus {
   std::vector<int> relay;               // one for each host
   std::vector<std::vector<int>> hosts;  // for each host
 
-  // Deals out this thread's CPUs, if each host gets `per_host` and the relay its own. Where
-  // `per_host` is 0, the hosts get equal shares, of at least two.
+  // Deals out this thread's CPUs: `per_host` to each host, and then the relay's if enough are left.
+  // Where `per_host` is 0, the relay comes first, and the hosts get equal shares of at least two.
   static WireCpus deal(size_t hosts, size_t per_host = 0);
 };
 
