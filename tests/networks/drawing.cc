@@ -34,6 +34,9 @@ class Drafter {
     }
     for (size_t mistakes = dice_.one_of({0, 1, 1, 2, 3}); mistakes > 0; --mistakes) spoil();
     if (dice_.one_in(4)) add_stubs();
+    // Relaying costs CPU time, so only one host is far from the switches.
+    Host& far = any_of(hosts());
+    far.milliseconds = dice_.one_of({0, 1, 3, 10, 20, 50});
     return drawing_;
   }
 
@@ -203,6 +206,7 @@ std::vector<std::string> Drawing::lines() const {
   std::vector<std::string> all;
   for (const Host& host : hosts) {
     std::string& line = all.emplace_back(host.name + (strict_arp ? ", strict ARP" : ""));
+    if (host.milliseconds > 0) line += format(", {} ms away", host.milliseconds);
     for (const Nic& nic : host.nics) line += " | " + describe(nic);
   }
   return all;

@@ -33,6 +33,7 @@ struct Nic {
 struct Host {
   std::string name;
   std::vector<Nic> nics;
+  unsigned milliseconds = 0;  // that its distance adds to a round trip
 
   bool owns(const Address& address) const;
 };

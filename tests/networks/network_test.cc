@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "networks/judge.h"
+#include "support/wire.h"
 
 namespace weft::test::networks {
 namespace {
@@ -54,7 +55,7 @@ std::string run_job(const Drawing& drawing, std::vector<std::string>& report) {
 class Networks : public testing::TestWithParam<long> {};
 
 TEST_P(Networks, RunOrSayWhy) {
-  if (from_environment("TEST_ISOLATED", 0) == 0) GTEST_SKIP() << "needs network namespaces";
+  NEEDS_WIRE();
   const Drawing drawing = draw(GetParam());
   std::vector<std::string> report = drawing.lines();
   std::string broken;

@@ -103,7 +103,7 @@ Rank::Rank(const Host& host, bool strict_arp)
         dup2(log_.get(), STDERR_FILENO);
         follow_orders(parent);
       }) {
-  plug_in(host, child_);
+  distance_ = plug_in(host, child_);
   child_.await_signal();
 }
 

@@ -5,6 +5,7 @@
 #include "host/descriptor.h"
 #include "networks/drawing.h"
 #include "support/child.h"
+#include "tools/wire/relay.h"
 
 namespace weft::test::networks {
 
@@ -42,6 +43,7 @@ class Rank {
  private:
   Descriptor log_;
   size_t lines_taken_ = 0;
+  std::unique_ptr<Relay> distance_;
   Child child_;
 };
 

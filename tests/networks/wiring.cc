@@ -4,10 +4,10 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include <fstream>
 #include <set>
 
 #include "host/files.h"
+#include "tools/wire/host.h"
 
 namespace weft::test::networks {
 namespace {
@@ -15,12 +15,6 @@ namespace {
 void run_batch(const char* tool, const std::string& commands) {
   const std::string line = format("{} -batch - <<END\n{}END", tool, commands);
   if (std::system(line.c_str()) != 0) throw Failure("this failed: " + line);
-}
-
-void set_kernel(const std::string& name, int value) {
-  if (!(std::ofstream("/proc/sys/net/" + name) << value << std::flush)) {
-    throw Failure("cannot set " + name);
-  }
 }
 
 std::string attribute(const std::string& interface, const char* name) {
@@ -62,6 +56,25 @@ void configure(const Host& host) {
   for (const Nic& nic : host.nics) await_attribute(nic.name, "operstate", "up");
 }
 
+bool delayed(const Host& host, const Nic& nic) { return host.milliseconds > 0 && forwards(nic); }
+
+// A delayed NIC's port leads to a bridge of its own, and from there to the switch through a pair of
+// tunnels, PORT-in and PORT-out.
+std::unique_ptr<Relay> lay_delays(const Host& host) {
+  std::vector<Descriptor> tunnels;
+  for (const Nic& nic : host.nics) {
+    if (!delayed(host, nic)) continue;
+    for (const char* end : {"-in", "-out"}) {
+      tunnels.push_back(open_tunnel(port_of(host, nic) + end, Framing::ethernet));
+    }
+  }
+  if (tunnels.empty()) return nullptr;
+  const auto to_other_end = [](size_t tunnel, auto) { return Relay::Route{tunnel ^ 1, 0}; };
+  return std::make_unique<Relay>(
+      std::move(tunnels), to_other_end,
+      WireShape{.round_trip = std::chrono::milliseconds(host.milliseconds)});
+}
+
 void add_ports(const Host& host, pid_t pid) {
   std::set<std::string> new_segments;
   std::string links;
@@ -72,8 +85,17 @@ void add_ports(const Host& host, pid_t pid) {
       links += format("link add {} up type bridge mcast_snooping 0\n", nic.segment);
     }
     if (nic.stub()) links += format("link add {} netns {} type bridge\n", nic.name, pid);
+    std::string bridge = nic.segment;
+    if (delayed(host, nic)) {
+      bridge = port_of(host, nic) + "-far";
+      links += format(
+          "link add {0} up type bridge mcast_snooping 0\n"
+          "link set {1}-in up mtu 9000 master {0}\n"
+          "link set {1}-out up mtu 9000 master {2}\n",
+          bridge, port_of(host, nic), nic.segment);
+    }
     links += format("link add {} up mtu {} {} type veth peer name {} netns {}\n",
-                    port_of(host, nic), nic.port_mtu, forwards(nic) ? "master " + nic.segment : "",
+                    port_of(host, nic), nic.port_mtu, forwards(nic) ? "master " + bridge : "",
                     nic.stub() ? "container" : nic.name, pid);
     queues += shaping(port_of(host, nic), nic);
   }
@@ -91,20 +113,21 @@ void become(const Host& host, bool strict_arp, Channel& parent) {
   }
   // A new namespace would inherit these from the machine.
   for (const std::string scope : {"ipv4/conf/all/", "ipv4/conf/default/"}) {
-    set_kernel(scope + "rp_filter", 0);
-    set_kernel(scope + "arp_ignore", strict_arp ? 1 : 0);
-    set_kernel(scope + "arp_announce", strict_arp ? 2 : 0);
+    set_network_option(scope + "rp_filter", 0);
+    set_network_option(scope + "arp_ignore", strict_arp ? 1 : 0);
+    set_network_option(scope + "arp_announce", strict_arp ? 2 : 0);
   }
-  set_kernel("ipv4/ip_forward", 0);
-  set_kernel("ipv6/conf/default/accept_dad", 0);
+  set_network_option("ipv4/ip_forward", 0);
+  set_network_option("ipv6/conf/default/accept_dad", 0);
   parent.signal();
   parent.await_signal();
   configure(host);
   parent.signal();
 }
 
-void plug_in(const Host& host, Child& child) {
+std::unique_ptr<Relay> plug_in(const Host& host, Child& child) {
   child.await_signal();
+  std::unique_ptr<Relay> delays = lay_delays(host);
   add_ports(host, child.pid());
   child.signal();
   child.await_signal();
@@ -112,6 +135,7 @@ void plug_in(const Host& host, Child& child) {
   for (const Nic& nic : host.nics) {
     if (forwards(nic)) await_attribute(port_of(host, nic), "brport/state", forwarding);
   }
+  return delays;
 }
 
 uint64_t counter(const Child& child, const Nic& nic, const char* name) {
