@@ -226,6 +226,8 @@ std::vector<Setting> setting_table() {
        "The speed that NCCL is told for a NIC whose speed is unknown"},
       {"WEFT_LATENCY", field(&S::latency, short_time(1s)),
        "The latency of one hop that NCCL is told"},
+      {"WEFT_MUST_AGREE", field(&S::must_agree, on_or_off()),
+       "Refuse a rank whose settings for NCCL's buffers differ from ours; off only warns"},
 
       {"WEFT_STALL_REPORT", field(&S::stall_report, long_time(168h)),
        "How long a peer may be silent before a warning names it; 0 is never"},

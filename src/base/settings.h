@@ -44,6 +44,7 @@ struct Settings {
   // What NCCL is told.
   std::optional<size_t> speed;                       // Mbit/s, for a NIC whose speed is unknown
   std::optional<std::chrono::microseconds> latency;  // of one hop
+  bool must_agree = true;  // refuse a rank whose sizes for NCCL's buffers differ
 
   // Waiting for peers. Zero is never.
   std::chrono::microseconds stall_report = std::chrono::seconds(30);

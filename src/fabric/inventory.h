@@ -16,7 +16,7 @@ struct DevicePlan {
   std::vector<Nic> rails;  // 1 to max_rails, of one provider and alike in their GpuAbilities
   int rail_id = -1;        // NCCL's railId
   Finding no_gpudirect;    // why not, if the rails lack it
-  // NCCL's settings on which ranks must agree, a "NAME=value" line each, in under 1 KiB. Every
+  // NCCL's settings on which ranks must agree, as in a wire::Hello, in under 2 KiB. Every
   // host has the same names in the same order, and equal meanings are spelt alike.
   std::string nccl_values;
 

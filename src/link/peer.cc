@@ -71,10 +71,21 @@ bool Peer::check(Time now, Time elapsed) {
   }
   was_idle_ = !has_work() && links_.settled();
   const Awaited awaited = liveness_.awaited();
-  counters_.waits.sample(identity_, elapsed, awaited,
-                         std::exchange(messages_seen_, messages()) != messages());
+  const bool moved = std::exchange(messages_seen_, messages()) != messages();
+  counters_.waits.sample(identity_, elapsed, awaited, moved);
+  if (!disagreement_.warning.empty()) recall_disagreement(elapsed, awaited.any() && !moved);
   times_next_ = true;
   return awaited.any();
+}
+
+// A collective that hangs over a disagreement leaves both ranks alive, so no other rule speaks up.
+void Peer::recall_disagreement(Time elapsed, bool stalled) {
+  without_messages_ = stalled ? without_messages_ + elapsed : Time{};
+  const Time limit = common_.settings.stall_report;
+  if (limit == Time{} || without_messages_ < limit) return;
+  if (std::exchange(common_.disagreement_recalled, true)) return;
+  log::warn("Waiting for {:.1f} s for a message to or from the peer {}. {}",
+            in_seconds(without_messages_), identity_.text(), disagreement_.warning);
 }
 
 // ---- The sideband
@@ -132,6 +143,9 @@ void Peer::on_hello(const wire::Hello& hello, Bytes nccl_values) {
   disagreement_ =
       weft::disagreement(common_.hello, common_.nccl_values, hello,
                          {reinterpret_cast<const char*>(nccl_values.data()), nccl_values.size()});
+  if (!disagreement_.warning.empty() && !std::exchange(common_.disagreement_reported, true)) {
+    log::warn("{}", disagreement_.warning);
+  }
   if (agreement_.ring) open_ring();
   links_.lay_out(hello.token, ring_ ? &ring_->region : nullptr);
 }

@@ -43,6 +43,9 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
     List<Peer> due;  // for a tick
     // Those of departed peers that may yet wake, where a provider cannot revoke their keys.
     std::vector<std::shared_ptr<Ring>> kept_rings;
+    // A large job has many peers that disagree with us alike, so only the first is reported.
+    bool disagreement_reported = false;
+    bool disagreement_recalled = false;
   };
 
   // `guess` names the peer until it has said hello.
@@ -57,7 +60,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   // It is blank until the peer has said hello, which is before any record arrives.
   const Agreement& agreement() const { return agreement_; }
   // Why no connection may be made to it, or "".
-  const std::string& disagreement() const { return disagreement_; }
+  const std::string& disagreement() const { return disagreement_.refusal; }
   Rails& rails() const { return common_.rails; }
   Batching& batching() const { return common_.streams.batching; }
   TcpAcks& tcp_acks() const { return common_.tcp_acks; }
@@ -133,6 +136,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   void read_sideband(Time now);
   bool on_note(const wire::Record& note, Time now);
   void on_hello(const wire::Hello& hello, wire::Bytes nccl_values);
+  void recall_disagreement(Time elapsed, bool stalled);
   void open_ring();
   bool on_link_record(const wire::Record& record);
   bool unused() const;
@@ -146,7 +150,8 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   Identity identity_;
   bool greeted_ = false;
   Agreement agreement_;
-  std::string disagreement_;
+  Disagreement disagreement_;
+  Time without_messages_{};  // how long it has been awaited since its last message
   std::shared_ptr<Ring> ring_;
 
   Links links_;

@@ -24,10 +24,11 @@ std::string_view source_of_ll_buffers() {
   return {};
 }
 
-std::string nccl_values(bool default_has_ll128, float latency) {
+std::string nccl_values(const HostValues& host) {
   std::string text;
+  bool may_differ = false;  // it applies to the values that follow
   const auto add = [&](const char* name, const auto& value) {
-    text += format("{}={}\n", name, value);
+    text += format("{}{}={}\n", may_differ || !host.must_agree ? "~" : "", name, value);
   };
   const auto add_number = [&](const char* name, long long by_default) {
     add(name, nccl_number(name, by_default));
@@ -35,9 +36,16 @@ std::string nccl_values(bool default_has_ll128, float latency) {
   const auto add_switch = [&](const char* name, bool by_default) {
     add(name, nccl_number(name, by_default) != 0 ? 1 : 0);
   };
-  add("NCCL_PROTO", normal_protocols(variable("NCCL_PROTO"), default_has_ll128));
-  add("NCCL_ALGO", normal_algorithms(variable("NCCL_ALGO")));
+  const auto add_text = [&](const char* name) {
+    add(name, printable(variable(name).substr(0, 100)));
+  };
 
+  // Where the NICs alone make the protocols differ, the first small all-reduce would hang.
+  may_differ = host.protocols_chosen;
+  add("NCCL_PROTO", normal_protocols(variable("NCCL_PROTO"), host.default_has_ll128));
+
+  // These lay out the buffers of every connection.
+  may_differ = false;
   const long long buffer = buffer_size("NCCL_BUFFSIZE", usual_nccl_buffer);
   add("NCCL_BUFFSIZE", buffer);
   add("NCCL_LL_BUFFSIZE", buffer_size("NCCL_LL_BUFFSIZE", 512 << 10));
@@ -46,9 +54,6 @@ std::string nccl_values(bool default_has_ll128, float latency) {
   add("NCCL_P2P_NET_CHUNKSIZE",
       std::min(nccl_number("NCCL_P2P_NET_CHUNKSIZE", 128 << 10), buffer / 8));
   add_number("NCCL_CHUNK_SIZE", 0);
-  add_number("NCCL_NVLS_CHUNKSIZE", 128 << 10);
-  add_number("NCCL_NVLSTREE_MAX_CHUNKSIZE", automatic);
-
   add_switch("NCCL_NET_SHARED_BUFFERS", true);
   add("NCCL_ALLOC_P2P_NET_LL_BUFFERS", nccl_number("NCCL_ALLOC_P2P_NET_LL_BUFFERS") == 1 ? 1 : 0);
   const bool ll_buffers = !source_of_ll_buffers().empty();
@@ -56,9 +61,19 @@ std::string nccl_values(bool default_has_ll128, float latency) {
   add("NCCL_P2P_LL_THRESHOLD",
       ll_buffers ? nccl_number("NCCL_P2P_LL_THRESHOLD", ll_threshold) : ll_threshold);
 
+  // These matter only to some collectives, or to windows, which the two ranks may never share.
+  may_differ = true;
+  add("NCCL_ALGO", normal_algorithms(variable("NCCL_ALGO")));
+  add("WEFT_LATENCY", format("{:.0f}", host.latency));
+  add_text("NCCL_TUNER_PLUGIN");
+  add_text("NCCL_THREAD_THRESHOLDS");
+  add_number("NCCL_NTHREADS", automatic);
+  add_number("NCCL_NET_OVERHEAD", automatic);
+  add_number("NCCL_PAT_ENABLE", 2);
+  add_number("NCCL_NVLS_CHUNKSIZE", 128 << 10);
+  add_number("NCCL_NVLSTREE_MAX_CHUNKSIZE", automatic);
   add_switch("NCCL_SYM_GIN_KERNELS_ENABLE", true);
   add_switch("NCCL_RMA_DISABLE", false);
-  add("WEFT_LATENCY", format("{:.0f}", latency));
   return text;
 }
 

@@ -13,8 +13,15 @@ inline constexpr long long usual_nccl_buffer = 4 << 20;  // without NCCL_BUFFSIZ
 // gives them those, or "".
 std::string_view source_of_ll_buffers();
 
-// Those in force, in the form of DevicePlan::nccl_values. `default_has_ll128` is whether NCCL, left
-// to itself, may use LL128 here. `latency` is what it is told, from which it picks algorithms.
-std::string nccl_values(bool default_has_ll128, float latency);
+// What a host adds to NCCL's variables.
+struct HostValues {
+  bool default_has_ll128 = true;  // whether NCCL, left to itself, may use LL128 here
+  bool protocols_chosen = false;  // whether NCCL_PROTO is the user's choice, and not Weft's
+  float latency = 0;              // what NCCL is told, from which it picks algorithms
+  bool must_agree = true;         // the setting
+};
+
+// The values in force, in the form of DevicePlan::nccl_values.
+std::string nccl_values(const HostValues& host);
 
 }  // namespace weft

@@ -94,10 +94,10 @@ std::string normal_form(std::string_view text, Names names, Choice by_default) {
 
 }  // namespace
 
-Protocols protocols_in_use(std::string_view nccl_proto, bool gpudirect) {
+Protocols protocols_in_use(std::string_view nccl_proto, bool default_has_ll128) {
   unsigned used = 0;
   for (const auto& [collective, choice] : parse(nccl_proto, protocols).by_collective) {
-    used |= choice.value_or(gpudirect ? ll | ll128 : ll);
+    used |= choice.value_or(default_has_ll128 ? ll | ll128 : ll);
   }
   return {.ll = (used & ll) != 0, .ll128 = (used & ll128) != 0};
 }

@@ -16,13 +16,13 @@ struct Protocols {
 };
 
 // Those that NCCL may use over the network, for any collective, under this value of NCCL_PROTO.
-// Left to itself it uses LL128 only with GPUDirect.
-Protocols protocols_in_use(std::string_view nccl_proto, bool gpudirect);
+// `default_has_ll128` is whether NCCL, left to itself, may use LL128.
+Protocols protocols_in_use(std::string_view nccl_proto, bool default_has_ll128);
 
 bool is_protocol_list(std::string_view nccl_proto);
 bool is_algorithm_list(std::string_view nccl_algo);
 
-// One spelling for each meaning. `default_has_ll128` is whether NCCL, left to itself, may use it.
+// One spelling for each meaning.
 std::string normal_protocols(std::string_view nccl_proto, bool default_has_ll128);
 std::string normal_algorithms(std::string_view nccl_algo);
 

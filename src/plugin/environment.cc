@@ -19,16 +19,20 @@ namespace {
 // Of all devices together, since NCCL chooses its protocols once for all.
 struct Ordering {
   Protocols unsafe;
-  bool gpudirect = false;
+  bool default_has_ll128 = false;  // whether NCCL, left to itself, may use LL128 between hosts
+
+  const char* safe_protocols() const { return unsafe.ll ? "Simple" : "^LL128"; }
 };
 
-Ordering ordering_of(const Inventory& inventory) {
+Ordering ordering_of(std::span<const DevicePlan> devices) {
   Ordering all;
-  for (const DevicePlan& device : inventory.devices) {
+  // NCCL uses LL128 only with GPUDirect. RCCL picks it by size, whatever the path to the NIC.
+  all.default_has_ll128 = gpu_driver() != nullptr && gpu_driver()->vendor() == GpuVendor::amd;
+  for (const DevicePlan& device : devices) {
     const Nic& nic = device.rails.front();
     all.unsafe.ll128 |= !nic.gpu.ordered_128;
     all.unsafe.ll |= !nic.gpu.ordered_128 && !nic.quirks->over_ip && !nic.quirks->whole_words;
-    all.gpudirect |= nic.gpu.direct;
+    all.default_has_ll128 |= nic.gpu.direct;
   }
   return all;
 }
@@ -43,10 +47,10 @@ void guard_protocols(const Ordering& ordering, const Nic& nic) {
   if (const std::string_view setting = source_of_ll_buffers(); unsafe.ll && !setting.empty()) {
     log::warn("{} can give wrong results without an error: {}. Unset it", setting, reason(true));
   }
-  const Protocols used = protocols_in_use(variable("NCCL_PROTO"), ordering.gpudirect);
+  const Protocols used = protocols_in_use(variable("NCCL_PROTO"), ordering.default_has_ll128);
   const Protocols danger{.ll = used.ll && unsafe.ll, .ll128 = used.ll128 && unsafe.ll128};
   if (!danger.ll && !danger.ll128) return;
-  const char* safe = unsafe.ll ? "Simple" : "^LL128";
+  const char* safe = ordering.safe_protocols();
   if (set_variable("NCCL_PROTO", safe, reason(danger.ll)) || variable("NCCL_PROTO") == safe) return;
   log::warn("NCCL_PROTO={} can give wrong results without an error: {}. Unset it, or set it to {}",
             variable("NCCL_PROTO"), reason(danger.ll), safe);
@@ -76,7 +80,7 @@ void describe_topology(const Inventory& inventory) {
 
 }  // namespace
 
-void prepare_nccl(Inventory& inventory) {
+void prepare_nccl(Inventory& inventory, const Settings& settings) {
   const Nic& nic = inventory.first_nic();
   // rxm reads this for each endpoint, so it is not too late.
   if (nic.quirks->unsafe_segments) {
@@ -86,7 +90,7 @@ void prepare_nccl(Inventory& inventory) {
   set_nccl_defaults(inventory.defaults);
   if (!inventory.defaults.empty())
     log::info("Set by profile: {}", defaults_text(inventory.defaults));
-  const Ordering ordering = ordering_of(inventory);
+  const Ordering ordering = ordering_of(inventory.devices);
   if (!another_network_is_named()) {
     guard_protocols(ordering, nic);
     if (inventory.needs_nccl_xml()) describe_topology(inventory);
@@ -94,10 +98,26 @@ void prepare_nccl(Inventory& inventory) {
 
   // A host whose NICs would allow LL128 counts as having it even without GPUDirect. NCCL then
   // leaves it out on all ranks, so such a host can join those that have GPUDirect.
-  std::string values = nccl_values(ordering.gpudirect || !ordering.unsafe.ll128, nic.latency);
+  const std::string_view protocols = variable("NCCL_PROTO");
+  const bool guarded = ordering.unsafe.ll128 && protocols == ordering.safe_protocols();
+  std::string values =
+      nccl_values({.default_has_ll128 = ordering.default_has_ll128 || !ordering.unsafe.ll128,
+                   .protocols_chosen = !protocols.empty() && !guarded,
+                   .latency = nic.latency,
+                   .must_agree = settings.must_agree});
   for (DevicePlan& device : inventory.devices) device.nccl_values = values;
+  std::erase(values, '~');
   std::ranges::replace(values, '\n', ' ');
   log::info("Ranks must agree on {}", trimmed(values));
+}
+
+ProtocolGuard::ProtocolGuard(std::span<const DevicePlan> devices)
+    : devices_(devices.begin(), devices.end()), checked_(variable("NCCL_PROTO")) {}
+
+void ProtocolGuard::check_again() {
+  if (devices_.empty() || variable("NCCL_PROTO") == checked_ || another_network_is_named()) return;
+  guard_protocols(ordering_of(devices_), devices_.front().rails.front());
+  checked_ = variable("NCCL_PROTO");
 }
 
 }  // namespace weft

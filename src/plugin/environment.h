@@ -2,12 +2,27 @@
 // unset or empty, and with a log line.
 #pragma once
 
+#include <span>
+
 #include "fabric/inventory.h"
 
 namespace weft {
 
 // Sets the profiles' defaults, NCCL_PROTO and NCCL_TOPO_FILE, and gives each device the values that
 // are then in force.
-void prepare_nccl(Inventory& inventory);
+void prepare_nccl(Inventory& inventory, const Settings& settings);
+
+// NCCL reads NCCL_PROTO anew for each communicator, and a program may have changed or unset it.
+class ProtocolGuard {
+ public:
+  // `prepare_nccl` has checked the present value.
+  explicit ProtocolGuard(std::span<const DevicePlan> devices);
+
+  void check_again();
+
+ private:
+  std::vector<DevicePlan> devices_;
+  std::string checked_;
+};
 
 }  // namespace weft

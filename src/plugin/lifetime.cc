@@ -13,6 +13,7 @@
 #include "host/environment.h"
 #include "host/signals.h"
 #include "platform/defaults.h"
+#include "plugin/environment.h"
 #include "plugin/guard.h"
 #include "plugin/startup.h"
 
@@ -31,6 +32,7 @@ struct OpenGroup {
 };
 
 struct Life {
+  ProtocolGuard protocols;
   Engine engine;
   std::map<uint64_t, Table> contexts;
   std::map<const QueueSet*, OpenGroup> groups;
@@ -91,7 +93,8 @@ Life* start_life() {
   SignalGuard signals;
   signals.distrust(reinterpret_cast<const void*>(library.strerror));
   const Settings settings = read_settings();
-  return new Life{{settings, start_up(settings)}};
+  const std::vector<DevicePlan> devices = start_up(settings);
+  return new Life{ProtocolGuard(devices), {settings, devices}};
 }
 
 // NCCL then remembers the devices that it fused, from one communicator to the next.
@@ -109,6 +112,7 @@ uint64_t open_context(abi::Logger logger, int traffic_class) {
   const std::lock_guard lock(mutex);
   log::set_logger(logger);
   if (life == nullptr) life = start_life();
+  life.load()->protocols.check_again();
   return add_context(*life, Table::network, traffic_class);
 }
 

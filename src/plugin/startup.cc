@@ -83,7 +83,7 @@ std::vector<DevicePlan> start_up(const Settings& settings) {
   if (!unused.empty()) log::warn("Falling back to TCP, which is much slower{}", unused);
   announce_provider(inventory, settings);
   announce_devices(inventory, settings);
-  prepare_nccl(inventory);
+  prepare_nccl(inventory, settings);
   return std::move(inventory.devices);
 }
 

@@ -98,11 +98,18 @@ void pair_rails(Agreement& agreement, const Offer& a, const Offer& b, bool one_h
   add_bulk_links(std::span(pairs).subspan(preferred), half, a, b);
 }
 
-// Takes the first line off `text`.
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
+// One line of a hello's tail.
+struct NcclValue {
+  std::string_view text;
+  bool may_differ;
+};
+
+// Takes the first line off `values`.
+NcclValue take_value(std::string_view& values) {
+  const std::string_view line = values.substr(0, values.find('\n'));
+  values.remove_prefix(std::min(line.size() + 1, values.size()));
+  const bool may_differ = line.starts_with('~');
+  return {line.substr(may_differ ? 1 : 0), may_differ};
 }
 
 }  // namespace
@@ -150,8 +157,8 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
   return agreement;
 }
 
-std::string disagreement(const wire::Hello& ours, std::string_view our_values,
-                         const wire::Hello& theirs, std::string_view their_values) {
+Disagreement disagreement(const wire::Hello& ours, std::string_view our_values,
+                          const wire::Hello& theirs, std::string_view their_values) {
   const auto name = [](const wire::Hello& hello) {
     return format("{} (pid {})", printable(wire::stored_text(hello.host)), hello.pid);
   };
@@ -163,20 +170,30 @@ std::string disagreement(const wire::Hello& ours, std::string_view our_values,
     return format("libfabric {}.{}", hello.offer.dialect >> 16, hello.offer.dialect & 0xffff);
   };
   if (ours.offer.dialect != theirs.offer.dialect) {
-    return format(
-        "{}, which cannot work together on this provider: use the same libfabric version "
-        "on every host",
-        contrast(version(ours), version(theirs)));
+    return {
+        format("{}, which cannot work together on this provider: use the same libfabric "
+               "version on every host",
+               contrast(version(ours), version(theirs)))};
   }
   std::string differences;
+  bool refused = false;
   while (!our_values.empty() || !their_values.empty()) {
-    const std::string_view here = take_line(our_values);
-    const std::string_view there = take_line(their_values);
-    if (here != there) differences += (differences.empty() ? "" : "; ") + contrast(here, there);
+    const NcclValue here = take_value(our_values);
+    const NcclValue there = take_value(their_values);
+    if (here.text == there.text) continue;
+    differences += (differences.empty() ? "" : "; ") + contrast(here.text, there.text);
+    refused |= !here.may_differ && !there.may_differ;
   }
   if (differences.empty()) return {};
-  return format("The ranks disagree, and NCCL would hang: {}. Give every rank the same value",
-                differences);
+  if (refused) {
+    return {
+        format("The ranks disagree, and NCCL would hang: {}. Give every rank the same value, or "
+               "set WEFT_MUST_AGREE=off to connect anyway",
+               differences)};
+  }
+  return {.warning = format("The ranks disagree, and a collective between them may hang or give a "
+                            "wrong result: {}. Give every rank the same value",
+                            differences)};
 }
 
 }  // namespace weft

@@ -50,9 +50,14 @@ size_t largest_message(size_t largest_transfer);
 // Throws when the offers have nothing in common.
 Agreement agree(const wire::Hello& ours, const wire::Hello& theirs);
 
-// Why NCCL or the provider would hang between two ends that can otherwise talk, or "". The values
-// are the tails of the hellos.
-std::string disagreement(const wire::Hello& ours, std::string_view our_values,
-                         const wire::Hello& theirs, std::string_view their_values);
+// How the settings of two ends differ, in words for the log. Each text is "" if it does not apply.
+struct Disagreement {
+  std::string refusal;  // why no connection may be made
+  std::string warning;  // what may hang a collective, though sends and receives work
+};
+
+// The values are the tails of the hellos. Both ends come to the same verdict.
+Disagreement disagreement(const wire::Hello& ours, std::string_view our_values,
+                          const wire::Hello& theirs, std::string_view their_values);
 
 }  // namespace weft

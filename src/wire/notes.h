@@ -48,7 +48,8 @@ struct Offer {
 };
 
 // The first note in each direction on every socket. Its tail is the values of NCCL's variables on
-// which all ranks must agree, a "NAME=value" line for each.
+// which all ranks must agree, a "NAME=value" line for each. A '~' before the name means that
+// a difference draws only a warning.
 struct Hello {
   static constexpr Type type = Type::hello;
   uint32_t magic;

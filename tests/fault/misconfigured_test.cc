@@ -25,6 +25,58 @@ TEST(Misconfigured, RanksThatDisagreeLearnBothValues) {
   peer.meet();
 }
 
+// A trainer and an inference server, say, that share one communicator for sends and receives.
+TEST(Misconfigured, RanksThatDisagreeOnlyOnCollectivesConnectWithAWarning) {
+  const std::pair<const char*, const char*> differences[] = {{"NCCL_ALGO", "Ring"},
+                                                             {"NCCL_PROTO", "Simple"},
+                                                             {"WEFT_LATENCY", "35"},
+                                                             {"NCCL_NVLS_CHUNKSIZE", "65536"}};
+  for (const auto& difference : differences) {
+    Child peer([&](Channel& parent) {
+      const Environment theirs{difference};
+      const LogCapture log;
+      const Plugin plugin;
+      const Duplex duplex(parent, plugin);
+      parent.meet();
+    });
+    const LogCapture log;
+    const Plugin plugin;
+    const Duplex duplex(peer, plugin);
+    EXPECT_TRUE(warned_once(
+        log, {"The ranks disagree", format("{}={}", difference.first, difference.second)}));
+    peer.meet();
+  }
+}
+
+TEST(Misconfigured, OneRankCanAllowADisagreementAndAStallRecallsIt) {
+  Child peer([&](Channel& parent) {
+    const Environment theirs{{"NCCL_BUFFSIZE", "16777216"}, {"WEFT_MUST_AGREE", "off"}};
+    const LogCapture log;
+    const Plugin plugin;
+    const Duplex duplex(parent, plugin);
+    parent.meet();
+  });
+  const Environment ours{{"WEFT_STALL_REPORT", "500ms"}};
+  const LogCapture log;
+  const Plugin plugin;
+  const Duplex duplex(peer, plugin);
+  void* request = duplex.in.receive({});
+  await("the stall report", [&] {
+    return duplex.in.test(request) || !log.warnings("for a message to or from").empty();
+  });
+  EXPECT_EQ(log.warnings("NCCL_BUFFSIZE=16777216").size(), 2U);  // the first came on connecting
+  peer.meet();
+}
+
+TEST(Misconfigured, AProtocolThatIsChosenAfterTheFirstCommunicatorIsChecked) {
+  const LogCapture log;
+  const Plugin first;
+  const Environment changed{{"NCCL_PROTO", "LL128"}};
+  const Plugin second;
+  const Plugin third;
+  EXPECT_TRUE(warned_once(log, {"NCCL_PROTO=LL128 can give wrong results"}));
+}
+
 // Small messages would never arrive.
 TEST(MixedVersions, OfLibfabricOnRxmAreNamedAtOnce) {
   const std::string other(variable("TEST_LIBFABRIC2"));

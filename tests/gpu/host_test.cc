@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "base/pages.h"
+#include "base/settings_values.h"
 #include "fabric/discovery.h"
 #include "host/cpus.h"
 #include "host/environment.h"
@@ -270,7 +271,7 @@ TEST(Loopback, MovesBytesOnEachCarrierAndReadsThemBack) {
 // On a host where NCCL may use LL128 by itself, unless told otherwise.
 std::string values_with(const char* name, const std::string& value, bool ll128 = true) {
   const Environment given{{name, value}};
-  return nccl_values(ll128, 75);
+  return nccl_values({.default_has_ll128 = ll128});
 }
 
 struct Pair {
@@ -323,10 +324,15 @@ TEST(NcclValues, OtherMeaningsDiffer) {
                                    {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "", "1"},
                                    {"NCCL_NET_SHARED_BUFFERS", "", "0"},
                                    {"NCCL_SYM_GIN_KERNELS_ENABLE", "", "0"},
+                                   {"NCCL_TUNER_PLUGIN", "", "none"},
+                                   {"NCCL_THREAD_THRESHOLDS", "", "8 8 64 8 8 64"},
+                                   {"NCCL_NTHREADS", "", "256"},
+                                   {"NCCL_NET_OVERHEAD", "", "1000"},
+                                   {"NCCL_PAT_ENABLE", "", "0"},
                                    {"NCCL_RMA_DISABLE", "", "1"}}) {
     EXPECT_NE(values_with(name, one), values_with(name, other)) << name << "=" << other;
   }
-  EXPECT_NE(nccl_values(true, 35), nccl_values(true, 75));
+  EXPECT_NE(nccl_values({.latency = 35}), nccl_values({.latency = 75}));
   const Environment with_ll{{"NCCL_NET_SHARED_BUFFERS", "0"}};
   EXPECT_NE(values_with("NCCL_P2P_LL_THRESHOLD", ""), values_with("NCCL_P2P_LL_THRESHOLD", "1"));
 }
@@ -334,10 +340,10 @@ TEST(NcclValues, OtherMeaningsDiffer) {
 TEST(NcclValues, KeepTheirNamesAndSizeWhateverTheUserTypes) {
   const auto names = [](const std::string& values) {
     std::vector<std::string> lines = fields(values, "\n");
-    for (std::string& line : lines) line.erase(line.find('='));
+    for (std::string& line : lines) std::erase(line.erase(line.find('=')), '~');
     return lines;
   };
-  const std::vector<std::string> usual = names(nccl_values(true, 0));
+  const std::vector<std::string> usual = names(nccl_values({}));
   const std::string lists =
       "^CollNetDirect,CollNetChain,NVLSTree;allreduce:CollNetDirect,CollNetChain,NVLSTree;"
       "broadcast:^CollNetDirect,CollNetChain,NVLS;reduce:^CollNetDirect,CollNetChain,Tree;"
@@ -345,13 +351,14 @@ TEST(NcclValues, KeepTheirNamesAndSizeWhateverTheUserTypes) {
   for (const std::string& text : {lists, std::string(5000, 'x'), std::string("a\nB=1\n\xff")}) {
     std::list<Environment> given;
     for (const std::string& name : usual) {
-      const bool is_list = name == "NCCL_PROTO" || name == "NCCL_ALGO";
+      const bool is_list =
+          is_one_of(name, "NCCL_PROTO,NCCL_ALGO,NCCL_TUNER_PLUGIN,NCCL_THREAD_THRESHOLDS");
       given.emplace_back(std::initializer_list<std::pair<std::string, std::string>>{
           {name, is_list ? text : "-9223372036854775807"}});
     }
-    const std::string values = nccl_values(true, 1e6);
+    const std::string values = nccl_values({.latency = 1e6});
     EXPECT_EQ(names(values), usual);
-    EXPECT_LT(values.size(), 1024U);
+    EXPECT_LT(values.size(), 2048U);
   }
 }
 

@@ -162,13 +162,25 @@ TEST(Agreement, RefusesAMalformedOffer) {
 TEST(Disagreement, NamesBothHostsAndBothValues) {
   const Hello ours = hello_of(1, {1});
   Hello theirs = hello_of(2, {1});
-  EXPECT_EQ(disagreement(ours, "A=1\nB=2\n", theirs, "A=1\nB=2\n"), "");
-  EXPECT_EQ(disagreement(ours, "A=1\nB=2\n", theirs, "A=1\nB=\x1b\n"),
+  EXPECT_EQ(disagreement(ours, "A=1\nB=2\n", theirs, "A=1\nB=2\n").refusal, "");
+  EXPECT_EQ(disagreement(ours, "A=1\nB=2\n", theirs, "A=1\nB=\x1b\n").refusal,
             "The ranks disagree, and NCCL would hang: node1 (pid 1) has B=2 and node2 (pid 2) has "
-            "B=?. Give every rank the same value");
+            "B=?. Give every rank the same value, or set WEFT_MUST_AGREE=off to connect anyway");
   theirs.offer.dialect = 2 << 16 | 6;
-  EXPECT_NE(disagreement(ours, "", theirs, "").find("node2 (pid 2) has libfabric 2.6"),
+  EXPECT_NE(disagreement(ours, "", theirs, "").refusal.find("node2 (pid 2) has libfabric 2.6"),
             std::string::npos);
+}
+
+TEST(Disagreement, IsOnlyAWarningIfEitherEndAllowsIt) {
+  const auto compare = [](const char* ours, const char* theirs) {
+    return disagreement(hello_of(1, {1}), ours, hello_of(2, {1}), theirs);
+  };
+  EXPECT_EQ(compare("~A=1\n", "A=1\n").warning, "");
+  for (const Disagreement& found : {compare("~A=1\n", "A=2\n"), compare("A=1\n", "~A=2\n")}) {
+    EXPECT_EQ(found.refusal, "");
+    EXPECT_NE(found.warning.find("has A=1 and node2 (pid 2) has A=2."), std::string::npos);
+  }
+  EXPECT_NE(compare("~A=1\nB=1\n", "~A=2\nB=2\n").refusal, "");
 }
 
 }  // namespace
