@@ -1,5 +1,9 @@
 // The table of settings. To add one, give it a field in settings.h and a row here, and put the row
 // that `weft config --markdown` then prints into docs/settings.md.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cctype>
 #include <cstdlib>
 
 #include "base/settings_filter.h"
@@ -19,6 +23,7 @@ struct Kind {
   std::string forms;
   std::function<std::optional<Value>(std::string_view)> parse;
   std::function<std::string(Value)> show;
+  bool as_written = false;
 };
 
 template <class Value>
@@ -29,7 +34,8 @@ Field field(Value Settings::*member, const Kind<Value>& kind) {
             if (value) settings.*member = *value;
             return value.has_value();
           },
-          [member, show = kind.show](const Settings& settings) { return show(settings.*member); }};
+          [member, show = kind.show](const Settings& settings) { return show(settings.*member); },
+          kind.as_written};
 }
 
 // An optional field takes "auto" as well.
@@ -120,37 +126,70 @@ Kind<std::string> nic_list(const char* forms, NicFilter (*filter)(std::string_vi
           printable};
 }
 
-// Only a shell expands ~ and $NAME. An env file or YAML hands them over as they stand.
-std::optional<std::string> expanded(std::string_view path) {
-  const char* home = std::getenv("HOME");
-  if (path.starts_with("~/") && home != nullptr) return format("{}{}", home, path.substr(1));
-  if (path.starts_with('~') || path.find('$') != path.npos) return std::nullopt;
-  return std::string(path);
+bool names_a_variable(std::string_view path) {
+  for (size_t at = path.find('$'); at < path.size() - 1; at = path.find('$', at + 1)) {
+    const unsigned char next = path[at + 1];
+    if (std::isalpha(next) != 0 || next == '_' || next == '{' || next == '(') return true;
+  }
+  return false;
 }
 
-Kind<std::string> path(const char* forms) { return {forms, expanded, printable}; }
+// Only a shell expands ~ and $NAME. An env file or YAML hands them over as they stand. They are
+// refused unless a file really has that name.
+std::optional<std::string> expanded(std::string_view text) {
+  const std::string path(written_path(text));
+  const char* home = std::getenv("HOME");
+  const size_t last = path.rfind('$');
+  const std::string doubtful = path.substr(0, path.find('/', last == path.npos ? 0 : last));
+  const bool in_home = path.starts_with("~/") && home != nullptr;
+  const auto placed = [&](const std::string& part) {
+    return in_home ? home + part.substr(1) : part;
+  };
+  const bool unexpanded = names_a_variable(path) || (path.starts_with('~') && !in_home);
+  if (unexpanded && access(placed(doubtful).c_str(), F_OK) != 0) return std::nullopt;
+  return placed(path);
+}
+
+// The loader would wait for ever on a pipe or a terminal.
+Kind<std::string> library() {
+  return {"a library, its directory or its prefix",
+          [](std::string_view text) {
+            const std::optional<std::string> path = expanded(text);
+            struct stat status {};
+            const bool special = path && stat(path->c_str(), &status) == 0 &&
+                                 !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+            return special ? std::nullopt : path;
+          },
+          printable, true};
+}
 
 Kind<std::string> directory() {
-  return {"a directory, with no $ left in it; or off",
+  return {"a directory, with no $NAME left in it; or off",
           [](std::string_view text) -> std::optional<std::string> {
-            if (parse_switch(text) == true) return std::nullopt;
-            return parse_switch(text) || lower_case(text) == "none" ? "" : expanded(text);
+            const std::string_view word = bare_value(text);
+            if (parse_switch(word) == true) return std::nullopt;
+            return parse_switch(word) || lower_case(word) == "none" ? "" : expanded(text);
           },
-          printable};
+          printable, true};
 }
 
 Kind<std::string> directories() {
-  return {"directories, with colons between and no $ left in them",
+  return {"directories, with colons between and no $NAME left in them",
           [](std::string_view text) -> std::optional<std::string> {
+            // Quotes may be around the whole list, or around each directory.
+            const bool each_quoted =
+                text.find("\":\"") != text.npos || text.find("':'") != text.npos;
+            if (!each_quoted) text = written_path(text);
             std::string all;
-            for (const std::string_view entry : split(text, ':')) {
-              const std::optional<std::string> place = expanded(entry);
+            for (size_t start = 0, end = 0; end != text.npos; start = end + 1) {
+              end = text.find(':', start);
+              const std::optional<std::string> place = expanded(text.substr(start, end - start));
               if (!place) return std::nullopt;
               all += (all.empty() ? "" : ":") + *place;
             }
             return all;
           },
-          printable};
+          printable, true};
 }
 
 std::string as_it_is(std::string_view value) { return std::string(value); }
@@ -191,7 +230,7 @@ std::vector<Setting> setting_table() {
        "Fail at start-up rather than run without RDMA, or without GPUDirect"},
       {"WEFT_PROFILE_PATH", field(&S::profile_path, directories()),
        "Where to look for machine profiles before the built-in ones"},
-      {"WEFT_LIBFABRIC", field(&S::libfabric, path("a library, its directory or its prefix")),
+      {"WEFT_LIBFABRIC", field(&S::libfabric, library()),
        "The libfabric to load, unless the process already has one"},
       {"WEFT_STANDBY", field(&S::standby, on_or_off()),
        "Move a device's traffic to another NIC of the host while none of its own reaches a peer"},
@@ -234,7 +273,8 @@ std::vector<Setting> setting_table() {
       {"WEFT_PEER_TIMEOUT", field(&S::peer_timeout, long_time(168h)),
        "How long a peer may be silent before its requests fail; 0 is never"},
       {"WEFT_DUMP_DIR", field(&S::dump_dir, directory()),
-       "Where each process writes its counters and last events on a stall, a failure or an abort"},
+       "Where each process writes its counters and last events on a stall, a failure or an abort; "
+       "`weft run` gives it a default"},
   };
 }
 

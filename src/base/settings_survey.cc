@@ -16,14 +16,7 @@ using Variables = std::map<std::string, std::string>;
 
 constexpr std::string_view own_prefix = "WEFT_";
 
-// Docker's env files and nccl.conf leave a comment in the value, and a template writes one of these
-// words for a value that YAML left empty.
-std::string_view meant_value(std::string_view text) {
-  text = trimmed(text.substr(0, std::min(text.find(" #"), text.find("\t#"))));
-  return is_one_of(text, "null,<nil>,<no value>") ? "" : text;
-}
-
-// Ours and aws-ofi-nccl's, trimmed. An empty value counts as unset.
+// Ours and aws-ofi-nccl's, as they are written. An empty value counts as unset.
 Variables variables_of_interest() {
   Variables variables;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
@@ -31,10 +24,10 @@ Variables variables_of_interest() {
     const size_t equals = text.find('=');
     if (equals == std::string_view::npos) continue;
     const std::string_view name = text.substr(0, equals);
-    const std::string_view value = meant_value(text.substr(equals + 1));
+    const std::string_view value = text.substr(equals + 1);
     const bool ours = lower_case(name).starts_with(lower_case(own_prefix));
     const bool theirs = name.starts_with("OFI_NCCL_") || name.starts_with("NCCL_OFI_");
-    if ((ours || theirs) && !value.empty()) variables.emplace(name, value);
+    if ((ours || theirs) && !bare_value(value).empty()) variables.emplace(name, value);
   }
   return variables;
 }
@@ -46,14 +39,16 @@ std::string apply(const Setting& setting, const std::vector<Alias>& aliases, Var
   const auto offer = [&](const std::string& name, const auto& translate) {
     const auto variable = variables.extract(name);
     if (!variable) return;
+    const std::string_view written = variable.mapped();
+    const std::string_view value = setting.field.as_written ? written : bare_value(written);
     if (!source.empty()) {
       survey.notes.push_back(format("{} is ignored, because {} is set", name, source));
-    } else if (setting.field.read(translate(variable.mapped()), survey.settings)) {
+    } else if (setting.field.read(translate(value), survey.settings)) {
       source = name;
     } else {
-      survey.problems.push_back(
-          format("{}='{}' is ignored: {} takes {}", name, printable(variable.mapped()),
-                 name == setting.name ? "it" : setting.name, setting.field.forms));
+      survey.problems.push_back(format("{}='{}' is ignored: {} takes {}", name, printable(value),
+                                       name == setting.name ? "it" : setting.name,
+                                       setting.field.forms));
     }
   };
   offer(setting.name, std::identity());

@@ -15,6 +15,7 @@ struct Field {
   std::string forms;                                      // what `read` accepts, in words
   std::function<bool(std::string_view, Settings&)> read;  // false leaves the field alone
   std::function<std::string(const Settings&)> show;
+  bool as_written = false;  // `read` gets the value with its spaces, quotes and comment
 };
 
 struct Setting {

@@ -1,5 +1,6 @@
 #include "base/settings_values.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstdint>
@@ -175,6 +176,32 @@ bool is_one_of(std::string_view word, std::string_view list) {
     if (lower_case(entry) == lower_case(word)) return true;
   }
   return false;
+}
+
+// Docker's env files and nccl.conf leave a comment in the value.
+std::string_view bare_value(std::string_view text) {
+  text = trimmed(text.substr(0, std::min(text.find(" #"), text.find("\t#"))));
+  return is_one_of(text, "null,<nil>,<no value>") ? "" : text;
+}
+
+std::string_view written_path(std::string_view text) {
+  constexpr std::string_view blanks = " \t";
+  constexpr std::pair<std::string_view, std::string_view> quotes[] = {
+      {"\"", "\""}, {"'", "'"}, {"\u2018", "\u2019"}, {"\u201c", "\u201d"}};
+  text = text.substr(0, text.find_last_not_of("\r\n") + 1);
+  const std::string_view unpadded =
+      text.substr(std::min(text.find_first_not_of(blanks), text.size()));
+  for (const auto& [opening, closing] : quotes) {
+    if (!unpadded.starts_with(opening)) continue;
+    const std::string_view rest = unpadded.substr(opening.size());
+    const size_t end = rest.rfind(closing);
+    if (end != rest.npos && bare_value(rest.substr(end + closing.size())).empty()) {
+      return rest.substr(0, end);
+    }
+  }
+  const std::string_view inner = trimmed(text);
+  const bool padded = inner.data() != text.data();
+  return padded && (inner.starts_with('/') || inner.starts_with('~')) ? inner : text;
 }
 
 std::optional<bool> parse_switch(std::string_view text) {

@@ -21,6 +21,13 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // `list` has commas between its entries.
 bool is_one_of(std::string_view word, std::string_view list);
 
+// A value without its comment, spaces and quotes. Empty for the words that a template writes where
+// YAML had no value.
+std::string_view bare_value(std::string_view text);
+// A path as it is written, so spaces and '#' are part of it. Only what an env file adds is dropped:
+// a carriage return, quotes around the whole path, and padding that begins before its / or ~.
+std::string_view written_path(std::string_view text);
+
 // yes, on, true or 1; no, off, false or 0.
 std::optional<bool> parse_switch(std::string_view text);
 // 16384, 16_384, 16384.0, 1.6384e+04 or 0x4000.

@@ -69,6 +69,15 @@ std::vector<Card> fabric_cards() {
   return cards;
 }
 
+std::vector<std::string> inactive_verbs_cards() {
+  std::vector<std::string> names = list_directory("/sys/class/infiniband");
+  std::erase_if(names, [](const std::string& name) {
+    const Card card = rdma_card(name);
+    return card.provider != "verbs" || !card.active_ports.empty();
+  });
+  return names;
+}
+
 bool kernel_is_at_least(int major, int minor) {
   utsname system{};
   uname(&system);

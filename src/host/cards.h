@@ -17,6 +17,8 @@ struct Card {
 
 // An RDMA device whose ports are all down is left out.
 std::vector<Card> fabric_cards();
+// The names of the InfiniBand and RoCE devices that `fabric_cards` leaves out.
+std::vector<std::string> inactive_verbs_cards();
 
 bool kernel_is_at_least(int major, int minor);
 

@@ -1,4 +1,4 @@
-// Reading the small text files of /proc and /sys. A missing file is a normal answer.
+// Reading files: the small ones of /proc and /sys, and those that a user names.
 #pragma once
 
 #include <charconv>
@@ -9,7 +9,16 @@
 
 namespace weft {
 
-// Empty, with errno set, if the file cannot be read.
+// Whether a user's file may be a pipe. A file that every rank reads may not.
+enum class Pipes { refuse, allow };
+
+// A file that a user names. Throws an Error with the cause, but not the path, if the file cannot be
+// read or has more than `limit` bytes. Only a pipe that has a writer is waited for, and for 10 s.
+std::string read_input(const std::string& path, size_t limit, Pipes pipes = Pipes::refuse);
+// The first `size` bytes of such a file, or all of a shorter one.
+std::string read_input_start(const std::string& path, size_t size);
+
+// For /proc and /sys, where a missing file is a normal answer. Empty, with errno set, on failure.
 std::optional<std::string> read_file(const std::string& path);
 // The file's first line, or "".
 std::string read_line(const std::string& path);

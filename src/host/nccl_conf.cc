@@ -1,15 +1,22 @@
 #include "host/nccl_conf.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 
 #include "base/settings_values.h"
-#include "base/text.h"
+#include "base/status.h"
 #include "host/environment.h"
 #include "host/files.h"
 
 namespace weft {
 namespace {
+
+constexpr size_t largest_file = 1 << 20;
+constexpr ptrdiff_t most_lines = 10'000;
+constexpr size_t longest_value = 1023;  // NCCL drops the rest
 
 // NCCL cuts a line at its first '=', and takes both sides exactly as they stand.
 void adopt_line(std::string_view line, const std::string& path, size_t number, NcclConf& conf) {
@@ -24,7 +31,8 @@ void adopt_line(std::string_view line, const std::string& path, size_t number, N
   if (equals == line.npos || printable(name) != name || name.find_first_of(" :") != name.npos) {
     return complain("has no effect: NCCL takes NAME=VALUE, with nothing else before the '='");
   }
-  const std::string value(line.substr(equals + 1));
+  const std::string value(line.substr(equals + 1, longest_value));
+  if (line.size() - equals - 1 > longest_value) complain("is cut by NCCL to a value of 1023 bytes");
   if (!name.starts_with("WEFT_") && (trimmed(value) != value || value.find(" #") != value.npos)) {
     complain("has spaces, quotes or a comment, which NCCL takes for part of the value");
   }
@@ -33,13 +41,24 @@ void adopt_line(std::string_view line, const std::string& path, size_t number, N
   }
 }
 
-bool adopt_file(const std::string& path, NcclConf& conf) {
-  const std::optional<std::string> text = read_file(path);
-  if (!text) return false;
+void adopt_text(std::string_view text, const std::string& path, NcclConf& conf) {
+  if (std::ranges::count(text, '\n') > most_lines) {
+    throw Error(Status::invalid_usage, "it has more than the limit of {} lines", most_lines);
+  }
   size_t number = 0;
-  for (size_t start = 0, end = 0; end != text->npos; start = end + 1) {
-    end = text->find('\n', start);
-    adopt_line(std::string_view(*text).substr(start, end - start), path, ++number, conf);
+  for (size_t start = 0, end = 0; end != text.npos; start = end + 1) {
+    end = text.find('\n', start);
+    adopt_line(text.substr(start, end - start), path, ++number, conf);
+  }
+}
+
+// Returns false, with errno set, for a file that NCCL cannot open either.
+bool adopt_file(const std::string& path, NcclConf& conf) {
+  if (access(path.c_str(), R_OK) != 0) return false;
+  try {
+    adopt_text(read_input(path, largest_file), path, conf);
+  } catch (const Error& error) {
+    conf.refusals.push_back(format("{} is not read: {}", printable(path), error.what()));
   }
   return true;
 }

@@ -13,6 +13,7 @@ namespace weft {
 struct NcclConf {
   std::map<std::string, std::string> file_of;  // for each variable that a file has set
   std::vector<std::string> problems;           // lines that NCCL does not read as they were meant
+  std::vector<std::string> refusals;           // files that Weft has not read, with the cause
 };
 
 // The first call sets each variable that is still unset, and must come before any thread starts.

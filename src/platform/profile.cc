@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/settings_values.h"
 #include "base/status.h"
@@ -12,23 +13,58 @@
 namespace weft {
 namespace {
 
+constexpr size_t most_entries = 100'000;  // of any kind, in one directory
+constexpr size_t most_profiles = 1000;
+constexpr size_t most_bytes = 16 << 20;
+
+// Sorted. Throws an Error whose text continues a sentence about the directory.
+std::vector<std::string> profile_files(const std::string& directory) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> files;
+  size_t entries = 0;
+  size_t bytes = 0;
+  std::error_code error;
+  for (fs::directory_iterator it(directory, error), end; it != end; it.increment(error)) {
+    const std::string name = it->path().filename();
+    if (name.ends_with(".profile") && !name.starts_with('.')) {
+      files.push_back(format("{}/{}", directory, name));
+      std::error_code no_size;
+      const size_t size = it->file_size(no_size);
+      // A file that is refused for its own size is not read, and must not cost the others.
+      if (!no_size && size <= largest_profile) bytes += size;
+    }
+    if (++entries > most_entries || files.size() > most_profiles || bytes > most_bytes) {
+      throw Error(Status::invalid_usage,
+                  "is not read: the limit is {} profiles of {} in all, among {} files",
+                  most_profiles, size_text(most_bytes), most_entries);
+    }
+  }
+  if (files.empty()) {
+    throw Error(Status::invalid_usage, "is not a directory with *.profile files{}",
+                error ? ": " + error.message() : "");
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
 // All are read, so that a mistake shows on any machine and not only on the one it describes.
 std::vector<Profile> user_profiles(const std::string& search_path,
                                    std::vector<std::string>& problems) {
-  std::vector<Profile> profiles;
+  std::vector<std::string> files;
   for (const std::string& directory : fields(search_path, ":")) {
-    std::vector<std::string> names = list_directory(directory);
-    std::erase_if(names, [](const std::string& name) { return !name.ends_with(".profile"); });
-    if (names.empty()) {
+    try {
+      std::ranges::move(profile_files(directory), std::back_inserter(files));
+    } catch (const Error& error) {
       problems.push_back(
-          format("{}, in WEFT_PROFILE_PATH, is not a directory with *.profile files", directory));
+          format("{}, in WEFT_PROFILE_PATH, {}", printable(directory), error.what()));
     }
-    for (const std::string& name : names) {
-      try {
-        profiles.push_back(read_profile(format("{}/{}", directory, name)));
-      } catch (const Error& error) {
-        problems.push_back(format("A profile is refused: {}", error.what()));
-      }
+  }
+  std::vector<Profile> profiles;
+  for (const std::string& file : files) {
+    try {
+      profiles.push_back(read_profile(file));
+    } catch (const Error& error) {
+      problems.push_back(format("A profile is refused: {}", error.what()));
     }
   }
   return profiles;

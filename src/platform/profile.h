@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "host/files.h"
 #include "platform/defaults.h"
 #include "platform/topology.h"
 
@@ -36,9 +37,11 @@ struct Profile {
   bool serves(const Platform& platform) const;
 };
 
+inline constexpr size_t largest_profile = 1 << 20;  // in bytes
+
 // Each throws an Error that begins with the file and the line.
 Profile parse_profile(const std::string& file, std::string_view text);
-Profile read_profile(const std::string& file);
+Profile read_profile(const std::string& file, Pipes pipes = Pipes::refuse);
 
 struct ProfileText {
   const char* file;

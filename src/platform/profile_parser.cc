@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cerrno>
 
 #include "base/settings_values.h"
 #include "base/status.h"
@@ -13,6 +12,7 @@ namespace weft {
 namespace {
 
 constexpr size_t newest_version = 2;
+constexpr size_t most_devices = 4096;
 constexpr std::string_view switch_domain = "fffe:";  // no real machine has it
 constexpr std::string_view blanks = " \t";
 constexpr std::string_view known_providers =
@@ -173,6 +173,9 @@ class Parser {
       if (std::ranges::count(profile_.devices, *bus_id, &PciDevice::bus_id) != 0) {
         fail(format("{} is listed twice", *bus_id));
       }
+      if (profile_.devices.size() == most_devices) {
+        fail(format("there are more than {} devices", most_devices));
+      }
       PciDevice& device = profile_.devices.emplace_back(place());
       device.kind = kind;
       device.bus_id = *bus_id;
@@ -197,8 +200,8 @@ class Parser {
         std::ranges::all_of(statement_, [](char c) { return c == '\t' || (c >= ' ' && c <= '~'); });
     const char* hint =
         ". The line has a character that is not plain ASCII, and may be invisible: type it again";
-    throw Error(Status::invalid_usage, "{}:{}: {}{}", profile_.file, std::max(line_, 1),
-                printable(cause), plain ? "" : hint);
+    throw Error(Status::invalid_usage, "{}:{}: {:.400}{}", printable(profile_.file),
+                std::max(line_, 1), printable(cause), plain ? "" : hint);
   }
 
   Profile profile_;
@@ -214,10 +217,14 @@ Profile parse_profile(const std::string& file, std::string_view text) {
   return Parser(file).parse(text);
 }
 
-Profile read_profile(const std::string& file) {
-  const std::optional<std::string> text = read_file(file);
-  if (!text) throw Error(Status::invalid_usage, "{}: {}", file, errno_text(errno));
-  return parse_profile(file, *text);
+Profile read_profile(const std::string& file, Pipes pipes) {
+  std::string text;
+  try {
+    text = read_input(file, largest_profile, pipes);
+  } catch (const Error& error) {
+    throw Error(Status::invalid_usage, "{}: {}", printable(file), error.what());
+  }
+  return parse_profile(file, text);
 }
 
 bool is_profile_switch(std::string_view bus_id) { return bus_id.starts_with(switch_domain); }

@@ -7,7 +7,10 @@
 #include <memory>
 #include <optional>
 
+#include "base/log.h"
 #include "base/status.h"
+#include "host/environment.h"
+#include "host/files.h"
 #include "host/sysfs.h"
 
 namespace weft {
@@ -15,7 +18,10 @@ namespace {
 
 using Hwloc = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 
-Hwloc load_hwloc() {
+constexpr const char* xml_variable = "HWLOC_XMLFILE";
+constexpr size_t largest_xml = 32 << 20;
+
+Hwloc start_hwloc() {
   hwloc_topology_t handle = nullptr;
   if (hwloc_topology_init(&handle) != 0) {
     throw Error(Status::system_error, "hwloc does not start: {}", errno_text(errno));
@@ -29,10 +35,53 @@ Hwloc load_hwloc() {
   hwloc_topology_set_cache_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_NONE);
   hwloc_topology_set_type_filter(handle, HWLOC_OBJ_BRIDGE, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_topology_set_type_filter(handle, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
-  if (hwloc_topology_load(handle) != 0) {
+  return owner;
+}
+
+Hwloc load_machine() {
+  Hwloc hwloc = start_hwloc();
+  if (hwloc_topology_load(hwloc.get()) != 0) {
     throw Error(Status::system_error, "hwloc cannot read the topology: {}", errno_text(errno));
   }
-  return owner;
+  return hwloc;
+}
+
+Hwloc load_xml(const std::string& file) {
+  // hwloc would read without a limit, and give no cause. Only by name does it take a gzip file.
+  if (read_input(file, largest_xml).empty()) throw Error(Status::invalid_usage, "it is empty");
+  Hwloc hwloc = start_hwloc();
+  if (hwloc_topology_set_xml(hwloc.get(), file.c_str()) != 0 ||
+      hwloc_topology_load(hwloc.get()) != 0) {
+    throw Error(
+        Status::invalid_usage,
+        "it is not a whole topology that this hwloc can read; HWLOC_XML_VERBOSE=1 says more");
+  }
+  return hwloc;
+}
+
+// hwloc has no way to ignore the variable, so the variable is empty while hwloc loads.
+Hwloc load_machine_instead_of(const std::string& file) {
+  exchange_variable(xml_variable, file, "");
+  try {
+    Hwloc hwloc = load_machine();
+    exchange_variable(xml_variable, "", file);
+    return hwloc;
+  } catch (const Error&) {
+    exchange_variable(xml_variable, "", file);
+    throw;
+  }
+}
+
+Hwloc load_hwloc(std::string& xml_refusal) {
+  const std::string file(variable(xml_variable));
+  if (file.empty()) return load_machine();
+  try {
+    return load_xml(file);
+  } catch (const Error& error) {
+    xml_refusal = format("{}={} is ignored: {}", xml_variable, printable(file), error.what());
+  }
+  log::warn("{}", xml_refusal);
+  return load_machine_instead_of(file);
 }
 
 using PciAttributes = hwloc_obj_attr_u::hwloc_pcidev_attr_s;
@@ -84,8 +133,8 @@ void Topology::include(PciDevice::Kind kind, const std::string& bus_id) {
 }
 
 Topology read_topology() {
-  const Hwloc hwloc = load_hwloc();
   Topology topology;
+  const Hwloc hwloc = load_hwloc(topology.xml_refusal);
   const char* name = hwloc_obj_get_info_by_name(hwloc_get_root_obj(hwloc.get()), "DMIProductName");
   if (name != nullptr) topology.machine = printable(name);
   for (hwloc_obj_t it = nullptr; (it = hwloc_get_next_pcidev(hwloc.get(), it)) != nullptr;) {

@@ -26,13 +26,15 @@ struct Topology {
   std::string profile;                       // the file that corrected the tree, if any
   int pcie_generation = 0;                   // of every link, if the profile says
   std::map<std::string, PciDevice> devices;  // by bus id
+  std::string xml_refusal;                   // why HWLOC_XMLFILE was not followed, if it was not
 
   const PciDevice* find(const std::string& bus_id) const;
   // Adds a device that a driver knows of, where hwloc saw none.
   void include(PciDevice::Kind kind, const std::string& bus_id);
 };
 
-// Every GPU and NIC that hwloc sees, whether or not this process may use it.
+// Every GPU and NIC that hwloc sees, whether or not this process may use it. If HWLOC_XMLFILE
+// cannot be read, this logs a warning and describes the real machine.
 Topology read_topology();
 
 // In NCCL's words: PIX (one switch between them), PXB (several), PHB (a CPU) or SYS (two CPUs).

@@ -8,21 +8,28 @@
 #include "base/log.h"
 #include "host/descriptor.h"
 #include "host/thread.h"
+#include "report/dump_store.h"
 #include "report/text_form.h"
 
 namespace weft {
 namespace {
 
-// Like "weft-8812-rank37-node7-4711". Only the text inside the file is ever read.
-std::string stem_for(const Identity& who) {
-  std::string stem = "weft-";
-  if (!who.job.empty()) stem += who.job + '-';
-  if (who.rank >= 0) stem += format("rank{}-", who.rank);
-  stem += format("{}-{}", who.host, who.pid);
-  for (char& c : stem) {
+// A failure takes no longer than this to reach every rank.
+constexpr Time longest_trouble = 15min;
+
+std::string safe_name(std::string name) {
+  for (char& c : name) {
     if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '-' && c != '.') c = '_';
   }
-  return stem;
+  return name;
+}
+
+// Like "weft-8812-rank37-node7-4711". Only the text inside the file is ever read.
+std::string stem_for(const Identity& who) {
+  std::string stem = "weft";
+  if (!who.job.empty()) stem += '-' + safe_name(who.job);
+  if (who.rank >= 0) stem += format("-rank{}", who.rank);
+  return format("{}{}{}", stem, host_in_dump_names(who.host), who.pid);
 }
 
 // A network file system may report a full disk no sooner than at `close`.
@@ -38,27 +45,45 @@ bool write_and_close(int file, std::string_view text) {
   return text.empty();
 }
 
-}  // namespace
-
-std::string write_dump(const std::string& directory, const Dump& dump) {
-  const std::string text = dump_text(dump);
-  std::error_code ignored;  // `open` then says what is wrong
-  std::filesystem::create_directories(directory, ignored);
-  const std::string action = "write a dump in " + printable(directory);
+// Throws a std::system_error, and leaves no file.
+std::string write_new_file(const std::string& stem, std::string_view text, mode_t mode) {
   for (unsigned number = 1;; ++number) {
-    std::string path = format("{}/{}-{}.dump", directory, stem_for(dump.now.who), number);
-    const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    std::string path = format("{}-{}.dump", stem, number);
+    const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (file < 0 && errno == EEXIST) continue;
-    if (file < 0) throw_errno(action);
-    if (write_and_close(file, text)) return path;
+    if (file >= 0 && write_and_close(file, text)) return path;
     const int error = errno;
-    unlink(path.c_str());
-    errno = error;
-    throw_errno(action);
+    if (file >= 0) unlink(path.c_str());
+    throw std::system_error(error, std::generic_category());
   }
 }
 
-DumpWriter::DumpWriter(std::string directory) : directory_(std::move(directory)) {}
+}  // namespace
+
+std::string host_in_dump_names(const std::string& host) { return format("-{}-", safe_name(host)); }
+
+std::string write_dump(const std::string& directory, const Dump& dump, bool in_store) {
+  const std::string action = "write a dump in " + printable(directory);
+  try {
+    if (in_store) {
+      open_dump_store(directory);
+    } else {
+      std::filesystem::create_directories(directory);
+    }
+    return write_new_file(format("{}/{}", directory, stem_for(dump.now.who)), dump_text(dump),
+                          in_store ? 0600 : 0666);
+  } catch (const std::system_error& error) {
+    errno = error.code().value();
+    if (errno != EROFS && errno != EACCES) throw_errno(action);
+    throw Error(Status::system_error, "Cannot {}: it is read-only{} ({})", action,
+                errno == EACCES ? " for this user" : "", error.code().message());
+  } catch (const Error& error) {
+    throw Error(error.status(), "Cannot {}: {}", action, error.what());
+  }
+}
+
+DumpWriter::DumpWriter(std::string directory)
+    : directory_(std::move(directory)), in_store_(is_dump_store(directory_)) {}
 
 DumpWriter::~DumpWriter() {
   if (thread_.joinable()) thread_.join();
@@ -70,11 +95,29 @@ bool DumpWriter::ready(Time patience) const {
 }
 
 void DumpWriter::write(Dump dump) {
+  start([this, dump = std::move(dump)] {
+    std::string path = write_dump(directory_, dump, in_store_);
+    log::info("Wrote {} ({})", printable(path), name_of(dump.reason));
+    if (!in_store_) return;
+    stored_.push_back(std::move(path));
+    prune_dump_store(directory_, std::max(started_, dump.now.taken - longest_trouble));
+  });
+  has_dumps_to_delete_ = in_store_;
+}
+
+void DumpWriter::delete_dumps() {
+  start([this] {
+    for (const std::string& path : std::exchange(stored_, {})) unlink(path.c_str());
+  });
+  has_dumps_to_delete_ = false;
+}
+
+void DumpWriter::start(std::function<void()> task) {
   if (thread_.joinable()) thread_.join();
   const std::lock_guard starting(mutex_);
-  thread_ = start_thread("weft-dump", [this, dump = std::move(dump)] {
+  thread_ = start_thread("weft-dump", [this, task = std::move(task)] {
     try {
-      log::info("Wrote {} ({})", printable(write_dump(directory_, dump)), name_of(dump.reason));
+      task();
     } catch (const std::exception& error) {
       if (!std::exchange(warned_, true)) log::warn("{} (WEFT_DUMP_DIR)", error.what());
     }

@@ -2,16 +2,20 @@
 #pragma once
 
 #include <condition_variable>
-#include <memory>
+#include <functional>
 #include <thread>
 
 #include "report/report.h"
 
 namespace weft {
 
+// What the name of each dump from this host has in it.
+std::string host_in_dump_names(const std::string& host);
+
 // Writes a file under a name that nothing has yet, and returns its path. It makes the directory if
-// need be. If it cannot, it throws and leaves no file.
-std::string write_dump(const std::string& directory, const Dump& dump);
+// need be. If it cannot, it throws and leaves no file. `in_store` is `is_dump_store(directory)`,
+// which reads the environment and so is not for every thread.
+std::string write_dump(const std::string& directory, const Dump& dump, bool in_store);
 
 // Writes on a thread of its own, since a file system that hangs must not keep the background thread
 // from answering the peers. Its first failure draws a warning, and the later ones none.
@@ -22,11 +26,21 @@ class DumpWriter {
 
   // Whether the last dump is dealt with, by now or within `patience`.
   bool ready(Time patience = {}) const;
-  // It must be ready.
+  // For these two it must be ready.
   void write(Dump dump);
+  // Deletes what this writer has left in the default directory.
+  void delete_dumps();
+
+  bool has_dumps_to_delete() const { return has_dumps_to_delete_; }
 
  private:
+  void start(std::function<void()> task);
+
   const std::string directory_;
+  const bool in_store_;
+  const Time started_ = wall_time();
+  bool has_dumps_to_delete_ = false;
+  std::vector<std::string> stored_;  // only the thread uses it
   mutable std::mutex mutex_;
   mutable std::condition_variable finished_;
   bool writing_ = false;

@@ -1,4 +1,6 @@
 libmachine_la_SOURCES += \
+	src/report/dump_store.cc \
+	src/report/dump_store.h \
 	src/report/dump_writer.cc \
 	src/report/dump_writer.h \
 	src/report/identity.cc \

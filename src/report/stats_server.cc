@@ -18,6 +18,7 @@ namespace {
 constexpr size_t most_callers = 16;
 constexpr Time caller_patience = 10s;
 constexpr Time longest_review_gap = 5s;
+constexpr Time recovery_check_gap = 200ms;
 constexpr Time exit_patience = 5s;
 // So that a flapping rail or a slow checkpoint does not fill the disk in a run of weeks.
 constexpr unsigned most_dumps = 16;
@@ -53,11 +54,35 @@ size_t count_peers(const Report& report, const auto& counts) {
   return count;
 }
 
+uint64_t count_messages(const Report& report) {
+  uint64_t count = 0;
+  for (const DeviceReport& device : report.devices) {
+    count += device.totals.sent_messages + device.totals.received_messages;
+  }
+  return count;
+}
+
+bool ends_a_job(const RecordedEvent& event) {
+  return event.kind == EventKind::lost || event.kind == EventKind::abort;
+}
+
+// Whether a device is stuck, a peer has been awaited for `stall`, or a path is not up.
+bool is_in_trouble(const Report& report, Time stall) {
+  const auto is_bad = [](const PathReport& path) { return path.state != PathState::up; };
+  const auto is_troubled = [&](const PeerReport& peer) {
+    return (stall > Time{} && peer.waits.unmoved >= stall) ||
+           std::ranges::any_of(peer.paths, is_bad);
+  };
+  return std::ranges::any_of(report.devices, &DeviceReport::stuck) ||
+         count_peers(report, is_troubled) > 0;
+}
+
 }  // namespace
 
 StatsServer::StatsServer(const Settings& settings, Reporter reporter)
     : reporter_(std::move(reporter)),
-      stall_(settings.stall_report),
+      first_stall_(settings.stall_report),
+      stall_(first_stall_),
       listener_(announce_presence()) {
   if (settings.dump_dir.empty()) return;
   std::error_code error;  // the program may change its directory later
@@ -69,6 +94,7 @@ Time StatsServer::serve(bool readable) {
   if (writer_) {
     review();
     if (writer_->ready()) dump_if_requested();
+    if (SteadyClock::now() >= next_recovery_check_) delete_dumps_if_recovered();
   }
   if (readable) admit();
   answer_callers();
@@ -79,6 +105,8 @@ void StatsServer::finish() {
   try {
     if (!writer_ || !writer_->ready(exit_patience)) return;
     dump_if_requested();
+    if (!writer_->ready(exit_patience)) return;
+    delete_dumps_if_recovered();
     writer_->ready(exit_patience);
   } catch (const std::exception& error) {
     log::warn("{} (WEFT_DUMP_DIR)", error.what());
@@ -136,7 +164,20 @@ void StatsServer::dump_if_requested() {
   } else if (count > most_dumps && !newly_lost) {
     return;
   }
+  messages_at_dump_ = count_messages(dump.now);
   writer_->write(std::move(dump));
+}
+
+// A job that has got over a stall or a bad rail is healthy, and leaves nothing in the default
+// directory. This does not wait for the job's end, since many programs end without exit handlers.
+void StatsServer::delete_dumps_if_recovered() {
+  if (has_failed_ || !writer_->has_dumps_to_delete() || !writer_->ready()) return;
+  next_recovery_check_ = SteadyClock::now() + recovery_check_gap;
+  const Report now = report();
+  has_failed_ = std::ranges::any_of(now.events, ends_a_job);
+  // A wait also ends when the peer aborts, so only a finished message shows that the job goes on.
+  const bool moves = count_messages(now) > messages_at_dump_;
+  if (!has_failed_ && moves && !is_in_trouble(now, first_stall_)) writer_->delete_dumps();
 }
 
 }  // namespace weft

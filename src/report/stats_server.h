@@ -40,17 +40,22 @@ class StatsServer {
   void answer_callers();
   void review();
   void dump_if_requested();
+  void delete_dumps_if_recovered();
 
   const Reporter reporter_;
   const Identity who_ = own_identity();
   const Time started_ = wall_time();
-  Time stall_;  // the wait that is worth a dump
+  const Time first_stall_;
+  Time stall_;  // the wait that is worth a dump, which grows
   PrivateDescriptor listener_;
   std::vector<Caller> callers_;
 
   std::optional<DumpWriter> writer_;              // only with WEFT_DUMP_DIR
   std::array<std::optional<Report>, 2> reviews_;  // the last two, the older first
   SteadyClock::time_point next_review_;
+  SteadyClock::time_point next_recovery_check_;
+  uint64_t messages_at_dump_ = 0;
+  bool has_failed_ = false;  // it has lost a peer or aborted, so its dumps stay
   size_t stalled_peers_ = 0;
   size_t lost_peers_ = 0;
   std::array<unsigned, 4> dumps_{};  // for each reason

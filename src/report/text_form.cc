@@ -13,6 +13,9 @@ using std::chrono::microseconds;
 using Names = std::span<const char* const>;
 
 constexpr std::string_view dump_version = "1";
+constexpr size_t longest_line = 1 << 16;
+// A device or an event takes far more memory than its line does.
+constexpr size_t most_entries = 1 << 16;
 
 Names names_of(PathState) {
   static constexpr const char* names[] = {"up", "slow", "down"};
@@ -163,27 +166,15 @@ void write_device(Writer& out, const DeviceReport& device) {
   }
 }
 
-// Earlier releases write no "device" and no "peer" lines, so "rail" and "await" name their own.
-DeviceReport& device_named(Report& report, const std::string& name) {
-  if (report.devices.empty() || report.devices.back().name != name) {
-    report.devices.push_back({name});
-  }
-  return report.devices.back();
-}
-
-void read_await(Reader& line, Report& report) {
+void read_await(Reader& line, PeerReport& peer) {
   std::string device;
-  PeerReport said;
+  Identity who;
+  std::string phase;
   uint32_t milliseconds = 0;
-  line(device, said.who.host, said.who.pid, said.phase, milliseconds);
-  if (!line.good()) return;
-  std::vector<PeerReport>& peers = device_named(report, device).peers;
-  if (peers.empty() || peers.back().who.host != said.who.host ||
-      peers.back().who.pid != said.who.pid || !peers.back().phase.empty()) {
-    peers.push_back(said);
-  }
-  peers.back().phase = said.phase.empty() ? "?" : said.phase;
-  peers.back().silence = milliseconds * 1ms;
+  line(device, who.host, who.pid, phase, milliseconds);
+  if (!line.good() || who.host != peer.who.host || who.pid != peer.who.pid) return;
+  peer.phase = phase.empty() ? "?" : phase;
+  peer.silence = milliseconds * 1ms;
 }
 
 template <class Item>
@@ -209,24 +200,32 @@ bool read_line(Reader line, Report& report) {
   } else if (line.is("stuck")) {
     line(report.devices.emplace_back(DeviceReport{.stuck = true}).name);
   } else if (line.is("rail")) {
+    if (device == nullptr) return false;
     std::string name;
     RailReport rail;
     rail_fields(line, name, rail);
-    if (line.good()) device_named(report, name).rails.push_back(rail);
+    if (line.good()) device->rails.push_back(rail);
   } else if (line.is("peer")) {
     if (device == nullptr) return false;
     append(line, device->peers, peer_fields);
   } else if (line.is("await")) {
-    read_await(line, report);
+    if (device == nullptr || device->peers.empty()) return false;
+    read_await(line, device->peers.back());
   } else if (line.is("path")) {
     if (device == nullptr || device->peers.empty()) return false;
     append(line, device->peers.back().paths, path_fields);
+  }
+  if (report.devices.size() > most_entries || report.events.size() > most_entries) {
+    throw Error(Status::system_error, "it has more than {} devices or events", most_entries);
   }
   return line.good();
 }
 
 std::string_view take_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find('\n'));
+  if (line.size() > longest_line) {
+    throw Error(Status::system_error, "it has a line of more than {} bytes", longest_line);
+  }
   text.remove_prefix(std::min(line.size() + 1, text.size()));
   return line.substr(0, line.size() - line.ends_with('\r'));
 }
@@ -263,9 +262,8 @@ std::string dump_text(const Dump& dump) {
 Dump parse_dump(std::string_view text) {
   const auto refuse = [](const std::string& why) { return Error(Status::system_error, "{}", why); };
   if (text.empty()) throw refuse("it is empty");
-  std::string_view version = take_line(text);
-  if (!version.starts_with(dump_magic)) throw refuse("it is not a Weft dump");
-  version.remove_prefix(dump_magic.size());
+  if (!text.starts_with(dump_magic)) throw refuse("it is not a Weft dump");
+  const std::string_view version = take_line(text).substr(dump_magic.size());
   if (version != dump_version && !text.empty()) {
     throw refuse(format("it has version {:.20}, and this weft reads version {}", printable(version),
                         dump_version));

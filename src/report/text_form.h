@@ -1,7 +1,7 @@
 // Reports and dumps as text: lines of tab-separated printable ASCII, each beginning with its kind.
 // docs/dumps.md lists the fields. A reader skips the kinds and the further fields that it does not
 // know, so the version changes only when a field changes its meaning. A new figure needs a new kind
-// of line, since an earlier release's line would lack the field and be refused.
+// of line, since the line in a stored dump would lack the field and be refused.
 #pragma once
 
 #include "report/report.h"
@@ -10,13 +10,17 @@ namespace weft {
 
 // A dump begins with this, and then its version.
 inline constexpr std::string_view dump_magic = "weft-dump ";
+// The most bytes that are read of a dump, or of a process's report. A rank that has 16,384 peers
+// writes about 16 MiB.
+inline constexpr size_t largest_dump = 64 << 20;
 
 const char* name_of(PathState state);
 const char* name_of(EventKind kind);
 const char* name_of(DumpReason reason);
 
 std::string report_text(const Report& report);
-// Takes what it can: a line with a field that is missing or malformed is skipped.
+// Takes what it can: a line with a field that is missing or malformed is skipped. Throws an Error
+// if the text is past a limit of the format.
 Report parse_report(std::string_view text);
 
 std::string dump_text(const Dump& dump);

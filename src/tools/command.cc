@@ -59,6 +59,11 @@ Range<size_t> counts(size_t least, size_t most) {
   return {"NUMBER", least, most, parse_count, [](size_t count) { return format("{}", count); }};
 }
 
+std::string checked_path(const std::string& option, const std::string& path) {
+  if (path.empty()) throw Error(Status::invalid_argument, "{} is given an empty path", option);
+  return path;
+}
+
 }  // namespace
 
 Option flag(std::string name, std::string help, bool& target) {
@@ -70,10 +75,17 @@ Option text_option(std::string name, std::string value, std::string help, std::s
           [&target](const std::string& text) { target = trimmed(text); }};
 }
 
+Option path_option(std::string name, std::string value, std::string help, std::string& target) {
+  auto set = [name, &target](const std::string& text) { target = checked_path(name, text); };
+  return {std::move(name), std::move(value), std::move(help), set};
+}
+
 Option list_option(std::string name, std::string value, std::string help,
                    std::vector<std::string>& target) {
-  return {std::move(name), std::move(value), std::move(help),
-          [&target](const std::string& text) { target.emplace_back(trimmed(text)); }, true};
+  auto add = [name, &target](const std::string& text) {
+    target.push_back(checked_path(name, text));
+  };
+  return {std::move(name), std::move(value), std::move(help), add, true};
 }
 
 Option count_option(const std::string& name, const std::string& help, size_t least, size_t most,

@@ -20,6 +20,8 @@ struct Option {
 // Each stores into `target`, whose present value the help gives as the default.
 Option flag(std::string name, std::string help, bool& target);
 Option text_option(std::string name, std::string value, std::string help, std::string& target);
+// These two take paths, exactly as they are written. The second may be repeated.
+Option path_option(std::string name, std::string value, std::string help, std::string& target);
 Option list_option(std::string name, std::string value, std::string help,
                    std::vector<std::string>& target);
 Option count_option(const std::string& name, const std::string& help, size_t least, size_t most,

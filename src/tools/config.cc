@@ -105,7 +105,8 @@ int config(const ConfigOptions& options) {
   }
   SettingsSurvey survey = survey_settings();
   const PlatformSurvey platform = survey_platform(survey.settings);
-  for (const auto& problems : {adopt_nccl_conf().problems, platform.problems}) {
+  const NcclConf& conf = adopt_nccl_conf();
+  for (const auto& problems : {conf.refusals, conf.problems, platform.problems}) {
     survey.problems.insert(survey.problems.end(), problems.begin(), problems.end());
   }
   (options.json ? print_json : print_plain)(table, survey, platform);

@@ -37,7 +37,9 @@ PlatformSurvey survey_platform(const Settings& settings) {
   Defaults defaults;
   try {
     const std::vector<Profile> profiles = load_profiles(settings.profile_path, survey.problems);
-    survey.platform.machine = read_topology().machine;
+    const Topology topology = read_topology();
+    if (!topology.xml_refusal.empty()) survey.problems.push_back(topology.xml_refusal);
+    survey.platform.machine = topology.machine;
     defaults = defaults_for(profiles, survey.platform);
     drop_overruled(settings, defaults);
     set_nccl_defaults(defaults);

@@ -1,7 +1,6 @@
 #include "tools/loaded_plugin.h"
 
 #include <sched.h>
-#include <sys/resource.h>
 
 #include <cstdlib>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "host/environment.h"
 #include "host/files.h"
 #include "tools/output.h"
+#include "tools/timed_socket.h"
 
 namespace weft {
 
@@ -40,10 +40,7 @@ void prefer_loopback() {
 
 void prepare_for_plugin() {
   setenv("NCCL_NET", "Libfabric", 1);
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
+  raise_descriptor_limit();
 }
 
 void require(Status status, const char* call) {

@@ -100,6 +100,8 @@ weft_SOURCES = \
 	src/tools/why/report.cc \
 	src/tools/why/report.h \
 	src/tools/why/silence.cc \
+	src/tools/why/twins.cc \
+	src/tools/why/twins.h \
 	src/tools/why/waits.cc \
 	src/tools/why/why.cc
 weft_LDADD = libemulatedwire.la libnettable.la libmachine.la $(EVENT_LIBS)

@@ -27,6 +27,17 @@ std::string examples_text(const std::string& examples) {
   return text;
 }
 
+// CLI11 would take a path such as "[a,b]" for a list, so such a word ends in a NUL while it is
+// parsed. CLI11 wants the words in reverse.
+std::vector<std::string> words_to_parse(int count, char** argv) {
+  std::vector<std::string> words;
+  while (--count > 0) {
+    std::string& word = words.emplace_back(argv[count]);
+    if (word.ends_with(']')) word += '\0';
+  }
+  return words;
+}
+
 void add_option(CLI::App& parser, const Option& option) {
   if (option.value.empty()) {
     const auto set = [&option] { option.set(""); };
@@ -34,7 +45,10 @@ void add_option(CLI::App& parser, const Option& option) {
     return;
   }
   CLI::Option* added = parser.add_option(option.name, CLI::callback_t(), option.help);
-  added->type_name(option.value)->each(std::cref(option.set));
+  const auto set = [&option](const std::string& word) {
+    option.set(word.substr(0, word.find('\0')));
+  };
+  added->type_name(option.value)->each(set);
   if (option.repeats) added->take_all();
   if (!option.name.starts_with('-')) added->expected(0, -1)->allow_extra_args();
 }
@@ -72,14 +86,17 @@ int run(int argc, char** argv) {
   }
   parser.footer(examples_text(first_examples + "weft COMMAND --help"));
   try {
-    parser.parse(take_program(commands, argc, argv), argv);
+    parser.parse(words_to_parse(take_program(commands, argc, argv), argv));
   } catch (const CLI::Success& request) {
     return parser.exit(request);
   } catch (const CLI::ParseError& error) {
     throw Error(Status::invalid_argument, "{}; try --help", printable(error.what()));
   }
   for (const Command& command : commands) {
-    if (parser.got_subcommand(command.name)) return command.run();
+    if (!parser.got_subcommand(command.name)) continue;
+    // `weft config` lists these among its other problems.
+    if (command.name != "config") std::ranges::for_each(adopt_nccl_conf().refusals, complain);
+    return command.run();
   }
   std::cerr << parser.help();
   return exit_usage;

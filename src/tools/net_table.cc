@@ -1,6 +1,7 @@
 #include "tools/net_table.h"
 
 #include <dlfcn.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
@@ -72,8 +73,14 @@ auto NetTable::visit(Body&& body) const {
 
 void NetTable::Unload::operator()(void* library) const { dlclose(library); }
 
-NetTable::NetTable(const std::string& file, int version)
-    : library_(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+NetTable::NetTable(const std::string& file, int version) {
+  // The loader would wait for ever on a pipe or a terminal.
+  struct stat status {};
+  if (file.find('/') != file.npos && stat(file.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    throw Error(Status::system_error, "cannot load the plugin: {} is not a plain file",
+                printable(file));
+  }
+  library_.reset(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL));
   if (!library_) throw Error(Status::system_error, "cannot load the plugin: {}", dlerror());
   for (version_ = abi::newest_net; version_ >= abi::oldest_net; --version_) {
     if (version != newest && version != version_) continue;

@@ -4,8 +4,10 @@
 
 #include "base/settings_values.h"
 #include "base/status.h"
+#include "fabric/fallback.h"
 #include "host/environment.h"
 #include "host/files.h"
+#include "report/dump_store.h"
 #include "tools/loaded_plugin.h"
 #include "tools/output.h"
 
@@ -43,14 +45,51 @@ Assignment search_path_with(const std::string& directory) {
   return {"LD_LIBRARY_PATH", path};
 }
 
-void report_conflict(const char* name) {
-  complain(format("{}={} is left as it is, so this Weft may not be used; unset it to use Weft",
-                  name, printable(variable(name))));
+void report_conflict(const char* name, const char* remedy) {
+  complain(format("{}={} is left as it is, so this Weft may not be used; {} to use Weft", name,
+                  printable(variable(name)), remedy));
 }
 
-}  // namespace
+// A list that begins with '^' only leaves providers out.
+bool provider_is_named() {
+  return !variable("FI_PROVIDER").empty() && !variable("FI_PROVIDER").starts_with('^');
+}
 
-std::vector<Assignment> run_settings() {
+// Decides by the rule by which the library steps aside, and says so in one line. A host whose ports
+// are down is the likeliest to decide unlike the others of its job, so that gets a line too.
+bool stays_on_nccl_transport() {
+  if (!variable("NCCL_NET").empty() || !variable("NCCL_NET_PLUGIN").empty() ||
+      provider_is_named()) {
+    return false;
+  }
+  const std::vector<Card> cards = fabric_cards();
+  if (const std::string reason = reason_to_step_aside(cards, {.provider = "verbs"});
+      !reason.empty()) {
+    complain("the job stays on NCCL_NET=IB: " + reason);
+    return true;
+  }
+  const std::vector<std::string> inactive = inactive_verbs_cards();
+  if (cards.empty() && !inactive.empty() && nccl_number("NCCL_IB_DISABLE") == 0) {
+    complain(
+        format("{} has no active port, so this host uses Weft and cannot join hosts that stay on "
+               "NCCL_NET=IB; bring the port up, or set NCCL_NET=Libfabric on every host",
+               printable(inactive.front())));
+  }
+  return false;
+}
+
+// `off`, and a value that the library will warn about, are the user's own too.
+void add_dump_directory(std::vector<Assignment>& settings) {
+  for (const std::string& store : dump_stores()) prune_dump_store(store);
+  if (!bare_value(variable("WEFT_DUMP_DIR")).empty()) return;
+  try {
+    settings.push_back({"WEFT_DUMP_DIR", choose_dump_store()});
+  } catch (const Error& error) {
+    complain(format("a failure will leave no dump, because {}; set WEFT_DUMP_DIR", error.what()));
+  }
+}
+
+std::vector<Assignment> weft_settings() {
   const std::string library = own_library();
   const size_t slash = library.rfind('/');
   const bool located = slash != library.npos;
@@ -68,7 +107,7 @@ std::vector<Assignment> run_settings() {
     // NCCL 2.28 forgets a plugin's name when it unloads it, after the last communicator.
     settings.push_back(with_default("NCCL_NET_PLUGIN_REF_COUNT", "1"));
   } else {
-    report_conflict("NCCL_NET_PLUGIN");
+    report_conflict("NCCL_NET_PLUGIN", "unset it");
   }
   if (is_our_name(first) && located) settings.push_back(search_path_with(library.substr(0, slash)));
 
@@ -76,10 +115,23 @@ std::vector<Assignment> run_settings() {
   // plugin.
   const Assignment network = with_default("NCCL_NET", "Libfabric");
   if (!is_our_network(network.value)) {
-    report_conflict("NCCL_NET");
+    report_conflict("NCCL_NET", "set it to Libfabric");
   } else if (chosen) {
     settings.push_back(network);
   }
+  add_dump_directory(settings);
+  return settings;
+}
+
+}  // namespace
+
+std::vector<Assignment> run_settings() {
+  // With its network named, NCCL fails on a host where that does not start. It would otherwise
+  // fall back to Socket there alone.
+  std::vector<Assignment> settings =
+      stays_on_nccl_transport() ? std::vector<Assignment>{{"NCCL_NET", "IB"}} : weft_settings();
+  // NCCL prints no warning without it, and so would never name a dead peer.
+  if (variable("NCCL_DEBUG").empty()) settings.push_back({"NCCL_DEBUG", "WARN"});
   return settings;
 }
 

@@ -1,4 +1,5 @@
-// The variables that make NCCL or RCCL find and choose Weft, for `weft run` and `weft env`.
+// The variables that make NCCL or RCCL choose the right network and report its failures, for
+// `weft run` and `weft env`.
 #pragma once
 
 #include <string>
@@ -11,7 +12,8 @@ struct Assignment {
   std::string value;
 };
 
-// A value of the user's is never replaced. One that conflicts is named on standard error.
+// A value of the user's is never replaced. One that conflicts is named on standard error. This
+// also prunes the default directory for dumps.
 std::vector<Assignment> run_settings();
 
 }  // namespace weft

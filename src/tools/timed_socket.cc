@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -14,7 +15,13 @@
 namespace weft {
 namespace {
 
-constexpr size_t most_bytes_held = 256 << 20;
+// The length of the first message in `frames`, once that length has arrived.
+std::optional<uint32_t> first_length(std::string_view frames) {
+  uint32_t length = 0;
+  if (frames.size() < sizeof length) return std::nullopt;
+  std::memcpy(&length, frames.data(), sizeof length);
+  return length;
+}
 
 }  // namespace
 
@@ -27,18 +34,23 @@ std::optional<Descriptor> open_socket(int family) {
   return made;
 }
 
+size_t raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) throw_errno("read the limit on descriptors");
+  const rlimit raised{limit.rlim_max, limit.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
 std::string framed(std::string_view message) {
   const auto length = static_cast<uint32_t>(message.size());
   return std::string(reinterpret_cast<const char*>(&length), sizeof length).append(message);
 }
 
 std::optional<std::string> take_frame(std::string_view& frames) {
-  uint32_t length = 0;
-  if (frames.size() < sizeof length) return std::nullopt;
-  std::memcpy(&length, frames.data(), sizeof length);
-  if (frames.size() - sizeof length < length) return std::nullopt;
-  std::string message(frames.substr(sizeof length, length));
-  frames.remove_prefix(sizeof length + length);
+  const std::optional<uint32_t> length = first_length(frames);
+  if (!length || frames.size() - sizeof *length < *length) return std::nullopt;
+  std::string message(frames.substr(sizeof *length, *length));
+  frames.remove_prefix(sizeof *length + *length);
   return message;
 }
 
@@ -72,6 +84,10 @@ bool TimedSocket::send(std::string_view message, SteadyClock::time_point deadlin
 
 std::optional<std::string> TimedSocket::receive(SteadyClock::time_point deadline) {
   do {
+    if (first_length(arrived_).value_or(0) > limit_) {
+      ended_ = past_limit_ = true;
+      break;
+    }
     std::string_view rest = arrived_;
     if (auto message = take_frame(rest)) {
       arrived_ = std::string(rest);
@@ -82,8 +98,9 @@ std::optional<std::string> TimedSocket::receive(SteadyClock::time_point deadline
 }
 
 std::optional<std::string> TimedSocket::receive_all(SteadyClock::time_point deadline) {
-  while (read_more(deadline)) continue;
-  if (!ended_) return std::nullopt;
+  while (read_more(deadline)) ended_ = past_limit_ = arrived_.size() > limit_;
+  if (past_limit_) std::string().swap(arrived_);
+  if (!ended_ || past_limit_) return std::nullopt;
   return std::move(arrived_);
 }
 
@@ -104,7 +121,7 @@ bool TimedSocket::read_more(SteadyClock::time_point deadline) {
   const ssize_t size = recv(descriptor(), piece.data(), piece.size(), 0);
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return true;
   if (size > 0) arrived_.append(piece.data(), size);
-  ended_ = size <= 0 || arrived_.size() > most_bytes_held;
+  ended_ = size <= 0;
   return !ended_;
 }
 

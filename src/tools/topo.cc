@@ -113,7 +113,7 @@ void print_distances(const Inventory& inventory) {
 int topo(const TopoOptions& options) {
   log::set_logger(log_to_stderr);
   TreeRequest tree{.always = true};
-  if (!options.profile.empty()) tree.profile = read_profile(options.profile);
+  if (!options.profile.empty()) tree.profile = read_profile(options.profile, Pipes::allow);
   const Inventory inventory = take_inventory(read_settings(), tree);
   if (options.xml) {
     print_text(inventory.nccl_xml());
@@ -122,7 +122,7 @@ int topo(const TopoOptions& options) {
     print_distances(inventory);
   }
   for (const std::string& problem : inventory.problems) complain(problem);
-  return inventory.problems.empty() ? 0 : exit_failure;
+  return inventory.problems.empty() && inventory.topology.xml_refusal.empty() ? 0 : exit_failure;
 }
 
 }  // namespace
@@ -133,7 +133,7 @@ Command topo_command() {
           .summary = "Draw the GPUs and NICs with their distances, or write NCCL's topology file",
           .examples = "weft topo\nweft topo --profile my.profile --xml > topology.xml",
           .options = {flag("--xml", "Print the topology for NCCL_TOPO_FILE", options->xml),
-                      text_option("--profile", "FILE",
+                      path_option("--profile", "FILE",
                                   "Use this machine profile, whatever the machine is called",
                                   options->profile)},
           .run = [options] { return topo(*options); }};

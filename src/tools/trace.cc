@@ -126,7 +126,7 @@ int trace(const TraceOptions& options) {
   if (options.paths.empty()) throw Error(Status::invalid_argument, "name a directory of dumps");
   Evidence evidence;
   evidence.add_files(options.paths);
-  evidence.keep_one_job(options.job);
+  evidence.keep_one_job(job_named(options.job));
   evidence.name_left_out();
   if (evidence.items.empty()) throw Error(Status::system_error, "there is no dump to show");
   std::map<Name, Timeline> timelines;

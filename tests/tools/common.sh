@@ -4,6 +4,7 @@ source "$TEST_SOURCE/tests/support/tap.sh"
 
 PATH=$TEST_BUILD:$TEST_BUILD/tests/tools:$PATH:/usr/sbin:/sbin
 unset "${!WEFT_@}" "${!OFI_NCCL_@}" "${!SLURM_@}" NCCL_DEBUG NCCL_NET
+export XDG_STATE_HOME=$TMPDIR/state # which holds the default directory for dumps
 cd "$TMPDIR" || exit
 command -v jq >/dev/null || { skip_check "(the suite)" "needs jq" && finish_checks; }
 
@@ -52,6 +53,18 @@ together() {
 
 # Ends the background jobs of the case that calls it, when the case ends.
 end_jobs_on_exit() { trap 'kill -KILL $(jobs -p) 2>/dev/null || true' EXIT; }
+
+listens() { grep -q "@weft/.*/$1/" /proc/net/unix; }
+
+# The first lines of a made-up report, for fake-job.
+report_head() { printf '%b\n' 'process\there\t1\t-1\t\t0\t0' "device\t$1\t0\t0"; }
+
+# awaited_peers COUNT MILLISECONDS: the lines of so many peers, which are silent for so long.
+awaited_peers() {
+  seq "$1" | awk -v OFS='\t' -v silence="$2" -v zeros="$(printf '\t0%.0s' {1..18})" '{
+    print "peer", "some-host", $1, -1, "", "", 0, 0, 0, 0, "-" zeros
+    print "await", "efa0", "some-host", $1, "receive", silence }'
+}
 
 # The same as `check`, for a case that makes interfaces or namespaces.
 check_isolated() {

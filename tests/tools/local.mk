@@ -6,6 +6,7 @@ EXTRA_DIST += \
 	tests/tools/cluster \
 	tests/tools/common.sh \
 	tests/tools/install \
+	tests/tools/limits \
 	tests/tools/loading \
 	tests/tools/monitoring \
 	tests/tools/preempted.py \
@@ -14,6 +15,7 @@ EXTRA_DIST += \
 	tests/tools/run \
 	tests/tools/settings \
 	tests/tools/stats \
+	tests/tools/stored \
 	tests/tools/suites.sh \
 	tests/tools/two-ranks.sh \
 	tests/tools/usage \
@@ -24,7 +26,7 @@ check_PROGRAMS += tests/tools/fake-job tests/tools/ring-job tests/tools/table-na
 tests_tools_fake_job_SOURCES = tests/tools/fake_job.cc
 tests_tools_fake_job_LDADD = libmachine.la
 tests_tools_ring_job_SOURCES = tests/tools/ring_job.cc src/tools/loaded_plugin.cc \
-	src/tools/output.cc
+	src/tools/output.cc src/tools/timed_socket.cc
 tests_tools_ring_job_LDADD = libnettable.la libmachine.la
 tests_tools_table_name_SOURCES = tests/tools/table_name.cc
 tests_tools_table_name_LDADD = libnettable.la libmachine.la

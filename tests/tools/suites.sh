@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-for name in settings usage check cluster bench stats why recorder monitoring install loading run; do
+for name in settings usage check cluster bench stats why recorder monitoring install loading run limits; do
   suite "tools/$name" 180 "$TEST_SOURCE/tests/tools/$name"
 done
 suite tools/cabling 360 "$TEST_SOURCE/tests/tools/cabling"

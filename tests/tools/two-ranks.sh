@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# start_two_ranks [VARIABLE=VALUE]...: a ring-job on loopback that lasts as long as the case. Its
-# pids are in `ranks`, and its logs in 0.err and 1.err.
+# start_two_ranks [VARIABLE=VALUE]... [LAUNCHER...]: a ring-job on loopback that lasts as long as the
+# case. Its pids are in `ranks`, and its logs in 0.err and 1.err.
 start_two_ranks() {
   local rank handles
   handles=$(mktemp -d)

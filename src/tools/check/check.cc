@@ -86,7 +86,7 @@ Command check_command() {
                               plan.join_timeout),
                   time_option("--link-timeout", "How long before a link counts as dead",
                               plan.link_timeout),
-                  text_option("--plugin", "FILE", "Check this plugin instead of Weft", plan.plugin),
+                  path_option("--plugin", "FILE", "Check this plugin instead of Weft", plan.plugin),
                   flag("--json", "Print JSON", options->json)},
       .run = [options] { return check(*options); }};
   options->meeting.add_to(command.options);

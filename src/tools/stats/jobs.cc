@@ -8,10 +8,12 @@
 #include <cerrno>
 #include <cstddef>
 
+#include "base/settings_values.h"
 #include "base/text.h"
 #include "host/files.h"
 #include "host/presence.h"
 #include "report/text_form.h"
+#include "tools/output.h"
 #include "tools/timed_socket.h"
 
 namespace weft {
@@ -35,14 +37,30 @@ std::optional<ucred> true_listener(const TimedSocket& socket, const Presence& pr
   return known && peer.uid == presence.uid ? std::optional(peer) : std::nullopt;
 }
 
-void add_reply(Job& job, Report reply) {
-  if (reply.who.pid != 0) {
-    job.report.who = reply.who;
-    job.report.started = reply.started;
-    job.report.taken = reply.taken;
+// Returns whether the process gave a report, within the limits.
+bool read_reply(Job& job, TimedSocket& socket, SteadyClock::time_point deadline) {
+  socket.set_limit(largest_dump);
+  const std::optional<std::string> text = socket.receive_all(deadline);
+  if (socket.is_past_limit()) {
+    complain(format("the report of pid {} is left out: it is larger than the limit of {}",
+                    job.report.who.pid, size_text(largest_dump)));
   }
+  if (!text) return false;
+  if (text->empty()) return true;  // the process is ending
+  Report reply;
+  try {
+    reply = parse_report(*text);
+    if (reply.who.pid == 0) throw Error(Status::remote_error, "it names no process");
+  } catch (const Error& error) {
+    complain(format("the report of pid {} is left out: {}", job.report.who.pid, error.what()));
+    return false;
+  }
+  job.report.who = reply.who;
+  job.report.started = reply.started;
+  job.report.taken = reply.taken;
   std::ranges::move(reply.devices, std::back_inserter(job.report.devices));
   std::ranges::move(reply.events, std::back_inserter(job.report.events));
+  return true;
 }
 
 }  // namespace
@@ -87,6 +105,7 @@ std::map<AwaitKey, const PeerReport*> Job::awaited() const {
 
 // Everyone is called before anyone is waited for, so that stopped processes share one wait.
 Jobs ask_jobs(const Jobs& before) {
+  raise_descriptor_limit();
   Jobs jobs;
   const std::string host = own_identity().host;
   const auto job_at = [&](int pid, const Presence& presence) -> Job& {
@@ -108,11 +127,7 @@ Jobs ask_jobs(const Jobs& before) {
                        std::move(*socket));
   }
   const auto asked = SteadyClock::now();
-  for (auto& [job, socket] : calls) {
-    const std::optional<std::string> reply = socket.receive_all(asked + patience);
-    add_reply(*job, parse_report(reply.value_or("")));
-    job->replied &= reply.has_value();
-  }
+  for (auto& [job, socket] : calls) job->replied &= read_reply(*job, socket, asked + patience);
   for (auto& [pid, job] : jobs) {
     job.program = printable(read_line(format("/proc/{}/comm", pid)));
     job.asked = asked;

@@ -4,8 +4,8 @@
 #include <optional>
 #include <thread>
 
-#include "base/settings_values.h"
 #include "base/status.h"
+#include "report/dump_store.h"
 #include "report/dump_writer.h"
 #include "tools/command.h"
 #include "tools/json.h"
@@ -21,7 +21,7 @@ struct StatsOptions {
   bool json = false;
   bool prometheus = false;
   std::optional<std::string> listen;
-  std::optional<std::string> dump;
+  std::string dump;
   std::chrono::microseconds interval = std::chrono::seconds(1);
 };
 
@@ -151,12 +151,12 @@ void print_json(const Jobs& before, const Jobs& now, bool one_line) {
 
 // The command writes the files, so that a job needs no setting and never writes for a caller.
 int save_dumps(const std::string& directory, Time interval) {
-  if (directory.empty()) throw Error(Status::invalid_argument, "--dump takes a directory");
   const Jobs before = ask_jobs();
   if (!before.empty()) std::this_thread::sleep_for(interval);
   const std::vector<Dump> dumps = dumps_of(before, ask_jobs(before));
   if (dumps.empty()) complain("none of your processes on this host is using Weft");
-  for (const Dump& dump : dumps) print("{}", printable(write_dump(directory, dump)));
+  const bool in_store = is_dump_store(directory);
+  for (const Dump& dump : dumps) print("{}", printable(write_dump(directory, dump, in_store)));
   return 0;
 }
 
@@ -164,14 +164,14 @@ int stats(const StatsOptions& options) {
   if (options.prometheus && (options.json || options.watch)) {
     throw Error(Status::invalid_argument, "--prometheus goes with neither --json nor --watch");
   }
-  if (options.listen.has_value() + options.dump.has_value() +
+  if (options.listen.has_value() + !options.dump.empty() +
           (options.prometheus || options.json || options.watch) >
       1) {
     throw Error(Status::invalid_argument,
                 "--listen and --dump each go with no other form of output");
   }
   if (options.listen) return serve_metrics(*options.listen);
-  if (options.dump) return save_dumps(*options.dump, options.interval);
+  if (!options.dump.empty()) return save_dumps(options.dump, options.interval);
   if (options.prometheus) {
     print_text(Metrics(SIZE_MAX, Time{}).scrape());
     return 0;
@@ -201,8 +201,9 @@ Command stats_command() {
   const Option listen{"--listen", "[HOST:]PORT",
                       "Serve /metrics, on loopback unless a host is named",
                       [options](const std::string& text) { options->listen = text; }};
-  const Option dump{"--dump", "DIR", "Save each process's counters and last events, for `weft why`",
-                    [options](const std::string& text) { options->dump = trimmed(text); }};
+  const Option dump =
+      path_option("--dump", "DIR", "Save each process's counters and last events, for `weft why`",
+                  options->dump);
   return {.name = "stats",
           .summary = "Show each rail's traffic and the awaited peers of your running jobs",
           .examples =

@@ -20,6 +20,12 @@
 namespace weft {
 namespace {
 
+// A guest greets as soon as it has connected, so these limits touch only other callers.
+constexpr size_t longest_greeting = 16 << 10;
+constexpr size_t most_strangers = 256;
+constexpr size_t most_accepts_at_once = 64;
+constexpr size_t most_complaints = 16;
+
 struct Root {
   std::string host;
   uint16_t port = 0;
@@ -94,13 +100,12 @@ class Reception {
   Team gather() {
     const auto deadline = SteadyClock::now() + meeting_.patience;
     while (seated_ < meeting_.size && SteadyClock::now() < deadline) {
-      for (int fd; (fd = accept4(listener_.get(), {}, {}, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
-        strangers_.emplace_back(Descriptor(fd, "accept a guest"));
-      }
+      const bool more_callers = accept_some();
       for (auto it = strangers_.begin(); it != strangers_.end();) {
         it = hear(*it) ? strangers_.erase(it) : std::next(it);
       }
-      std::this_thread::sleep_for(5ms);
+      while (strangers_.size() > most_strangers) strangers_.pop_front();
+      if (!more_callers) std::this_thread::sleep_for(5ms);
     }
     listener_ = Descriptor();  // before anyone goes on to a next meeting on this port
     for (size_t rank = 0; rank < guests_.size(); ++rank) {
@@ -114,9 +119,29 @@ class Reception {
     return rank < guests_.size() && rank != rank_ && !guests_[rank];
   }
 
+  // Returns whether more callers may be waiting.
+  bool accept_some() {
+    for (size_t count = 0; count < most_accepts_at_once; ++count) {
+      const int socket = accept4(listener_.get(), {}, {}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+      if (socket >= 0) {
+        strangers_.emplace_back(Descriptor(socket, "accept a guest")).set_limit(longest_greeting);
+        continue;
+      }
+      // Only a stranger that has had its turn to speak makes room.
+      if ((errno != EMFILE && errno != ENFILE) || count > 0) return false;
+      if (strangers_.empty()) throw_errno("accept a guest");
+      strangers_.pop_front();
+      return true;
+    }
+    return true;
+  }
+
   // Returns whether the stranger has been dealt with.
   bool hear(TimedSocket& stranger) {
     const auto hello = stranger.receive(SteadyClock::now());
+    if (stranger.is_past_limit()) {
+      refuse(stranger, format("its greeting is longer than {}", size_text(longest_greeting)));
+    }
     if (!hello) return stranger.ended();
     const size_t space = hello->find(' ');
     const auto wanted = parse_count(hello->substr(0, space));
@@ -129,14 +154,14 @@ class Reception {
     } else if (!is_free(rank)) {
       refuse(stranger, format("there is no free rank {}", rank));
     } else {
-      guests_[rank].emplace(std::move(stranger));
+      guests_[rank].emplace(std::move(stranger)).set_limit(TimedSocket::usual_limit);
       ++seated_;
     }
     return true;
   }
 
-  static void refuse(TimedSocket& stranger, const std::string& reason) {
-    complain("turned a guest away: " + reason);
+  void refuse(TimedSocket& stranger, const std::string& reason) {
+    if (++refused_ <= most_complaints) complain("turned a guest away: " + reason);
     stranger.send('!' + reason, SteadyClock::now());
   }
 
@@ -146,6 +171,7 @@ class Reception {
   std::list<TimedSocket> strangers_;
   std::vector<std::optional<TimedSocket>> guests_;
   size_t seated_ = 1;
+  size_t refused_ = 0;
 };
 
 // The root may start later than we do.
@@ -205,6 +231,7 @@ std::optional<HostAndPort> parse_host_and_port(std::string_view text) {
 
 Team meet(const Meeting& meeting) {
   const Root root = find_root(meeting);
+  raise_descriptor_limit();
   std::optional<Descriptor> listener = try_listening(root);
   if (!listener) return join(meeting, root);
   complain(format("waiting up to {} at {} for {} more", time_text(meeting.patience), root.text(),
