@@ -21,11 +21,14 @@ constexpr size_t longest_value = 1023;  // NCCL drops the rest
 // NCCL cuts a line at its first '=', and takes both sides exactly as they stand.
 void adopt_line(std::string_view line, const std::string& path, size_t number, NcclConf& conf) {
   if (line.ends_with('\r')) line.remove_suffix(1);
-  if (trimmed(line).empty() || trimmed(line).starts_with('#')) return;
   const auto complain = [&](const char* problem) {
     conf.problems.push_back(
         format("{}, line {}: '{:.80}' {}", printable(path), number, printable(line), problem));
   };
+  if (trimmed(line).find('\r') != line.npos) {
+    complain("is one line to NCCL, which ends a line only at a line feed");
+  }
+  if (trimmed(line).empty() || trimmed(line).starts_with('#')) return;
   const size_t equals = line.find('=');
   const std::string name(line.substr(0, equals));
   if (equals == line.npos || printable(name) != name || name.find_first_of(" :") != name.npos) {
