@@ -162,8 +162,10 @@ void Device::while_registering(Lock& lock, const std::function<void()>& call) {
 }
 
 Region& Device::register_memory(Connection& connection, RegionRequest request) {
-  request.writable = connection.side() == Connection::Side::receiver;
   Lock lock(mutex_);
+  request.writable = connection.takes_writes();
+  // A flush is a read.
+  request.readable = connection.side() == Connection::Side::receiver && request.memory.gpu >= 0;
   connection.regions.reserve(connection.regions.size() + 1);
   Region* region = stack_.regions.share(request);
   if (region == nullptr) {
@@ -179,9 +181,13 @@ Status Device::flush(Receiver& receiver, const Buffer& buffer, Request*& request
   if (buffer.region == nullptr || !buffer.region->on_gpu() || !settings_.flush) {
     return Status::success;
   }
+  // NCCL 2.21 to 2.23 may name a range that runs past the region. A read of any byte of it will do.
+  const Memory& memory = buffer.region->request().memory;
+  const Buffer byte{std::min(buffer.data + buffer.size, memory.data + memory.size) - 1, 1, 0,
+                    buffer.region};
   const Lock lock(mutex_);
-  if (!receiver.check_buffer(buffer)) return Status::invalid_argument;
-  request = receiver.flush(*buffer.region, buffer.data + buffer.size - 1);
+  if (!receiver.check_buffer(byte)) return Status::invalid_argument;
+  request = receiver.flush(*byte.region, byte.data);
   return Status::success;
 }
 

@@ -14,7 +14,6 @@ namespace {
 // The low bits of a listener's token are its shard's place.
 constexpr uint64_t shard_bits = 0xffff;
 constexpr size_t most_devices = 4096;
-constexpr unsigned most_shards_by_default = 4;
 
 static_assert(max_rails == wire::max_rails);
 
@@ -133,11 +132,11 @@ size_t Engine::shard_for(uint64_t context, int number, int traffic_class) {
     if (shards_[place].contexts.contains(context)) return place;
     places.push_back(place);
   }
+  const unsigned most = find_listing(number).plan.rails.front().quirks->most_shards;
   const auto users = [&](size_t place) { return shards_[place].contexts.size(); };
   if (places.empty() ||
       (std::ranges::all_of(places, users) && shards_.size() < shard_bits - most_devices &&
-       places.size() <
-           settings_.shards.value_or(std::min(cpu_share(cpus_), most_shards_by_default)))) {
+       places.size() < settings_.shards.value_or(std::min(cpu_share(cpus_), most)))) {
     try {
       open_shard(number, traffic_class);
       places.push_back(shards_.size() - 1);

@@ -88,6 +88,7 @@ void GpuAgent::flush(Device::Lock& lock) {
   device_.stack().rails.flusher().start(reads, *region, region->request().memory.data,
                                         work_.written_rails);
   device_.wait(lock, [&] { return reads.done(); });
+  if (!reads.failure().empty()) throw Error(Status::system_error, "{}", reads.failure());
 }
 
 }  // namespace weft

@@ -29,7 +29,9 @@ class Stack final : private Services {
   explicit Stack(const Parts& parts)
       : rails(parts.nics, parts.tuning, parts.clock, parts.traffic_class),
         regions(parts.settings.mr_cache),
-        pools{parts.owner, {parts.first_tag, parts.tuning.most_posted_ahead}},
+        pools{parts.owner,
+              {parts.first_tag, parts.tuning.most_posted_ahead},
+              ArrivalRoom(parts.tuning.most_arrivals)},
         peers(rails, *this, parts.clock, parts.settings, parts.hello, parts.nccl_values,
               parts.link_budget) {}
 

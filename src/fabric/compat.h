@@ -28,6 +28,11 @@ inline constexpr int opt_efa_first = -(0xefa << 16);
 inline constexpr int opt_efa_emulated_write = opt_efa_first + 2;      // bool
 inline constexpr int opt_efa_write_in_order_128 = opt_efa_first + 6;  // bool
 
+// Commands for fi_control on a domain of cxi. Each takes a bool.
+inline constexpr int cxi_first = -(0xccc << 16);
+inline constexpr int cxi_set_optimized_mrs = cxi_first + 5;
+inline constexpr int cxi_set_key_cache = cxi_first + 7;
+
 // With mr_dmabuf, fi_mr_attr::mr_iov points to one of these.
 struct DmaBuf {
   int fd;

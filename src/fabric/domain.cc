@@ -56,6 +56,13 @@ Domain::Domain(const Nic& nic, size_t cq_size, bool waitable)
     if (hint.empty()) throw;
     throw Error(error.status(), "{}; {}", error.what(), hint);
   }
+  if (nic.quirks->caches_keys) {
+    // Each key then opens only its own region, and ends with it.
+    for (const int command : {compat::cxi_set_key_cache, compat::cxi_set_optimized_mrs}) {
+      bool enabled = false;
+      check(fi_control(&domain_->fid, command, &enabled), "fi_control", nic.name);
+    }
+  }
   if (waitable && !compat::has_working_trywait()) {
     fi_wait_attr set{FI_WAIT_FD, 0};
     wait_set_ = make<fid_wait>(nic, "fi_wait_open", [&](auto out) {
@@ -158,6 +165,11 @@ void Endpoint::open(int traffic_class, uint16_t port) {
   const Nic& nic = domain_.nic();
   const OwnedInfo info = copy_info(nic.info.get());
   if (traffic_class >= 0) info->tx_attr->tclass = label_for(traffic_class);
+  if (nic.quirks->gpu_by_writes_only) {
+    for (uint64_t* caps : {&info->caps, &info->tx_attr->caps, &info->rx_attr->caps}) {
+      *caps &= ~FI_HMEM;
+    }
+  }
   // IPv6 has its port in the same place.
   if (port != 0) static_cast<sockaddr_in*>(info->src_addr)->sin_port = htons(port);
   endpoint_ = make<fid_ep>(nic, "fi_endpoint", [&](auto out) {

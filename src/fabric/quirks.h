@@ -39,6 +39,9 @@ struct Quirks {
   bool prefers_tagged = false;
   // It has writes on every NIC, and an option that says whether they are only emulated.
   bool may_emulate_writes = false;
+  // It numbers its messages, and once a send has failed the peer holds back all later ones for
+  // good.
+  bool stalls_after_failed_send = false;
   // It never splits an aligned 8 bytes, which is all that NCCL's LL protocol needs.
   bool whole_words = false;
   // fi_writemsg refuses completion data. fi_writedata may too, although there is room for some.
@@ -47,8 +50,8 @@ struct Quirks {
   bool drain_before_close = false;
   // A completion queue can be read only while the first endpoint that was bound to it is enabled.
   bool queue_for_each_endpoint = false;
-  // A key still works after its registration has ended, and may come to name other memory.
-  bool keys_outlive_regions = false;
+  // Unless its domain is told otherwise, one key opens all mapped memory and never expires.
+  bool caches_keys = false;
   // It crashes if a peer goes in the middle of a message that rxm has cut into segments.
   bool unsafe_segments = false;
   // Its messages differ on the wire from one libfabric version to another.
@@ -59,6 +62,15 @@ struct Quirks {
   // provider that has them for writes also places a write with no help from the target's CPU.
   uint64_t write_proof = 0;
   uint64_t send_proof = 0;
+  // A tagged send above its eager limit is a rendezvous, whose success proves only the match.
+  bool long_sends_prove_nothing = false;
+  // A write succeeds when the target's NIC has it, which may be before the target's memory does.
+  bool acknowledges_before_placing = false;
+  // Nothing holds back a peer's write, so its completion can overflow our queue.
+  bool unguarded_queue = false;
+  // It calls the GPU's driver for messages, and for the buffers of an endpoint with FI_HMEM, but
+  // not for reads and writes.
+  bool gpu_by_writes_only = false;
   // The target's completion of a write gives the write's length.
   bool write_lengths = false;
   // It puts off the doorbell for FI_MORE.
@@ -86,6 +98,10 @@ struct Quirks {
   // Before this libfabric it crashes after the removal of an address that a newer one has
   // displaced, by having the same NIC and queue pair.
   uint32_t removes_displaced_from = 0;
+  // Before this libfabric it may report a receive as cancelled while the NIC still reads into it.
+  uint32_t cancels_safely_from = 0;
+  // By default, to a device. Each shard takes an endpoint, and endpoints may be scarce.
+  unsigned most_shards = 4;
   // Where it lacks FI_OPT_CUDA_API_PERMITTED, the switch that keeps CUDA calls off its data path.
   const char* no_cuda_calls_variable = nullptr;
   // It picks the card for an endpoint itself, or by this variable, whichever domain that is in.

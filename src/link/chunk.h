@@ -34,7 +34,7 @@ struct Chunk : Op, Hook<OnLink> {
   }
 
   ChunkOwner& owner;
-  const Region* region;  // it may be null if the chunk is empty
+  const Region* region;  // null if the chunk is empty, or a read whose byte nobody wants
   Link* link = nullptr;  // once one is chosen
   uint32_t epoch = 0;    // of that link
   bool busy = false;     // the lane has it

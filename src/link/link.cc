@@ -212,7 +212,7 @@ bool Link::write_frame(uint64_t offset, wire::Bytes records) {
 // ---- Chunks
 
 bool Link::submit(Chunk& chunk) {
-  if (chunk.size == 0) {
+  if (chunk.size == 0 || chunk.region == nullptr) {
     route_.endpoint->use_scratch(chunk);
   } else {
     chunk.descriptor = chunk.region->descriptor(lane_->index());
@@ -251,7 +251,7 @@ void Link::confirm(const Chunk& chunk) {
 void Link::on_chunk_landed() {
   ++chunks_landed_;
   landed_at_ = path_.heard_at = common_.clock.now();
-  path_.rail.note_landing();
+  path_.rail.note_arrival();
 }
 
 size_t Link::unconfirmed_bytes() const {
@@ -299,11 +299,10 @@ void Link::on_chunk_event(Chunk& chunk, const Event& event) {
   take_down(State::failed);
 }
 
-// efa's provider numbers its messages, and once a send has failed the peer holds back all later
-// ones for good. What shows is that the NIC delivers our probes and nothing answers them.
+// A stalled endpoint shows in that the NIC delivers our probes and nothing answers them.
 bool Link::probes_have_vanished() const {
   return phase_ == Phase::probing && pinging_ && !answered_ && frames_out_ == 0 &&
-         !common_.abandoned && !path_.rail.nic().quirks->over_ip &&
+         !common_.abandoned && path_.rail.nic().quirks->stalls_after_failed_send &&
          common_.clock.now() - phase_began_at_ > time_to_answer;
 }
 
@@ -336,6 +335,10 @@ void Link::lose_expected() {
 bool Link::nothing_can_arrive() const {
   if (!exposed_ || !route_.endpoint->is_open()) return true;
   if (their_close_.epoch == epoch_ && chunks_landed_ == their_close_.chunks_sent) return true;
+  // A receive that cannot be cancelled safely ends only with its endpoint.
+  if (receives_out_ > 0 && fi_version() < path_.rail.nic().quirks->cancels_safely_from) {
+    return false;
+  }
   // A peer that we gave up on may yet wake, and write wherever it holds a key.
   return common_.abandoned && common_.exposed == 0;
 }

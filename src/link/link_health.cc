@@ -22,8 +22,8 @@ constexpr double slowness = 8;
 
 // A healthy link may be very slow, and shows no progress until its first chunk has crossed.
 Time time_for(size_t load) {
-  constexpr size_t usual_chunk = 512 << 10;
-  return static_cast<long>(load) * 1us + static_cast<long>(std::min(load, usual_chunk)) * 8us;
+  constexpr size_t first_chunk = 512 << 10;
+  return static_cast<long>(load) * 1us + static_cast<long>(std::min(load, first_chunk)) * 8us;
 }
 
 }  // namespace

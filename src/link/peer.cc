@@ -152,7 +152,7 @@ void Peer::on_hello(const wire::Hello& hello, Bytes nccl_values) {
 
 void Peer::open_ring() {
   try {
-    ring_ = std::make_shared<Ring>(common_.rails.registrar());
+    ring_ = std::make_unique<Ring>(common_.rails.registrar());
     stream_.use_ring(ring_->pages.data(), token());
   } catch (const Error& error) {
     log::info("{} has to send its grants as messages: {}", identity_.text(), error.what());
@@ -245,9 +245,6 @@ void Peer::spill() {
   if (!expected) request_dump(DumpReason::failure);
   sideband_->hang_up();
   links_.abandon(ends_at_.has_value());
-  if (ring_ && !ends_at_ && common_.rails[0].nic().quirks->keys_outlive_regions) {
-    common_.kept_rings.push_back(ring_);
-  }
   for_each_service([&](Service& service) { service.on_peer_failed(status); });
   request_tick();
 }

@@ -27,8 +27,6 @@ class Service {
 
 // The device's lock guards it, and all that it hands out.
 class Peer final : public Hook<>, private Link::Observer, private RecordStream::Reader {
-  struct Ring;
-
  public:
   // What the peers of one device have in common.
   struct Common {
@@ -41,8 +39,6 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
     RecordStream::Common streams{rails.tuning().cpu_copies};
     TcpAcks tcp_acks{rails.tuning().cpu_copies};
     List<Peer> due;  // for a tick
-    // Those of departed peers that may yet wake, where a provider cannot revoke their keys.
-    std::vector<std::shared_ptr<Ring>> kept_rings;
     // A large job has many peers that disagree with us alike, so only the first is reported.
     bool disagreement_reported = false;
     bool disagreement_recalled = false;
@@ -152,7 +148,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   Agreement agreement_;
   Disagreement disagreement_;
   Time without_messages_{};  // how long it has been awaited since its last message
-  std::shared_ptr<Ring> ring_;
+  std::unique_ptr<Ring> ring_;
 
   Links links_;
   RecordStream stream_;

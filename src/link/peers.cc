@@ -104,6 +104,9 @@ void Peers::choose_peers_to_check() {
 
 void Peers::check_peers(Time now) {
   const Time elapsed = now - std::exchange(checked_at_, now);
+  if (const std::string error = rails_.take_worker_error(); !error.empty()) {
+    for (const auto& [token, peer] : peers_) peer->fail(Status::system_error, error);
+  }
   bool waiting = false;
   for (const uint64_t token : to_check_) {
     const auto found = peers_.find(token);

@@ -7,9 +7,7 @@
 namespace weft {
 namespace {
 
-// Where there is a choice of links, a long message is dealt out in pieces of this size, and no link
-// takes more than `most_load` ahead, so that each gets as much as it can move.
-constexpr size_t usual_chunk = 1 << 20;
+// No link takes more than this ahead, so that each gets as much as it can move.
 constexpr size_t most_load = 8 << 20;
 constexpr size_t busy_load = 128 << 10;
 

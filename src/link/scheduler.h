@@ -5,6 +5,9 @@
 
 namespace weft {
 
+// Where there is a choice of links, a long message is dealt out in pieces of this size.
+inline constexpr size_t usual_chunk = 1 << 20;
+
 // The device's lock guards it.
 class Scheduler {
  public:

@@ -63,11 +63,12 @@ class Connection : protected ChunkOwner {
   // The peer needs the stream up to here, to finish what we have reported done.
   uint64_t owed_until() const { return owed_until_; }
 
+  // Whether the peer writes to its buffers, and so needs their keys.
+  bool takes_writes() const { return side_ == Side::receiver && !agreement_.tagged; }
   // Whether a buffer can be used; if not, the log says why.
   bool check_buffer(const Buffer& buffer) const {
-    const bool receives = side_ == Side::receiver;
     return (buffer.region != nullptr &&
-            buffer.region->covers(registrar_, buffer.data, buffer.size, receives)) ||
+            buffer.region->covers(registrar_, buffer.data, buffer.size, takes_writes())) ||
            check_unregistered(buffer);
   }
   virtual bool uses(const Region& region) const = 0;

@@ -48,10 +48,39 @@ class Tags {
   size_t ahead_ = 0;
 };
 
+// Counts the completions that granted buffers may yet put into a queue which nothing else guards.
+//
+// Buffers whose messages may be long in coming leave an eighth of the room to those whose messages
+// exist, so idle connections cannot keep out a busy one.
+class ArrivalRoom {
+ public:
+  explicit ArrivalRoom(size_t completions)
+      : free_(completions), reserve_(reserve_of(completions)) {}
+
+  bool take_ahead(size_t chunks) { return free_ >= reserve_ + chunks && take(chunks); }
+  bool take(size_t chunks) {
+    if (free_ < chunks) return false;
+    free_ -= chunks;
+    return true;
+  }
+  void give_back(size_t chunks) { free_ += chunks; }
+
+  List<ReceiveBuffer, AwaitsRoom> waiting;  // their messages exist
+
+ private:
+  static size_t reserve_of(size_t completions) {
+    return std::max(completions / 8, wire::max_chunks);
+  }
+
+  size_t free_;
+  const size_t reserve_;
+};
+
 // The device's lock guards it.
 struct Pools {
   void* const owner;  // for the layer above to find itself by
   Tags tags;
+  ArrivalRoom arrivals;
   Tickets tickets;
   Pool<Send> sends{1 << 20};
   Pool<Receive> receives{wire::max_tickets};

@@ -36,7 +36,9 @@ bool may_work_for(Request& request, const Batching& batching) {
 // Some requests of a connection that has failed wait only for their own lane: a flush, a send whose
 // every chunk was confirmed, and a receive whose messages have all come in the stream.
 bool may_yet_finish(const Request& request) {
-  if (request.kind == Request::Kind::flush) return true;
+  if (request.kind == Request::Kind::flush) {
+    return !static_cast<const Receiver&>(request.connection).has_failed_flush();
+  }
   if (request.kind == Request::Kind::receive) {
     return static_cast<const Receive&>(request).unarrived == 0;
   }

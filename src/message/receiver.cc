@@ -205,11 +205,15 @@ void Receiver::on_event(Chunk& base, const Event& event) {
   Link& link = *chunk.link;
   const unsigned index = chunk.index;
   const size_t length = std::min<size_t>(event.length, chunk.size);
+  if (!agreement_.proves_delivery(length) && !link.up() &&
+      peer_.rails().tuning().doubts_late_receives) {
+    return link.on_chunk_landed();
+  }
   buffer.size += length;
   link.path().rail.count_received(length);
   peer_.scheduler().release(chunk, true);
   pools_.chunks.free(chunk);
-  land(buffer, index, link);
+  land(buffer, index, link, length);
 }
 
 void Receiver::on_lost(Chunk& base) {
@@ -226,14 +230,14 @@ void Receiver::drop_chunk(MessageChunk& chunk) {
   if (buffer.has_eager && buffer.chunks.empty()) finish(buffer);
 }
 
-void Receiver::land(ReceiveBuffer& buffer, unsigned index, Link& link) {
+void Receiver::land(ReceiveBuffer& buffer, unsigned index, Link& link, size_t length) {
   link.on_chunk_landed();
   unflushed_rails_ |= 1U << link.path().rail.index();
   buffer.landed[index] = true;
   ++buffer.landed_count;
   if (failed()) return;
   stream_.note_received(buffer.granted_until);
-  if (agreement_.proves_delivery) {
+  if (agreement_.proves_delivery(length)) {
     has_unconfirmed_ = true;
   } else {
     stream_.append(wire::Landed{their_id_, buffer.number, wire::ChunkSet().set(index)}, {},
@@ -248,7 +252,7 @@ void Receiver::finish_if_whole(ReceiveBuffer& buffer) {
   --buffer.receive.unarrived;
   finish(buffer);
   if (++filled_by_chunks_ == closes_after_) return Connection::on_close({});
-  if (agreement_.proves_delivery) return;
+  if (owed_until() == confirmed_until_) return;
 
   // Confirmations may wait while NCCL has other sends in flight, and it keeps four or more. Send
   // them now if this was the last receive, or if the previous message's are still here.
@@ -292,7 +296,9 @@ void Receiver::free(ReceiveBuffer& buffer) {
 // until the earlier ones are.
 Flush* Receiver::flush(Region& region, const std::byte* target) {
   const auto reading = [](const Flush& flush) { return !flush.reads.done(); };
-  if (unflushed_rails_ == 0 && flushes_.find(reading) == nullptr) return nullptr;
+  if (unflushed_rails_ == 0 && flushes_.find(reading) == nullptr && !has_failed_flush()) {
+    return nullptr;
+  }
   Flush& flush = pools_.flushes.make(*this);
   flushes_.push_back(flush);
   count_opened();
@@ -301,9 +307,21 @@ Flush* Receiver::flush(Region& region, const std::byte* target) {
   return &flush;
 }
 
-[[gnu::noinline]] bool Receiver::done(const Flush& flush) const {
-  const auto decides = [&](const Flush& other) { return !other.reads.done() || &other == &flush; };
-  return flushes_.find(decides)->reads.done();
+[[gnu::noinline]] bool Receiver::done(const Flush& flush) {
+  for (const Flush& earlier : flushes_) {
+    if (const std::string& why = earlier.reads.failure(); !why.empty()) {
+      fail(Status::system_error, why);
+      break;
+    }
+    if (!earlier.reads.done()) break;
+    if (&earlier == &flush) return true;
+  }
+  return false;
+}
+
+bool Receiver::has_failed_flush() const {
+  return flushes_.find([](const Flush& flush) { return !flush.reads.failure().empty(); }) !=
+         nullptr;
 }
 
 void Receiver::retire(Flush& flush) {

@@ -50,7 +50,8 @@ class Receiver final : public Connection, private NicCopy::Owner {
 
   // Null if all that has arrived is known to be visible on the GPU.
   Flush* flush(Region& region, const std::byte* target);
-  bool done(const Flush& flush) const;
+  bool done(const Flush& flush);
+  bool has_failed_flush() const;
   void retire(Flush& flush);
   // Returns whether any is still reading.
   bool abandon_flushes();
@@ -69,7 +70,7 @@ class Receiver final : public Connection, private NicCopy::Owner {
   uint32_t their_id() const { return their_id_; }
   bool grants_wanted() const { return grants_wanted_; }
   MessageChunk& add_chunk(ReceiveBuffer& buffer, size_t index, size_t offset, size_t size);
-  void land(ReceiveBuffer& buffer, unsigned index, Link& link);
+  void land(ReceiveBuffer& buffer, unsigned index, Link& link, size_t length);
   void finish_if_whole(ReceiveBuffer& buffer);
 
   bool uses(const Region& region) const override;

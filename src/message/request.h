@@ -79,6 +79,7 @@ struct Send : Request, Hook<> {
   uint32_t room;
   uint32_t ticket;
   uint64_t address;
+  bool has_keys;  // they come later if the receiver had no room for the chunks' completions
   wire::Keys keys;
 };
 
@@ -93,8 +94,10 @@ struct Receive : Request, Hook<> {
   std::array<int, max_group> sizes;
 };
 
+struct AwaitsRoom;
+
 // One buffer of a receive, while it is open.
-struct ReceiveBuffer : Hook<> {
+struct ReceiveBuffer : Hook<>, Hook<AwaitsRoom> {
   ReceiveBuffer(Receive& of, unsigned position) : receive(of), slot(position) {}
 
   Receive& receive;
@@ -107,6 +110,7 @@ struct ReceiveBuffer : Hook<> {
   uint64_t granted_until = 0;  // the end of its grant in the record stream; 0 before that
 
   bool exposed = false;     // to chunks
+  bool deferred = false;    // it is opened to chunks only once its message is known to exist
   bool sized = false;       // `size` is final once all chunks have landed
   bool has_eager = false;   // its message has come in the stream
   uint8_t chunk_count = 0;  // 0 until it is known
@@ -118,7 +122,6 @@ struct ReceiveBuffer : Hook<> {
   uint32_t ticket;
   std::array<uint8_t, wire::max_rails> landed_by_rail{};
   // The Tagged carrier's.
-  bool deferred = false;  // it is posted only once its message is known to exist
   List<MessageChunk, InMessage> chunks;
 };
 

@@ -221,7 +221,7 @@ void Sender::confirm(Send& send, const wire::ChunkSet& chunks) {
 [[gnu::flatten]] void Sender::on_event(Chunk& base, const Event& event) {
   auto& chunk = static_cast<MessageChunk&>(base);
   if (chunk.concluded) return free_if_over(chunk);
-  if (event.type != Event::Type::done || !agreement_.proves_delivery) return;
+  if (event.type != Event::Type::done || !agreement_.proves_delivery(chunk.size)) return;
   conclude(chunk, true);
   peer_.scheduler().resume();
 }

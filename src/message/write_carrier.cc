@@ -10,24 +10,33 @@ bool completions_give_size(const Agreement& agreement) {
 }
 
 class WriteSending final : public SendCarrier {
-  bool read_grant(Sender& sender, Send& send, wire::Bytes tail) const override {
-    return sender.peer().agreement().fits_stream(send.room) || wire::read_keys(send.keys, tail);
+  bool read_grant(Sender& /*sender*/, Send& send, wire::Bytes tail) const override {
+    send.has_keys = !tail.empty();
+    return tail.empty() || wire::read_keys(send.keys, tail);
   }
 
   bool on_new_keys(Send& send, wire::Bytes keys) const override {
-    return wire::read_keys(send.keys, keys);
+    if (!wire::read_keys(send.keys, keys)) return false;
+    if (!std::exchange(send.has_keys, true) && send.has_message) {
+      cut_into_chunks(static_cast<Sender&>(send.connection), send);
+    }
+    return true;
   }
 
   bool prefers_chunks(const Sender& sender, const Send& send, bool /*small_run*/) const override {
-    return sender.is_worth_a_worker(send.size) && !sender.peer().agreement().fits_stream(send.room);
+    return sender.is_worth_a_worker(send.size) && send.has_keys;
   }
 
   [[gnu::flatten]] void begin(Sender& sender, Send& send) const override {
-    Peer& peer = sender.peer();
-    if (!completions_give_size(peer.agreement()) && send.size != send.room) {
+    if (!send.has_keys ||
+        (!completions_give_size(sender.peer().agreement()) && send.size != send.room)) {
       sender.announce_size(send);
     }
-    const size_t step = peer.scheduler().chunk_size(send.size);
+    if (send.has_keys) cut_into_chunks(sender, send);
+  }
+
+  static void cut_into_chunks(Sender& sender, Send& send) {
+    const size_t step = sender.peer().scheduler().chunk_size(send.size);
     send.chunk_count = send.size <= step ? 1 : divide_up(send.size, step);
     if (send.chunk_count == 1) return place(sender, send, 0, 0, send.size);
     for (size_t index = 0, offset = 0; offset < send.size; ++index, offset += step) {
@@ -71,6 +80,8 @@ class WriteReceiving final : public ReceiveCarrier {
     receiver.peer().links().expose();
     grant.ticket = buffer.ticket = receiver.pools().tickets.add(buffer);
     grant.address = buffer.region->address_of(buffer.data);
+    buffer.deferred = !receiver.pools().arrivals.take_ahead(most_chunks(buffer));
+    if (buffer.deferred) return {};
     return receiver.peer().rails().keys_of(*buffer.region.get(), tail);
   }
 
@@ -78,6 +89,9 @@ class WriteReceiving final : public ReceiveCarrier {
     Peer& peer = receiver.peer();
     peer.links().conceal();
     receiver.pools().tickets.remove(buffer.ticket);
+    if (!buffer.deferred) receiver.pools().arrivals.give_back(most_chunks(buffer));
+    List<ReceiveBuffer, AwaitsRoom>::remove(buffer);
+    if (!receiver.pools().arrivals.waiting.empty()) admit_waiting(receiver.pools().arrivals);
     if (peer.agreement().write_lengths || buffer.landed_count == 0) return;
     // The completions gave no lengths, but the chunks of a message are alike in theirs.
     for (Rail& rail : peer.rails()) {
@@ -88,6 +102,11 @@ class WriteReceiving final : public ReceiveCarrier {
 
   bool on_size(Receiver& receiver, ReceiveBuffer* buffer, uint32_t size) const override {
     if (buffer == nullptr || buffer->sized || size > buffer->room) return false;
+    if (buffer->deferred) {
+      receiver.pools().arrivals.waiting.push_back(*buffer);
+      admit_waiting(receiver.pools().arrivals);
+      if (completions_give_size(receiver.peer().agreement())) return true;
+    }
     buffer->size = size;
     buffer->sized = true;
     receiver.finish_if_whole(*buffer);
@@ -95,9 +114,26 @@ class WriteReceiving final : public ReceiveCarrier {
   }
 
   void resend_keys(Receiver& receiver, ReceiveBuffer& buffer) const override {
+    if (buffer.deferred) return;
     Tail tail;
     receiver.stream().append(wire::Rekey{receiver.their_id(), buffer.number},
                              receiver.peer().rails().keys_of(*buffer.region.get(), tail));
+  }
+
+  // A message is cut once for each link that is in use, or into the usual chunks if it is long.
+  static size_t most_chunks(const ReceiveBuffer& buffer) {
+    const size_t links = receiver_of(buffer).peer().agreement().preferred_pairs;
+    return std::min(std::max(links, buffer.room / usual_chunk) + 1, wire::max_chunks);
+  }
+
+  [[gnu::noinline]] void admit_waiting(ArrivalRoom& arrivals) const {
+    for (ReceiveBuffer& buffer : arrivals.waiting) {
+      if (!arrivals.take(most_chunks(buffer))) return;
+      List<ReceiveBuffer, AwaitsRoom>::remove(buffer);
+      buffer.deferred = false;
+      if (Receiver& receiver = receiver_of(buffer); !receiver.failed())
+        resend_keys(receiver, buffer);
+    }
   }
 };
 
@@ -131,7 +167,7 @@ Carrier write_carrier() { return {write_sending, write_receiving}; }
   buffer->sized |= completions_give_size(agreement) || data.fills;
   if (data.last) buffer->chunk_count = data.index + 1;
   try {
-    receiver.land(*buffer, data.index, *link);
+    receiver.land(*buffer, data.index, *link, length);
   } catch (const std::exception& error) {
     peer.fail(Status::system_error, error.what());
   }

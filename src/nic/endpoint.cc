@@ -6,6 +6,7 @@
 #include "base/rounding.h"
 #include "host/cpus.h"
 #include "host/egress.h"
+#include "nic/tuning.h"
 #include "wire/format.h"
 
 namespace weft {
@@ -22,7 +23,9 @@ size_t frame_count(const Nic& nic, size_t frame_size) {
   // An endpoint for chunks gets no frames, but its first post makes tcp fill a pool of 16 MiB. That
   // is better done now, by all lanes at once, than in the middle of some later transfer.
   if (frame_size == 0) return 1;
-  return nic.quirks->cpu_copies ? 16 : std::clamp<size_t>(nic.info->rx_attr->size / 2, 1, 256);
+  return nic.quirks->cpu_copies
+             ? 16
+             : std::clamp<size_t>(nic.info->rx_attr->size / 2, 1, most_shared_frames);
 }
 
 size_t stride_of(size_t frame_size) { return round_up(frame_size, wire::chunk_alignment); }

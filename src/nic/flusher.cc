@@ -5,9 +5,13 @@
 namespace weft {
 namespace {
 
-// A NIC that cannot read even on a new endpoint is dead, and what it wrote this long ago has
-// crossed the bus.
+// A NIC whose reads have failed for this long gets a new endpoint. Its links then probe it again,
+// which shows whether it still receives.
+constexpr Time retry_time = 250ms;
+// A NIC that neither reads nor receives for this long is dead, and what it wrote has crossed the
+// bus. For a NIC that does receive nothing vouches, so its flush fails after `read_timeout`.
 constexpr Time time_to_cross = 2s;
+constexpr Time read_timeout = 10s;
 
 }  // namespace
 
@@ -39,11 +43,17 @@ void Flusher::post(GpuFlush& flush) {
     const unsigned bit = 1U << rail.index();
     BufferedEndpoint* endpoint = rail.shared_endpoint();
     const bool able = endpoint != nullptr && (unable_ & bit) == 0;
-    if (!able && now - std::min(flush.started_at_, rail.landed_at()) > time_to_cross) {
+    if (!able && now - rail.arrival_at() > time_to_cross) {
       flush.unposted_ &= ~bit;
       if (std::exchange(warned_, true)) continue;
-      log::warn("Rail {} cannot read from the GPU, so flushes wait {} s instead", rail.nic().name,
-                time_to_cross / 1s);
+      log::warn("Rail {} neither receives nor reads from the GPU, so flushes wait {} s instead",
+                rail.nic().name, time_to_cross / 1s);
+    } else if (!able && now - flush.started_at_ > read_timeout) {
+      flush.unposted_ &= ~bit;
+      flush.failure_ = format(
+          "Rail {} receives, but has not been able to read from the GPU for {} s, so its writes "
+          "cannot be flushed",
+          rail.nic().name, read_timeout / 1s);
     } else if (endpoint != nullptr) {
       GpuFlush::Read& read = flush.reads_[rail.index()];
       read.flush = &flush;
@@ -67,7 +77,11 @@ void Flusher::post(GpuFlush& flush) {
   } else {
     unable_ |= bit;
     if (flush.target_ != nullptr) flush.unposted_ |= bit;
-    if (event.type == Event::Type::failed) rail.count_error();
+    if (event.type == Event::Type::failed) {
+      rail.count_error();
+      const Time now = clock_.now();
+      if (now - flush.started_at_ > retry_time) rail.retire(*event.op->route->endpoint, now);
+    }
   }
   flush.release_if_done();
 }

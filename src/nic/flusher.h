@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <string>
 
 #include "nic/rail.h"
 
@@ -12,6 +13,8 @@ namespace weft {
 class GpuFlush : public Hook<GpuFlush> {
  public:
   bool done() const { return (unposted_ | posted_) == 0; }
+  // Why it ended without having flushed, or "".
+  const std::string& failure() const { return failure_; }
   bool uses(const Region& region) const { return region_.get() == &region; }
   // Posts nothing more, so that it is done once its reads have ended.
   void abandon();
@@ -32,6 +35,7 @@ class GpuFlush : public Hook<GpuFlush> {
   unsigned posted_ = 0;
   Time started_at_{};
   Time posted_at_{};
+  std::string failure_;
 };
 
 // The device's lock guards it.

@@ -3,6 +3,7 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
+#include <cstdio>
 
 #include "fabric/sever.h"
 
@@ -68,14 +69,6 @@ ssize_t post(Op& op, void* context, const Quirks& quirks, uint64_t flags) {
   return -FI_EINVAL;
 }
 
-// A provider that does not guard its queue must never have more in flight than fits.
-size_t queue_size(const Nic& nic, const Tuning& tuning) {
-  if (nic.quirks->over_ip) return 2048;
-  const auto bounded = [](size_t size) { return std::min<size_t>(size, 32768); };
-  return std::max(tuning.cq_size,
-                  bounded(nic.info->tx_attr->size) + bounded(nic.info->rx_attr->size));
-}
-
 // Chunks leave a quarter of a NIC's transmit queue to frames.
 size_t most_chunks_out(const Nic& nic) {
   const size_t size = nic.info->tx_attr->size;
@@ -95,7 +88,7 @@ List<Op, OnLane>& queue_for(const Op& op) {
 
 Lane::Lane(const Nic& nic, unsigned index, bool has_worker, const Tuning& tuning,
            const AwakeClock& clock, bool& doorbell_due)
-    : domain_(nic, queue_size(nic, tuning), has_worker),
+    : domain_(nic, tuning.cq_size, has_worker),
       quirks_(*nic.quirks),
       index_(index),
       has_worker_(has_worker),
@@ -135,6 +128,19 @@ int Lane::prepare_to_sleep() {
   const std::lock_guard lock(mutex_);
   if (!submissions_.empty() || !domain_.may_sleep()) return 0;
   return blocked_.empty() ? -1 : 1;
+}
+
+void Lane::on_error(const char* what) noexcept {
+  if (has_worker_error_) return;
+  std::snprintf(worker_error_.data(), worker_error_.size(), "%s", what);
+  has_worker_error_ = true;
+}
+
+std::string Lane::take_worker_error() {
+  if (!has_worker_error_) return {};
+  std::string error = format("a worker of {} failed: {}", domain_.nic().name, worker_error_.data());
+  has_worker_error_ = false;
+  return error;
 }
 
 // FI_MORE promises another post, so an operation is posted only once the next one is at hand. That
@@ -282,12 +288,12 @@ bool Lane::read_completions(bool explain_failures) {
 }
 
 void Lane::finish(Op& op, Event::Type type, uint32_t length) {
+  events_.push_back({type, length, &op});  // first, since it may throw
   if (op.slot != nullptr) {
     posted_.remove(op);
     chunks_out_ -= op.reaches_peer();
   }
   op.unlink();
-  events_.push_back({type, length, &op});
 }
 
 void Lane::withdraw_waiting(Route& route) {

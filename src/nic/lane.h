@@ -33,7 +33,10 @@ class Lane final : private Worker::Job {
 
   // Keeps the worker out, for as long as an endpoint is used directly.
   std::unique_lock<PoliteMutex> hold();
+  PoliteMutex* worker_lock() { return has_worker_ ? &mutex_ : nullptr; }
   Domain& domain() { return domain_; }
+  // What its worker has thrown since the last call, or "".
+  std::string take_worker_error();
 
   void start_worker();
   void stop_worker() { worker_.reset(); }
@@ -71,6 +74,7 @@ class Lane final : private Worker::Job {
 
   bool work() override;
   int prepare_to_sleep() override;
+  void on_error(const char* what) noexcept override;
 
   // Returns whether anything happened.
   bool poll();
@@ -110,6 +114,8 @@ class Lane final : private Worker::Job {
   std::vector<Op*> taken_;
   std::vector<Event> events_;
   std::atomic<uint64_t> retries_ = 0;
+  std::atomic<bool> has_worker_error_ = false;
+  std::array<char, 256> worker_error_{};  // the error may be a lack of memory
 };
 
 }  // namespace weft

@@ -80,8 +80,8 @@ void Rail::register_regions(Registrar& registrar) {
   std::vector<Registrar::Place> places;
   places.reserve(lanes_.size());
   for (const auto& lane : lanes_) {
-    places.push_back(
-        {index_, lane->index(), &lane->domain(), shared_ != nullptr ? &shared_->get() : nullptr});
+    places.push_back({index_, lane->index(), &lane->domain(),
+                      shared_ != nullptr ? &shared_->get() : nullptr, lane->worker_lock()});
   }
   registrar.add_rail(places);
   registered_ = true;

@@ -95,9 +95,9 @@ class Rail {
   void count_failover() { ++counters_.failovers; }
   RailReport report() const;
 
-  // When a peer's data last arrived in a buffer.
-  Time landed_at() const { return landed_at_; }
-  void note_landing() { landed_at_ = clock_.now(); }
+  // When the NIC last received anything from a peer.
+  Time arrival_at() const { return arrival_at_; }
+  void note_arrival() { arrival_at_ = clock_.now(); }
 
  private:
   bool shares_endpoint() const { return !nic_.quirks->cpu_copies; }
@@ -125,7 +125,7 @@ class Rail {
   std::vector<BufferedEndpoint*> retired_;
 
   RailReport counters_;
-  Time landed_at_{};
+  Time arrival_at_{};
 };
 
 }  // namespace weft

@@ -55,7 +55,10 @@ void Rails::handle_events(Rail& rail, Arrivals& arrivals) {
     Route& route = *op.route;
     BufferedEndpoint& endpoint = *route.endpoint;
     if (op.kind == Op::Kind::frame_in) {
-      if (event.length > 0) arrivals.on_frame({op.data, std::min<size_t>(event.length, op.size)});
+      if (event.length > 0) {
+        rail.note_arrival();
+        arrivals.on_frame({op.data, std::min<size_t>(event.length, op.size)});
+      }
       if (!endpoint.is_open()) continue;
       if (event.type == Event::Type::failed) on_failed_receive(rail, endpoint);
       rail.lane(endpoint.lane()).submit(op, route);
@@ -81,6 +84,13 @@ bool Rails::tick(Time now) {
     closed |= rail.close_retired();
   }
   return closed;
+}
+
+std::string Rails::take_worker_error() {
+  for (const auto& [rail, lane] : polled_) {
+    if (std::string error = lane->take_worker_error(); !error.empty()) return error;
+  }
+  return {};
 }
 
 Rail* Rails::begin_opening(Time now) {

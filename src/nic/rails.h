@@ -72,6 +72,9 @@ class Rails {
   // Call it after `poll`. Returns whether it has closed endpoints, which makes for more events.
   bool tick(Time now);
 
+  // What a worker has thrown since the last call, or "". Its lane may have lost any completion.
+  std::string take_worker_error();
+
   // As in Rail. `begin_opening` gives a rail that needs it, if there is one.
   Rail* begin_opening(Time now);
   void open(Rail& rail) { rail.open(registrar_, traffic_class_); }

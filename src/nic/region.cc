@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/random.h"
+#include "host/gpu_context.h"
 
 namespace weft {
 
@@ -93,8 +94,10 @@ void Region::follow(std::span<const Registrar::Place> places) {
   for (size_t lane = 0; lane < bindings_.size(); ++lane) {
     Binding& binding = bindings_[lane];
     const bool open = lane < places.size() && places[lane].domain != nullptr;
-    if (open && !binding.bound) bind(places[lane]);
-    if (!open) binding.registration = {};
+    if (open == binding.bound) continue;
+    if (open) binding.worker_lock = places[lane].worker_lock;
+    const auto held = binding.keep_worker_out();
+    open ? bind(places[lane]) : void(binding.registration = {});
     binding.bound = open;
   }
 }
@@ -105,8 +108,12 @@ void Region::bind(const Registrar::Place& place) {
   if (request_.memory.size == 0) return;
   uint64_t access = local_access;
   if (request_.writable) access |= FI_REMOTE_WRITE;
-  // A flush is a read.
-  if (request_.readable || (request_.writable && on_gpu())) access |= FI_REMOTE_READ;
+  if (request_.readable) access |= FI_REMOTE_READ;
+  // The provider asks the GPU's driver about the memory, and a rail may open on any thread.
+  std::optional<GpuContext> context;
+  std::optional<GpuContext::Scope> scope;
+  if (request_.allocation.id != 0)
+    scope.emplace(context.emplace(*gpu_driver(), request_.allocation));
   Binding& binding = bindings_[place.lane];
   binding.registration =
       Registration(*place.domain, place.endpoint, request_.memory, access, wished_key_);

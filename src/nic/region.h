@@ -8,8 +8,10 @@
 #include <vector>
 
 #include "base/list.h"
+#include "base/polite_mutex.h"
 #include "fabric/domain.h"
 #include "host/descriptor.h"
+#include "host/gpu.h"
 #include "wire/format.h"
 
 namespace weft {
@@ -18,22 +20,22 @@ class Region;
 
 struct RegionRequest {
   Memory memory;
-  uint64_t allocation = 0;  // GpuAllocation::id, for GPU memory
-  bool writable = false;    // by peers
-  bool readable = false;    // by peers
+  GpuAllocation allocation;  // for GPU memory
+  bool writable = false;     // by peers
+  bool readable = false;     // by peers
 
   // Whether one region can serve both.
   bool is_like(const RegionRequest& other) const {
-    return allocation == other.allocation && memory.gpu == other.memory.gpu &&
+    return allocation.id == other.allocation.id && memory.gpu == other.memory.gpu &&
            writable == other.writable && readable == other.readable;
   }
 };
 
 // The domains in which a device's regions are registered, and the regions themselves.
 //
-// Registration is slow, and libfabric lets it run beside traffic. So the registrar has its own
-// lock, and needs no device lock. It holds none during a registration either: that may wait for a
-// GPU kernel, which may wait for a new peer's ring to be registered.
+// Registration is slow, and most providers let it run beside traffic. So the registrar has its own
+// lock, and needs no device lock. It does not hold its lock during a registration, which may wait
+// for a GPU kernel, which may wait for a new peer's ring to be registered.
 class Registrar {
  public:
   // `may_repeat` says that memory may have to be registered again after its first time.
@@ -45,6 +47,7 @@ class Registrar {
     unsigned lane = 0;
     Domain* domain = nullptr;            // null while it is not open
     const Endpoint* endpoint = nullptr;  // it matters under FI_MR_ENDPOINT
+    PoliteMutex* worker_lock = nullptr;  // keeps the lane's worker out of the domain, if it has one
   };
 
   // Registers all regions, present and future, on the lanes of one rail. If that throws, none is.
@@ -80,11 +83,11 @@ class Region : public Hook<> {
   bool on_gpu() const { return request_.memory.gpu >= 0; }
   // Whether a transfer on the device of `registrar` may use this range.
   bool covers(const Registrar& registrar, const std::byte* data, size_t size,
-              bool to_receive) const {
+              bool peer_writes) const {
     const Memory& memory = request_.memory;
     const size_t offset =
         reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(memory.data);
-    return &registrar == &registrar_ && (request_.writable || !to_receive) &&
+    return &registrar == &registrar_ && (request_.writable || !peer_writes) &&
            offset <= memory.size && size <= memory.size - offset;
   }
   // Whether an open request uses it.
@@ -107,7 +110,12 @@ class Region : public Hook<> {
   struct Binding {
     Registration registration;
     std::atomic<void*> descriptor = nullptr;
+    PoliteMutex* worker_lock = nullptr;
     bool bound = false;
+
+    std::unique_lock<PoliteMutex> keep_worker_out() const {
+      return worker_lock ? std::unique_lock(*worker_lock) : std::unique_lock<PoliteMutex>();
+    }
   };
 
   // Registers it in the places that are open, and in no others.

@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "base/rounding.h"
 #include "base/status.h"
+#include "host/environment.h"
+#include "host/files.h"
 #include "host/presence.h"
 #include "wire/agreement.h"
 
@@ -74,6 +76,42 @@ void offer_carriers(Offer& offer, std::span<const Nic> rails, const Settings& se
   }
 }
 
+// Under this protocol of cxi, a receiver's failed read is reported as a success if the link returns
+// in time for the notice that follows the read.
+bool hides_failed_reads(const Nic& nic) {
+  return nic.quirks->long_sends_prove_nothing && variable("FI_CXI_RDZV_PROTO") == "alt_read";
+}
+
+// Confirmations cost a post each, so a device that has no rail to fail over to does without them.
+uint32_t send_proof_limit(std::span<const Nic> rails) {
+  const Nic& nic = rails.front();
+  if (!nic.quirks->long_sends_prove_nothing || (rails.size() == 1 && !hides_failed_reads(nic))) {
+    return UINT32_MAX;
+  }
+  // A value that we cannot read as the provider does counts as 0, which is safe.
+  const auto setting = [](const char* name, size_t usual) {
+    const std::string_view text = variable(name);
+    if (text.empty()) return usual;
+    return text.starts_with('0') ? 0 : std::min(leading_number<size_t>(text).value_or(0), usual);
+  };
+  return setting("FI_CXI_RDZV_THRESHOLD", 16384) + setting("FI_CXI_RDZV_GET_MIN", 2049) + 1;
+}
+
+// A provider that does not guard its queue must never have more in flight than fits.
+size_t queue_size(std::span<const Nic> rails, const Settings& settings) {
+  const fi_info& info = *rails.front().info;
+  if (rails.front().quirks->over_ip) return 2048;
+  const auto bounded = [](size_t size) { return std::min<size_t>(size, 32768); };
+  return std::max(settings.cq_size, bounded(info.tx_attr->size) + bounded(info.rx_attr->size));
+}
+
+// Our own chunks and frames need their share of the queue too.
+size_t most_arrivals(const Nic& nic, size_t cq_size) {
+  if (!nic.quirks->unguarded_queue || nic.writes_use_receives()) return SIZE_MAX;
+  const size_t own = nic.info->tx_attr->size + 2 * most_shared_frames;
+  return std::max(cq_size - std::min(cq_size, own), 2 * wire::max_chunks);
+}
+
 void offer_sizes(Offer& offer, std::span<const Nic> rails, const Settings& settings) {
   const Nic& first = rails.front();
   const bool tcp = first.quirks->cpu_copies;
@@ -119,9 +157,12 @@ Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,
                 .inline_max = settings.inline_max,
                 .stripe_min = settings.stripe_min,
                 .most_posted_ahead = most_posted_ahead(rails),
-                .cq_size = settings.cq_size,
+                .cq_size = queue_size(rails, settings),
+                .doubts_late_receives = hides_failed_reads(rails.front()),
                 .peer_timeout = settings.peer_timeout};
+  tuning.most_arrivals = most_arrivals(rails.front(), tuning.cq_size);
   Offer& offer = tuning.offer;
+  offer.send_proof_limit = send_proof_limit(rails);
   offer_carriers(offer, rails, settings);
   offer_sizes(offer, rails, settings);
   if (rails.front().quirks->one_version_only) offer.dialect = fi_version();

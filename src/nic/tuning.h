@@ -11,6 +11,9 @@
 
 namespace weft {
 
+// The most frame buffers that a shared endpoint has for each direction.
+inline constexpr size_t most_shared_frames = 256;
+
 struct Tuning {
   wire::Offer offer{};
   bool cpu_copies = false;  // as in Quirks
@@ -20,6 +23,8 @@ struct Tuning {
   size_t stripe_min = 0;
   size_t most_posted_ahead = 0;  // tagged receives, before their messages are known to exist
   size_t cq_size = 0;
+  size_t most_arrivals = SIZE_MAX;    // completions of peers' writes that a queue has room for
+  bool doubts_late_receives = false;  // one that succeeds while its link drains may be incomplete
   Time spin{};
   Time peer_timeout{};
 };

@@ -23,12 +23,17 @@ void Worker::run(int numa_node) {
   stay_on_node(numa_node, tuning_.cpus);
   auto last_work = SteadyClock::now();
   while (!stopping_) {
-    if (job_.work()) {
-      last_work = SteadyClock::now();
-    } else if (SteadyClock::now() - last_work < tuning_.spin) {
-      std::this_thread::yield();
-    } else {
-      sleep();
+    try {
+      if (job_.work()) {
+        last_work = SteadyClock::now();
+      } else if (SteadyClock::now() - last_work < tuning_.spin) {
+        std::this_thread::yield();
+      } else {
+        sleep();
+      }
+    } catch (const std::exception& error) {
+      job_.on_error(error.what());
+      std::this_thread::sleep_for(1ms);
     }
   }
 }

@@ -19,6 +19,8 @@ class Worker {
     virtual bool work() = 0;
     // How many milliseconds the worker may now sleep on the descriptor; -1 for no limit.
     virtual int prepare_to_sleep() = 0;
+    // One of those calls has thrown.
+    virtual void on_error(const char* what) noexcept = 0;
 
    protected:
     ~Job() = default;

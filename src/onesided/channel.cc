@@ -186,6 +186,11 @@ void Channel::launch(Chunk& base) {
 void Channel::on_event(Chunk& base, const Event& event) {
   auto& chunk = static_cast<OperationChunk&>(base);
   if (failed()) return free_chunk(chunk);
+  // If the read has failed with its link, the write has had far longer than the bus takes.
+  if (chunk.reads_back) {
+    peer_.scheduler().release(chunk, true);
+    return free_chunk(chunk);
+  }
   if (std::exchange(chunk.lost, false)) return peer_.scheduler().place(chunk);
   if (event.type != Event::Type::done) return;
 
@@ -195,8 +200,9 @@ void Channel::on_event(Chunk& base, const Event& event) {
   Operation& operation = *chunk.operation;
   if (chunk.kind == Op::Kind::plain_write) {
     written_rails_ |= 1U << path.pair.theirs;
+    if (path.rail.nic().quirks->acknowledges_before_placing) read_back(chunk);
   } else if (operation.transfer.local.segment->local.on_gpu) {
-    path.rail.note_landing();
+    path.rail.note_arrival();
     common_.gpu_work.written_rails |= 1U << path.rail.index();
     common_.gpu_work.gets.push_back(&operation);
     ++operation.pending;
@@ -204,6 +210,28 @@ void Channel::on_event(Chunk& base, const Event& event) {
   }
   free_chunk(chunk);
   peer_.scheduler().resume();
+}
+
+// A signal that comes through another NIC could overtake a write that is still crossing the rank's
+// bus, but a read through the write's NIC cannot. For GPU memory the rank's agent makes that read.
+void Channel::read_back(const OperationChunk& write) {
+  Link& link = *write.link;
+  Operation& operation = *write.operation;
+  if (remote(*operation.transfer.remote.segment).on_gpu || &link == stream_.link() || !link.up()) {
+    return;
+  }
+  OperationChunk& read =
+      common_.chunks.make(static_cast<ChunkOwner&>(*this), Op::Kind::read, nullptr, nullptr, 1);
+  chunks_.push_back(read);
+  ++chunks_out_;
+  ++operation.pending;
+  read.operation = &operation;
+  read.reads_back = true;
+  read.link = &link;
+  read.epoch = link.epoch();
+  read.address = write.address + write.size - 1;
+  read.key = write.key;
+  link.send(read);
 }
 
 void Channel::on_lost(Chunk& base) {
@@ -289,7 +317,7 @@ bool Channel::on_put(const wire::Put& put, wire::Bytes data) {
   if (common_.has_gpu) {
     for (Rail& rail : peer_.rails()) {
       if ((put.written_rails >> rail.index() & 1) == 0) continue;
-      rail.note_landing();
+      rail.note_arrival();
       work.written_rails |= 1U << rail.index();
     }
     if (signals) work.signals.push_back({{words, put.signal_offset}, put.value});
@@ -358,7 +386,7 @@ void Channel::refuse() {
 void Channel::announce(const Segment& segment, bool ok) {
   if (their_id_ == 0) return;
   const LocalPart& local = segment.local;
-  wire::SegmentInfo info{their_id_, segment.index, ok, local.size};
+  wire::SegmentInfo info{their_id_, segment.index, ok, local.on_gpu, local.size};
   if (!local.region) return stream_.append(info);
   std::array<std::byte, sizeof(wire::Keys)> space;
   info.address = local.region->address_of(local.data);
@@ -383,6 +411,7 @@ bool Channel::on_segment(const wire::SegmentInfo& info, wire::Bytes keys) {
   if (!std::exchange(part.known, true)) {
     part.ok = info.ok != 0;
     part.reachable = !keys.empty();
+    part.on_gpu = info.on_gpu != 0;
     part.size = info.size;
     part.address = info.address;
   }

@@ -94,6 +94,7 @@ class Channel final : public Hook<>, private ChunkOwner {
   bool issue_chunks(Operation& operation, Op::Kind kind);
   bool issue_records(Operation& operation);
   void send_put(Operation& operation, uint64_t offset, wire::Bytes data, bool with_signal);
+  void read_back(const OperationChunk& write);
   void free_chunk(OperationChunk& chunk);
   void finish(Operation& operation);
   void release_if_unused(Segment& segment);

@@ -46,7 +46,8 @@ struct OperationChunk : Chunk, Hook<InOperation> {
 
   Operation* operation;
   uint64_t offset;
-  bool lost = false;  // it goes again once the lane has let go of it
+  bool reads_back = false;  // it only makes sure that a write has reached the rank's memory
+  bool lost = false;        // it goes again once the lane has let go of it
 };
 
 // What only the GPU's driver can do, or has to wait for something that only it can. The parts of a

@@ -31,6 +31,7 @@ struct RemotePart {
   bool known = false;
   bool ok = false;
   bool reachable = false;  // by the NIC
+  bool on_gpu = false;
   bool withdrawn = false;  // by the rank
   bool release_owed = false;
   bool released = false;  // it is done with our part

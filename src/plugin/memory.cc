@@ -40,7 +40,7 @@ RegionRequest region_request(const DevicePlan& plan, void* data, size_t size, in
   const auto allocation = locate(data, size, type);
   if (!allocation) return request;
   request.memory.gpu = allocation->gpu;
-  request.allocation = allocation->id;
+  request.allocation = *allocation;
   if (!dmabuf) return request;
   if (fcntl(dmabuf->descriptor, F_GETFD) < 0) {
     throw Error(Status::invalid_argument, "The dma-buf descriptor {} is not open",

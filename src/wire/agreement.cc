@@ -131,7 +131,10 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
   agreement.tagged = agree_on_tagged(ours, theirs);
   agreement.wide_data = both(Offer::wide_data);
   agreement.write_lengths = both(Offer::write_lengths);
-  agreement.proves_delivery = both(agreement.tagged ? Offer::proves_sends : Offer::proves_writes);
+  if (both(agreement.tagged ? Offer::proves_sends : Offer::proves_writes)) {
+    agreement.proof_limit =
+        agreement.tagged ? std::min(ours.send_proof_limit, theirs.send_proof_limit) : SIZE_MAX;
+  }
   agreement.ring = both(Offer::ring);
   agreement.speaks_first = our_hello.from_device <= their_hello.from_device;
   agreement.frame_size = std::min(ours.frame_size, theirs.frame_size);

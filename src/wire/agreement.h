@@ -25,9 +25,9 @@ struct Agreement {
   bool tagged = false;
   bool wide_data = false;
   bool write_lengths = false;
-  bool proves_delivery = false;  // of the carrier's chunks, which then need no confirmation
   bool ring = false;
   bool speaks_first = false;  // on a new link; the other end does not
+  size_t proof_limit = 0;  // a shorter chunk's success proves delivery, and needs no confirmation
   size_t frame_size = 0;
   size_t early_limit = 0;  // a shorter message can go in the record stream ahead of its grant
   size_t eager_limit = 0;  // and one shorter than this goes there even if it has a grant
@@ -37,6 +37,7 @@ struct Agreement {
   std::vector<RailPair> pairs;
   size_t preferred_pairs = 0;
 
+  bool proves_delivery(size_t chunk) const { return chunk < proof_limit; }
   bool fits_early(size_t size) const { return size < early_limit; }
   bool fits_stream(size_t size) const { return size < eager_limit; }
 };

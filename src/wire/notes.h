@@ -37,13 +37,14 @@ struct Offer {
   uint32_t frame_size;
   uint32_t eager_max;
   uint32_t largest_transfer;
+  uint32_t send_proof_limit;  // `proves_sends` holds for chunks that are shorter than this
   uint32_t dialect;  // the provider's libfabric version, if versions cannot work together; or 0
   uint8_t abilities;
   uint8_t forced;     // the carrier that the user asked for, if any
   uint8_t preferred;  // the one that suits the provider
   uint8_t rail_count;
-  uint16_t standby_count;  // the last of the rails
-  uint16_t gpu_direct;     // its buffers may be in GPU memory
+  uint32_t standby_count;  // the last of the rails
+  uint32_t gpu_direct;     // its buffers may be in GPU memory
   std::array<Rail, max_rails> rails;
 };
 
@@ -113,6 +114,6 @@ struct Spill {
   uint64_t offset;
 };
 
-static_assert(sizeof(Offer) == 168 && sizeof(Hello) == 416 && sizeof(LinkState) == 40);
+static_assert(sizeof(Offer) == 176 && sizeof(Hello) == 424 && sizeof(LinkState) == 40);
 
 }  // namespace weft::wire

@@ -28,7 +28,8 @@ struct SegmentInfo {
   static constexpr Type type = Type::segment;
   uint32_t channel;
   uint32_t segment;
-  uint64_t ok;
+  uint32_t ok;
+  uint32_t on_gpu;
   uint64_t size;
   uint64_t address;
 };

@@ -56,8 +56,9 @@ struct Close {
   uint64_t messages;
 };
 
-// One for every buffer, in order. Its tail is the carrier's: for Write, a key for each of the
-// receiver's rails; for Tagged, a Posting for each chunk that has been posted already.
+// One for every buffer, in order. Its tail is the carrier's. For Write it is a key for each of the
+// receiver's rails, and without them a Size has to ask for a Rekey. For Tagged it is a Posting for
+// each chunk that has been posted already.
 struct Grant {
   static constexpr Type type = Type::grant;
   // As a Tagged grant's address, it says that nothing is posted until a Size has come.
@@ -69,7 +70,7 @@ struct Grant {
   uint64_t address;
 };
 
-// Its tail replaces the keys of a grant, after the memory has been registered again.
+// Its tail is the keys of a grant that had none, or whose memory has been registered again.
 struct Rekey {
   static constexpr Type type = Type::rekey;
   uint32_t connection;

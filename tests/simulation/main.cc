@@ -12,7 +12,7 @@ namespace {
 
 using namespace weft;
 
-void print_line(abi::LogLevel /*level*/, unsigned long /*subsystems*/, const char* /*file*/,
+void print_line(weft::abi::LogLevel /*level*/, unsigned long /*subsystems*/, const char* /*file*/,
                 int /*line*/, const char* pattern, ...) {
   std::printf("# %8.3f  ", in_seconds(sim::World::now() - 1h));
   va_list arguments;

@@ -75,6 +75,12 @@ void World::add_host(const Shape& shape) {
   settings.inline_max = 256;
   settings.stripe_min = 64;
   host.tuning = tune(host.nics, shape.standbys, 1, settings);
+  if (quirks_.unguarded_queue)
+    host.tuning.most_arrivals = wire::max_chunks + dice.one_of({0, 8, 500});
+  // As if the provider's eager limit were this short.
+  if (host.tuning.offer.send_proof_limit < UINT32_MAX) host.tuning.offer.send_proof_limit = 300;
+  host.tuning.doubts_late_receives =
+      quirks_.long_sends_prove_nothing && count > 1 && dice.one_in(2);
   host.hello = {.from_device = dice.roll() | 1, .offer = host.tuning.offer, .pid = 1U + number};
   wire::store_text(host.hello.host, format("host{}", number));
   host.sidebands.resize(shape.hosts);

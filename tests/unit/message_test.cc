@@ -16,7 +16,7 @@ struct Process final : Services {
       : rails(host.nics, host.tuning, host.clock, -1),
         region(rails.registrar(),
                {.memory = {memory.data(), memory.size(), on_gpu ? 0 : -1}, .writable = true}),
-        pools{nullptr, {0, SIZE_MAX}},
+        pools{nullptr, {0, SIZE_MAX}, ArrivalRoom(SIZE_MAX)},
         peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values, link_budget) {
     host.rails = &rails;
     host.peers = &peers;

@@ -146,12 +146,12 @@ TEST(Agreement, TakesOnlyWhatBothCanDo) {
   theirs.offer.abilities |= Offer::proves_writes;
   theirs.offer.eager_max = 10;
   const Agreement agreement = agree(ours, theirs);
-  EXPECT_TRUE(agreement.proves_delivery);
+  EXPECT_TRUE(agreement.proves_delivery(1 << 20));
   EXPECT_FALSE(agreement.ring);
   EXPECT_TRUE(agreement.fits_stream(10));
   EXPECT_FALSE(agreement.fits_stream(11));
   theirs.offer.forced = Offer::tagged;
-  EXPECT_FALSE(agree(ours, theirs).proves_delivery);
+  EXPECT_FALSE(agree(ours, theirs).proves_delivery(0));
 }
 
 TEST(Agreement, RefusesAMalformedOffer) {
