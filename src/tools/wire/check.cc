@@ -94,9 +94,9 @@ double receive_rate(std::span<const Descriptor> receivers, Time warm_up, Time du
 double measure_rate(EmulatedWire& wire, size_t hosts, size_t senders, size_t flows, size_t megabits,
                     Time round_trip) {
   const auto some_packets = std::chrono::ceil<Time>(
-      std::chrono::duration<double>(block_size / 2 / bytes_per_second(megabits)));
-  const Time warm_up = 50ms + 12 * round_trip;
-  const Time duration = std::max<Time>({100ms, 8 * round_trip, some_packets});
+      std::chrono::duration<double>(0.5 * block_size / bytes_per_second(megabits)));
+  const Time warm_up = 50ms + 32 * round_trip;
+  const Time duration = std::max<Time>({100ms, 16 * round_trip, some_packets});
 
   std::vector<std::future<EmulatedWire::Streams>> connecting;
   std::vector<EmulatedWire::Streams> streams;
@@ -104,6 +104,7 @@ double measure_rate(EmulatedWire& wire, size_t hosts, size_t senders, size_t flo
     connecting.push_back(std::async(std::launch::async, &EmulatedWire::connect, &wire, host,
                                     (host + 1) % hosts, flows));
   }
+  streams.reserve(senders);
   for (auto& connections : connecting) streams.push_back(connections.get());
 
   std::atomic<bool> done = false;

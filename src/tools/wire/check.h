@@ -33,7 +33,7 @@ struct WireCheck {
 };
 
 // Makes a wire of its own, so that no other is left with queues or with what TCP has learnt. It
-// takes about 0.2 s and 40 round trips, and longer on a slow wire.
+// takes about 0.2 s and 55 round trips, and longer on a slow wire.
 WireCheck check_wire(size_t hosts, const WireShape& shape, const WireCpus& cpus = {});
 
 }  // namespace weft
