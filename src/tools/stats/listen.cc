@@ -69,6 +69,15 @@ class Clients {
     }
   }
 
+  // The server reads without a limit while it answers, and while it seeks the size of a chunk. A
+  // watermark will not do, because libevent 2.1 spins on one that is reached.
+  static void on_input(evbuffer* input, const evbuffer_cb_info* change, void* stream) {
+    if (change->n_added == 0 || evbuffer_get_length(input) <= 2 * longest_request) return;
+    bufferevent_disable(static_cast<bufferevent*>(stream), EV_READ);
+    bufferevent_trigger_event(static_cast<bufferevent*>(stream),
+                              BEV_EVENT_READING | BEV_EVENT_ERROR, BEV_TRIG_DEFER_CALLBACKS);
+  }
+
   static void on_accept_error(evconnlistener* listener, void*) { pause(listener, 100'000); }
   static void on_timer(int, short, void* self) { static_cast<Clients*>(self)->sweep(); }
   static bufferevent* on_connection(event_base* base, void* self) {
@@ -83,8 +92,7 @@ class Clients {
 
     bufferevent* stream = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
     if (stream == nullptr) return nullptr;
-    // The server goes on reading while it answers.
-    bufferevent_setwatermark(stream, EV_READ, 0, 2 * longest_request);
+    evbuffer_add_cb(bufferevent_get_input(stream), on_input, stream);
     bufferevent_incref(stream);
     clients_.push_back({{stream, bufferevent_decref}, SteadyClock::now() + client_timeout});
     schedule_sweep();
