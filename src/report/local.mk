@@ -5,6 +5,7 @@ libmachine_la_SOURCES += \
 	src/report/dump_writer.h \
 	src/report/identity.cc \
 	src/report/identity.h \
+	src/report/progress.h \
 	src/report/recorder.cc \
 	src/report/recorder.h \
 	src/report/report.h \

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "host/descriptor.h"
 #include "host/presence.h"
+#include "report/progress.h"
 #include "report/text_form.h"
 
 namespace weft {
@@ -54,14 +55,6 @@ size_t count_peers(const Report& report, const auto& counts) {
   return count;
 }
 
-uint64_t count_messages(const Report& report) {
-  uint64_t count = 0;
-  for (const DeviceReport& device : report.devices) {
-    count += device.totals.sent_messages + device.totals.received_messages;
-  }
-  return count;
-}
-
 bool ends_a_job(const RecordedEvent& event) {
   return event.kind == EventKind::lost || event.kind == EventKind::abort;
 }
@@ -73,8 +66,7 @@ bool is_in_trouble(const Report& report, Time stall) {
     return (stall > Time{} && peer.waits.unmoved >= stall) ||
            std::ranges::any_of(peer.paths, is_bad);
   };
-  return std::ranges::any_of(report.devices, &DeviceReport::stuck) ||
-         count_peers(report, is_troubled) > 0;
+  return is_stuck(report) || count_peers(report, is_troubled) > 0;
 }
 
 }  // namespace
@@ -164,7 +156,7 @@ void StatsServer::dump_if_requested() {
   } else if (count > most_dumps && !newly_lost) {
     return;
   }
-  messages_at_dump_ = count_messages(dump.now);
+  messages_at_dump_ = messages_of(dump.now);
   writer_->write(std::move(dump));
 }
 
@@ -176,7 +168,7 @@ void StatsServer::delete_dumps_if_recovered() {
   const Report now = report();
   has_failed_ = std::ranges::any_of(now.events, ends_a_job);
   // A wait also ends when the peer aborts, so only a finished message shows that the job goes on.
-  const bool moves = count_messages(now) > messages_at_dump_;
+  const bool moves = messages_of(now) > messages_at_dump_;
   if (!has_failed_ && moves && !is_in_trouble(now, first_stall_)) writer_->delete_dumps();
 }
 

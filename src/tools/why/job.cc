@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/text.h"
+#include "report/progress.h"
 
 namespace weft::diagnosis {
 namespace {
@@ -25,18 +26,6 @@ Count growth(Count before, Count now) {
 
 double share(Time part, Time whole) {
   return whole > Time{} ? std::min(1.0, std::chrono::duration<double>(part) / whole) : 0;
-}
-
-uint64_t messages_of(const Report& report) {
-  uint64_t count = 0;
-  for (const DeviceReport& device : report.devices) {
-    count += device.totals.sent_messages + device.totals.received_messages;
-  }
-  return count;
-}
-
-bool is_stuck(const Report& report) {
-  return std::ranges::any_of(report.devices, &DeviceReport::stuck);
 }
 
 // On a busy host a device's lock may be missed once by chance.
