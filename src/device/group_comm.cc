@@ -17,11 +17,22 @@ constexpr unsigned tests_for_each_poll = 16;
 
 constinit std::atomic<uint32_t> last_serial = 0;
 
+// While it lives the peer is pinged, and fails if it stays silent.
+class AwaitedPeer {
+ public:
+  explicit AwaitedPeer(Peer& peer) : peer_(peer) { peer_.liveness().await(Wait::connect); }
+  AwaitedPeer(const AwaitedPeer&) = delete;
+  ~AwaitedPeer() { peer_.liveness().stop_awaiting(Wait::connect); }
+
+ private:
+  Peer& peer_;
+};
+
 }  // namespace
 
 GroupComm::GroupComm(Device& device, std::span<void* const> handles, uint32_t rank,
-                     uint64_t listener)
-    : device_(device) {
+                     uint64_t listener, const volatile uint32_t* abort_flag)
+    : device_(device), abort_flag_(abort_flag) {
   Lock lock(device_.mutex());
   Stack& stack = device_.stack();
   stack.groups.push_back(group_.emplace(rank, handles.size(), ++last_serial));
@@ -38,7 +49,9 @@ GroupComm::GroupComm(Device& device, std::span<void* const> handles, uint32_t ra
       const Handle handle = read_handle(bytes, plan().rails.front().provider);
       group_->add_rank(device_.peer_at(handle), handle.listener);
     }
-    await_ranks(lock, "join the group", [&] { return admit(), group_->missing_rank(); });
+    // NCCL has just gathered the handles, so a rank that stays away has failed.
+    await_ranks(lock, "join the group", device_.settings().peer_timeout,
+                [&] { return admit(), group_->missing_rank(); });
   } catch (...) {
     close(lock);
     throw;
@@ -68,18 +81,24 @@ void GroupComm::leave_gpu() {
   if (agent_) agent_->leave_gpu();
 }
 
-// NCCL has no way to abort these calls, so they have a deadline even while the rank answers pings.
-void GroupComm::await_ranks(Lock& lock, const char* what,
+// `timeout` applies even to a rank that answers pings, unless it is zero.
+void GroupComm::await_ranks(Lock& lock, const char* what, Time timeout,
                             const std::function<const Channel*()>& missing) {
   const Settings& settings = device_.settings();
   const Time start = device_.now();
   bool reported = false;
+  std::optional<AwaitedPeer> awaited;
   device_.wait(lock, [&] {
     const Channel* late = missing();
     if (late == nullptr) return true;
+    awaited.emplace(late->peer());
+    if (abort_flag_ != nullptr && __atomic_load_n(abort_flag_, __ATOMIC_RELAXED) != 0) {
+      throw Error(Status::remote_error, "The communicator was aborted before rank {}, {}, could {}",
+                  late->rank(), late->peer().identity().text(), what);
+    }
     const Time waited = device_.now() - start;
     const auto exceeds = [&](Time limit) { return limit > Time{} && waited > limit; };
-    if (exceeds(settings.peer_timeout)) {
+    if (exceeds(timeout)) {
       throw Error(Status::remote_error, "Rank {}, {}, did not {} within {} s (WEFT_PEER_TIMEOUT)",
                   late->rank(), late->peer().identity().text(), what, waited / 1s);
     }
@@ -127,7 +146,8 @@ uint64_t GroupComm::register_segment(const std::function<SegmentRequest()>& desc
   Lock lock(device_.mutex());
   Segment* const segment = &group_->add_segment(std::move(part));
   try {
-    await_ranks(lock, "register its part of a segment",
+    // A rank may be compiling, or loading a checkpoint. It has time for as long as it answers.
+    await_ranks(lock, "register its part of a segment", Time{},
                 [&] { return group_->missing_rank(*segment); });
   } catch (const Error&) {
     withdraw(lock, {&segment, 1});

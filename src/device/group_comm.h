@@ -19,7 +19,9 @@ struct SegmentRequest {
 class GroupComm {
  public:
   // Every rank calls this at once. `listener` is the one whose handle is `handles[rank]`.
-  GroupComm(Device& device, std::span<void* const> handles, uint32_t rank, uint64_t listener);
+  // NCCL sets `abort_flag`, if there is one, to end a wait for the other ranks.
+  GroupComm(Device& device, std::span<void* const> handles, uint32_t rank, uint64_t listener,
+            const volatile uint32_t* abort_flag);
   // What was started is delivered first, unless it is stuck.
   ~GroupComm();
 
@@ -45,7 +47,7 @@ class GroupComm {
  private:
   using Lock = Device::Lock;
 
-  void await_ranks(Lock& lock, const char* what,
+  void await_ranks(Lock& lock, const char* what, Time timeout,
                    const std::function<const onesided::Channel*()>& missing);
   onesided::LocalPart prepare(const SegmentRequest& request);
   void wait_while_moving(Lock& lock, const std::function<bool()>& over);
@@ -54,6 +56,7 @@ class GroupComm {
   void send();
 
   Device& device_;
+  const volatile uint32_t* const abort_flag_;
   std::optional<onesided::Group> group_;
   std::unique_ptr<GpuAgent> agent_;  // from the first segment on a GPU
   const onesided::Operation* last_tested_ = nullptr;

@@ -48,7 +48,7 @@ bool is_nccl_variable(std::string_view name) {
 }
 
 bool another_network_is_named() {
-  const std::string_view network = variable("NCCL_NET");
+  const std::string_view network = trimmed(variable("NCCL_NET"));
   return !network.empty() && !is_one_of(network, "Libfabric,AWS Libfabric,OFI,weft");
 }
 

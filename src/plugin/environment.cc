@@ -93,6 +93,9 @@ void prepare_nccl(Inventory& inventory, const Settings& settings) {
   const Ordering ordering = ordering_of(inventory.devices);
   if (!another_network_is_named()) {
     guard_protocols(ordering, nic);
+    // NCCL would take those kernels without comparing their cost, and all ranks must decide alike.
+    set_variable("NCCL_SYM_GIN_KERNELS_ENABLE", "0",
+                 "collectives on a window are faster as messages than as puts");
     if (inventory.needs_nccl_xml()) describe_topology(inventory);
   }
 
@@ -109,6 +112,27 @@ void prepare_nccl(Inventory& inventory, const Settings& settings) {
   std::erase(values, '~');
   std::ranges::replace(values, '\n', ' ');
   log::info("Ranks must agree on {}", trimmed(values));
+}
+
+void prepare_one_sided(int version) {
+  // Releases that take version 14 or later go on to try version 13 as well.
+  static constinit int newest_version = 0;
+  newest_version = std::max(newest_version, version);
+  if (newest_version == 12 || newest_version == 13) {
+    set_variable("NCCL_NET_MERGE_LEVEL", "LOC",
+                 "NCCL 2.29.7 to 2.30.4 turn one-sided transfers off once they have fused NICs");
+  }
+  set_variable("NCCL_GIN_NCONNECTIONS", "1", "signals keep their order within one connection");
+  // From 2.31 on, NCCL makes at least one connection for each of these threads.
+  const long long threads = nccl_number("NCCL_GIN_PROXY_NTHREADS", 1);
+  if (version >= 15 && threads > std::max(nccl_number("NCCL_GIN_NCONNECTIONS"), 1LL)) {
+    throw Error(
+        Status::invalid_usage,
+        "One-sided transfers are off: under NCCL_GIN_PROXY_NTHREADS={0} a signal could pass "
+        "the puts of other contexts, which gives DeepEP wrong data. Unset it, or set "
+        "NCCL_GIN_NCONNECTIONS={0} too if the program needs order only within a context",
+        threads);
+  }
 }
 
 ProtocolGuard::ProtocolGuard(std::span<const DevicePlan> devices)

@@ -12,6 +12,10 @@ namespace weft {
 // are then in force.
 void prepare_nccl(Inventory& inventory, const Settings& settings);
 
+// Sets what the one-sided table of this version needs. Throws if the user's settings would undo the
+// order of signals. The library's lock guards it.
+void prepare_one_sided(int version);
+
 // NCCL reads NCCL_PROTO anew for each communicator, and a program may have changed or unset it.
 class ProtocolGuard {
  public:

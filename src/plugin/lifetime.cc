@@ -1,14 +1,14 @@
 #include "plugin/lifetime.h"
 
 #include <pthread.h>
-#include <strings.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <array>
 #include <list>
 #include <map>
 
 #include "base/log.h"
+#include "base/settings_values.h"
 #include "fabric/library.h"
 #include "host/environment.h"
 #include "host/signals.h"
@@ -43,6 +43,7 @@ constinit std::mutex mutex;
 constinit std::atomic<Life*> life = nullptr;
 constinit uint64_t last_context = 0;
 constinit bool exiting = false;
+constinit bool declined_one_sided = false;
 
 // The child has the parent's engine without its threads, and must leave it alone.
 void forget_in_child() {
@@ -113,18 +114,24 @@ uint64_t open_context(abi::Logger logger, int traffic_class) {
   log::set_logger(logger);
   if (life == nullptr) life = start_life();
   life.load()->protocols.check_again();
+  if (std::exchange(declined_one_sided, false)) {
+    log::warn(
+        "This communicator has none of Weft's one-sided transfers: NCCL offered them to an earlier "
+        "one on another network, and asks only once. If it needs them, create it first");
+  }
   return add_context(*life, Table::network, traffic_class);
 }
 
-uint64_t open_one_sided_context(abi::Logger logger) {
+uint64_t open_one_sided_context(abi::Logger logger, int version) {
   const std::lock_guard lock(mutex);
   log::set_logger(logger);
   const auto is_network = [](const auto& context) { return context.second == Table::network; };
   if (life != nullptr && std::ranges::any_of(life.load()->contexts, is_network)) {
-    set_variable("NCCL_GIN_NCONNECTIONS", "1", "signals keep their order within one connection");
+    prepare_one_sided(version);
     return add_context(*life, Table::one_sided, -1);
   }
   log::info("Leaving one-sided transfers to NCCL, which has not chosen Weft as its network");
+  declined_one_sided = true;
   return 0;
 }
 
@@ -165,12 +172,15 @@ void close_group(const QueueSet* group) {
   lock.unlock();  // the group ends here, and may wait for its peers
 }
 
+// NCCL compares the two texts, with any quotes and spaces that an env file has left in its own.
 const char* table_name() {
-  const char* wanted = std::getenv("NCCL_NET");
-  for (const char* name : {"AWS Libfabric", "OFI", "weft"}) {
-    if (wanted != nullptr && strcasecmp(wanted, name) == 0) return name;
+  static constinit std::array<char, 128> name{};
+  const std::string_view wanted = variable("NCCL_NET");
+  if (trimmed(wanted).empty() || another_network_is_named() || wanted.size() >= name.size()) {
+    return "Libfabric";
   }
-  return "Libfabric";
+  wanted.copy(name.data(), wanted.size());
+  return name.data();
 }
 
 }  // namespace weft

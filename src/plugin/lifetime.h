@@ -11,7 +11,7 @@ namespace weft {
 uint64_t open_context(abi::Logger logger, int traffic_class);
 // The same for a one-sided table. It returns 0, and starts nothing, unless a network table has a
 // context open: otherwise NCCL has chosen another network.
-uint64_t open_one_sided_context(abi::Logger logger);
+uint64_t open_one_sided_context(abi::Logger logger, int version);
 // Ignores a context that is not open.
 void close_context(uint64_t context);
 
@@ -34,7 +34,7 @@ QueueSet& add_queue_set(const QueueSet& group, int queues);
 // Ignores a group that is not open.
 void close_group(const QueueSet* group);
 
-// The name that NCCL_NET asks for, if it is one of ours.
+// The name that NCCL_NET asks for, as it is written, if it is one of ours.
 const char* table_name();
 
 // Contexts, listeners and the like reach NCCL as numbers in the guise of pointers.

@@ -27,12 +27,18 @@ GroupComm& group_at(void* pointer, int queue) {
   return queues.group;
 }
 
+// Whether this thread's last call was `listen`, as when NCCL is making a group.
+constinit thread_local bool has_just_listened = false;
+
 // NCCL looks for these tables in the network plugin's library whichever network it has chosen. When
-// `init` fails it goes on to its own.
+// `init` fails it goes on to its own, for every communicator: also for those that already use ours.
+// So it succeeds while any communicator is on Weft, and not only for those.
+template <int V>
 Status init(void** context, uint64_t /*communicator*/, abi::Logger logger) {
   return guarded("init", [&] {
+    has_just_listened = false;
     required(context, "context") = nullptr;
-    *context = as_pointer(open_one_sided_context(logger));
+    *context = as_pointer(open_one_sided_context(logger, V));
     return *context != nullptr ? Status::success : Status::invalid_usage;
   });
 }
@@ -52,6 +58,11 @@ Status get_properties(int device, abi::Properties<V>* properties) {
     required(properties, "struct") = properties_of<V>(device);
     properties->netDeviceType = abi::gin_proxy;
     properties->maxRecvs = depth_factor;
+    // NCCL refuses a window over several allocations unless its question after `listen` finds
+    // dma-buf, though staging needs none. In the topology that claim would switch GPUDirect on.
+    if (std::exchange(has_just_listened, false) && properties->ptrSupport == abi::ptr_host) {
+      properties->ptrSupport |= abi::ptr_dmabuf;
+    }
   });
 }
 
@@ -62,11 +73,14 @@ Status get_group_properties(void* /*group*/, abi::RmaProperties* properties) {
 }
 
 Status listen(void* context, int device, void* handle, void** listener) {
+  has_just_listened = true;
   return open_listener(context, device, handle, listener, true);
 }
 
-Status connect(void** handles, int ranks, int rank, int queues, void* listener, void** group) {
+Status connect(void** handles, int ranks, int rank, int queues, void* listener, void** group,
+               const volatile uint32_t* abort_flag = nullptr) {
   return guarded("connect", [&] {
+    has_just_listened = false;
     required(group, "group") = nullptr;
     if (rank < 0 || rank >= ranks) {
       throw Error(Status::invalid_argument, "Rank {} is outside the group of {}", rank, ranks);
@@ -74,7 +88,7 @@ Status connect(void** handles, int ranks, int rank, int queues, void* listener, 
     const std::span all(&required(handles, "list of handles"), ranks);
     *group =
         &adopt_group(std::make_unique<GroupComm>(engine().listening_device(as_number(listener)),
-                                                 all, rank, as_number(listener)),
+                                                 all, rank, as_number(listener), abort_flag),
                      queues);
   });
 }
@@ -208,7 +222,9 @@ void fill_groups(abi::Rma<V>& table) {
     };
   } else {
     table.connect = [](void*, void** handles, int ranks, int rank, void* listener, void** group,
-                       auto...) { return connect(handles, ranks, rank, 1, listener, group); };
+                       auto... abort_flag) {
+      return connect(handles, ranks, rank, 1, listener, group, abort_flag...);
+    };
   }
   if constexpr (V >= 13) {
     table.createContext = [](void* group, auto* config, void** queue_set, auto...) {
@@ -298,7 +314,7 @@ template <int V>
 abi::Rma<V> make_table() noexcept {
   abi::Rma<V> table{};
   table.name = table_name();
-  table.init = init;
+  table.init = init<V>;
   table.finalize = finalize;
   table.devices = count_unfused_devices;
   table.getProperties = get_properties<abi::Rma<V>::net_version>;

@@ -187,6 +187,27 @@ TEST(OneSidedPeer, ThatNeverJoinsEndsTheSetUp) {
   absent.kill();
 }
 
+// NCCL reaches the registrations of a second device communicator with no barrier before them.
+TEST(OneSidedPeer, ThatRegistersLateIsAwaitedForAsLongAsItAnswers) {
+  const Seconds limit = allowance(Seconds(1));
+  const Environment settings{{"WEFT_PEER_TIMEOUT", setting_of(limit)}};
+  Child late([&](Channel& parent) {
+    const RmaPair group(parent, 1);
+    sleep_for(2 * limit);
+    const Segment segment(group, 8, nullptr);
+    parent.signal();
+    await_death();
+  });
+  const LogCapture log;
+  const RmaPair group(late, 0);
+  const Segment segment(group, 8, nullptr);
+  late.await_signal();
+  late.freeze();
+  EXPECT_EQ(status_of([&] { const Segment next(group, 8, nullptr); }), Status::remote_error);
+  EXPECT_FALSE(log.warnings("is silent").empty());
+  late.kill();
+}
+
 // NCCL waits for no request before it deregisters a window and closes the group.
 TEST(OneSidedSource, WithdrawnAtOnceStillDeliversItsPuts) {
   constexpr size_t part = MiB;

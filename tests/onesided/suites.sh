@@ -23,7 +23,7 @@ onesided_cases dead-target net 'OneSidedDeadTarget.*'
 onesided_cases contexts net 'OneSidedContexts.*'
 onesided_cases costs/p5 p5 'OneSidedCost.*'
 onesided_cases costs/p5en p5en 'OneSidedCost.*'
-onesided_cases set-up efa 'OneSidedTables.*' SHIM_NICS=2
+onesided_cases set-up efa 'OneSidedTables*' SHIM_NICS=2
 
 # GPU segments: staged through the host on tcp, and reached directly by an emulated NIC.
 stand_in_gpus=("LD_LIBRARY_PATH=$TEST_BUILD/tests/gpu/.libs" "STAND_IN_GPUS=0000:10:00.0,0000:20:00.0")

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "host/environment.h"
 #include "onesided/segment.h"
 #include "support/child.h"
 #include "support/usage.h"
@@ -28,6 +29,15 @@ class OneSidedTables : public testing::Test {
       body(table<V>());
     }
     if constexpr (V < abi::newest_rma) for_every_table<V + 1>(body);
+  }
+
+  // What `init` gives, for a context that ends at once.
+  template <int V>
+  Status try_init() const {
+    void* context = nullptr;
+    const Status status = table<V>().init(&context, 1, LogCapture::logger);
+    table<V>().finalize(context);
+    return status;
   }
 
   void* const library_ = dlopen(plugin_file().c_str(), RTLD_NOW);
@@ -98,6 +108,88 @@ TEST_F(OneSidedTables, AskForOneGroupUnlessTheUserHasChosen) {
     ASSERT_EQ(table<13>().init(&context, 1, LogCapture::logger), Status::success);
     EXPECT_STREQ(std::getenv("NCCL_GIN_NCONNECTIONS"), after);
     EXPECT_EQ(table<13>().finalize(context), Status::success);
+  }
+}
+
+// From 2.31 on, NCCL makes a group for each thread whatever NCCL_GIN_NCONNECTIONS says.
+TEST_F(OneSidedTables, RefuseProxyThreadsThatWouldUndoTheOrderOfSignals) {
+  const Environment threads{{"NCCL_GIN_PROXY_NTHREADS", "2"}, {"NCCL_GIN_NCONNECTIONS", ""}};
+  const LogCapture log;
+  const Plugin network;
+  EXPECT_EQ(try_init<14>(), Status::success);
+  EXPECT_EQ(try_init<16>(), Status::invalid_usage);
+  EXPECT_TRUE(warned_once(log, {"NCCL_GIN_PROXY_NTHREADS=2"}));
+  const Environment chosen{{"NCCL_GIN_NCONNECTIONS", "2"}};
+  EXPECT_EQ(try_init<16>(), Status::success);
+}
+
+TEST_F(OneSidedTables, KeepNicsUnfusedForTheReleasesThatWouldTurnThemOff) {
+  const Plugin network;
+  const auto merge_level = [] { return std::string(variable("NCCL_NET_MERGE_LEVEL")); };
+  const auto after = [&](auto start) {
+    const Environment unset{{"NCCL_NET_MERGE_LEVEL", ""}};
+    EXPECT_EQ(start(), Status::success);
+    return merge_level();
+  };
+  EXPECT_EQ(after([&] { return try_init<11>(); }), "");
+  EXPECT_EQ(after([&] { return try_init<12>(); }), "LOC");
+  EXPECT_EQ(after([&] { return try_init<13>(); }), "LOC");
+  EXPECT_EQ(after([&] { return try_init<14>(), try_init<13>(); }), "");
+}
+
+// NCCL asks for the topology, then after `listen` for its windows, and then for its registrations.
+TEST_F(OneSidedTables, ClaimDmaBufForWindowsThatAreStagedButNotForTheTopology) {
+  const Plugin network;
+  const auto& rma = table<14>();
+  const auto pointers = [&] {
+    abi::Properties<12> properties{};
+    EXPECT_EQ(rma.getProperties(0, &properties), Status::success);
+    return properties.ptrSupport;
+  };
+  EXPECT_EQ(pointers(), abi::ptr_host);
+  NetHandle handle{};
+  void* listener = nullptr;
+  ASSERT_EQ(rma.listen(nullptr, 0, handle.data(), &listener), Status::success);
+  EXPECT_EQ(pointers(), abi::ptr_host | abi::ptr_dmabuf);
+  EXPECT_EQ(pointers(), abi::ptr_host);
+  rma.closeListen(listener);
+}
+
+TEST_F(OneSidedTables, SayWhenAnEarlierCommunicatorHasCostALaterOneItsPuts) {
+  const LogCapture log;
+  EXPECT_EQ(try_init<14>(), Status::invalid_usage);
+  const Plugin network;
+  EXPECT_TRUE(warned_once(log, {"one-sided", "another network"}));
+}
+
+TEST_F(OneSidedTables, StopWaitingForARankWhenNcclAborts) {
+  const LogCapture log;
+  const Plugin network;
+  const auto& rma = table<17>();
+  std::array<NetHandle, 2> handles{};
+  std::array<void*, 2> listeners{};
+  std::array<void*, 2> all{handles[0].data(), handles[1].data()};
+  for (const int rank : {0, 1}) {
+    ASSERT_EQ(rma.listen(nullptr, 0, all[rank], &listeners[rank]), Status::success);
+  }
+  volatile uint32_t aborted = 1;
+  void* group = nullptr;
+  EXPECT_NE(rma.connect(nullptr, all.data(), 2, 0, listeners[0], &group, &aborted),
+            Status::success);
+  EXPECT_TRUE(warned_once(log, {"aborted before rank"}));
+  for (void* listener : listeners) rma.closeListen(listener);
+}
+
+TEST(OneSidedTablesName, IsNcclNetAsAnEnvFileLeavesIt) {
+  for (const char* name : {"\"AWS Libfabric\"", "'Libfabric'", " OFI", "weft\r"}) {
+    const Child loader([&](Channel&) {
+      const Environment given{{"NCCL_NET", name}};
+      void* library = dlopen(plugin_file().c_str(), RTLD_NOW);
+      // The name comes first in every table.
+      for (const char* table : {"ncclNetPlugin_v10", "ncclRmaPlugin_v14"}) {
+        EXPECT_STREQ(*static_cast<const char**>(dlsym(library, table)), name);
+      }
+    });
   }
 }
 
