@@ -200,7 +200,7 @@ void Device::tick() {
   stack_.tick();
   opener_.tick();
   for (onesided::Group& group : stack_.groups) {
-    group.watch_gpu_work(clock_.now(), settings_.stall_report);
+    group.watch_gpu_work(clock_.now(), settings_);
   }
 }
 

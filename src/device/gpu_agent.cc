@@ -2,7 +2,6 @@
 
 #include <poll.h>
 
-#include "base/log.h"
 #include "host/thread.h"
 
 namespace weft {
@@ -12,10 +11,11 @@ constexpr Time spin = 1ms;  // after its last work, before it sleeps
 
 }  // namespace
 
-GpuAgent::GpuAgent(Device& device, onesided::Group& group, const GpuAllocation& allocation)
+GpuAgent::GpuAgent(Device& device, onesided::Group& group, const GpuAllocation& allocation,
+                   PrivateGpuQueues& private_queues)
     : device_(device),
       group_(group),
-      stage_(allocation),
+      stage_(allocation, private_queues),
       thread_(start_thread("weft-agent", [this] { run(); })) {
   const Device::Lock lock(device_.mutex());
   group_.call_for_gpu_work([this] {
@@ -49,34 +49,38 @@ void GpuAgent::run() {
   }
 }
 
-void GpuAgent::work() {
+// An exception here would end the user's process, so each one fails the group instead.
+void GpuAgent::work() noexcept {
   Device::Lock lock(device_.mutex());
   if (!group_.has_gpu_work()) return;
   group_.take_gpu_work(work_);
-  if (has_left_gpu_) {
-    group_.fail(Status::system_error, "One-sided transfers have ended, as the process is exiting");
-  } else {
-    perform(lock);
-  }
+  perform(lock);
   group_.finish_gpu_work(work_);
-  group_.advance();
-  device_.stack().peers.send_all();
-  group_.advance();
+  try {
+    group_.advance();
+    device_.stack().peers.send_all();
+    group_.advance();
+  } catch (...) {
+    group_.fail_on_exception();
+  }
 }
 
 void GpuAgent::perform(Device::Lock& lock) {
   try {
+    if (has_left_gpu_) {
+      return group_.fail(Status::system_error,
+                         "One-sided transfers have ended, as the process is exiting");
+    }
     flush(lock);
     lock.unlock();
     stage_.perform(work_);
     lock.lock();
-  } catch (const std::exception& error) {
+  } catch (...) {
     leave_gpu();  // or the signals that are queued would vouch for data that was not written
     if (lock) lock.unlock();
     stage_.await_rest();
     lock.lock();
-    log::warn("One-sided transfers have failed on the GPU: {}", error.what());
-    group_.fail(Status::system_error, error.what());
+    group_.fail_on_exception();
   }
 }
 

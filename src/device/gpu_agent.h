@@ -12,7 +12,8 @@ namespace weft {
 // It takes the device's lock only to fetch a batch and to hand it back.
 class GpuAgent {
  public:
-  GpuAgent(Device& device, onesided::Group& group, const GpuAllocation& allocation);
+  GpuAgent(Device& device, onesided::Group& group, const GpuAllocation& allocation,
+           PrivateGpuQueues& private_queues);
   ~GpuAgent();
 
   const GpuStage& stage() const { return stage_; }
@@ -21,7 +22,7 @@ class GpuAgent {
 
  private:
   void run();
-  void work();
+  void work() noexcept;
   void perform(Device::Lock& lock);
   void flush(Device::Lock& lock);
 

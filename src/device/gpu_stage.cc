@@ -3,7 +3,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "base/log.h"
+#include "base/status.h"
 
 namespace weft {
 namespace {
@@ -12,11 +12,12 @@ using onesided::GpuWork;
 using onesided::LocalPart;
 using onesided::Segment;
 
-// The pinned pages hold what is read, what is written, and signals, in that order.
-constexpr size_t write_room = 4 << 20;
+// The pinned pages hold what is read, what is written, signals and a spare word, in that order.
 constexpr size_t most_words = 8192;
 constexpr size_t writes_at = GpuWork::most_read;
-constexpr size_t words_at = writes_at + write_room;
+constexpr size_t words_at = writes_at + GpuWriter::room_size;
+constexpr size_t spare_word_at = words_at + most_words * sizeof(uint64_t);
+constexpr size_t pinned_size = spare_word_at + sizeof(uint64_t);
 
 // A mapping takes room in the GPU's window on the bus, which large segments are not worth.
 constexpr size_t largest_mapped = 4 << 20;
@@ -32,12 +33,15 @@ bool must_be_read(const LocalPart& part) { return part.on_gpu && !part.never_res
 
 }  // namespace
 
-GpuStage::GpuStage(const GpuAllocation& allocation)
+GpuStage::GpuStage(const GpuAllocation& allocation, PrivateGpuQueues& private_queues)
     : context_(*gpu_driver(), allocation),
-      pages_(words_at + most_words * sizeof(uint64_t)),
-      pinned_(context_, pages_.data(), pages_.size()),
-      stream_(context_),
+      private_queues_(private_queues),
+      shared_queue_(context_, pinned_size),
       gdrcopy_(GdrCopy::open()) {}
+
+GpuStage::~GpuStage() {
+  if (queue_ != &shared_queue_) private_queues_.give_back(*queue_);
+}
 
 std::unique_ptr<GpuMapping> GpuStage::map(void* data, size_t size) const {
   if (!gdrcopy_ || size == 0 || size > largest_mapped) return nullptr;
@@ -48,13 +52,43 @@ std::unique_ptr<GpuMapping> GpuStage::map(void* data, size_t size) const {
   }
 }
 
+// A private context takes GPU memory, so a job that only registers windows is spared it.
+void GpuStage::choose_queue(const GpuWork& work) {
+  const auto needs_stream = [](const Signal& signal) {
+    return signal.word.segment->local.on_gpu && !signal.word.segment->local.mapping;
+  };
+  if (work.reads.empty() && work.writes.empty() &&
+      std::ranges::none_of(work.signals, needs_stream)) {
+    return;
+  }
+  queue_chosen_ = true;
+  if (GpuQueue* own = private_queues_.take(gpu(), pinned_size)) queue_ = own;
+}
+
+// A store takes the engine of the work before it. In a private context that must be a copy engine,
+// as GpuWriter explains, so on an idle stream a small read goes first.
+void GpuStage::start_stores() {
+  if (stores_.empty()) return;
+  if (!std::exchange(stream_busy_, true) && queue_->context.is_private()) {
+    queue_->stream.copy_to_host(queue_->pages.data() + spare_word_at, stores_.front().word,
+                                sizeof(uint64_t));
+  }
+  queue_->stream.store(stores_);
+  stores_.clear();
+}
+
 void GpuStage::synchronize() {
-  if (std::exchange(stream_busy_, false)) stream_.synchronize();
+  start_stores();
+  if (std::exchange(stream_busy_, false)) queue_->stream.synchronize();
 }
 
 void GpuStage::perform(GpuWork& work) {
+  if (!queue_chosen_) choose_queue(work);
   start_reads(work.reads);
-  start_writes(work);
+  if (!work.writes.empty()) {
+    writer_.start(work, *queue_, queue_->pages.data() + writes_at);
+    stream_busy_ = true;
+  }
   for (std::span<const Signal> rest = work.signals; !rest.empty();) {
     const size_t count = std::min(rest.size(), most_words);
     apply(rest.first(count));
@@ -63,11 +97,11 @@ void GpuStage::perform(GpuWork& work) {
   synchronize();
 }
 
-void GpuStage::await_rest() const {
+void GpuStage::await_rest() const noexcept {
   try {
-    stream_.synchronize();
-  } catch (const Error& error) {
-    log::info("The GPU's stream has failed too: {}", error.what());
+    queue_->stream.synchronize();
+  } catch (...) {
+    return;  // the first failure is the one to report
   }
 }
 
@@ -75,7 +109,7 @@ void GpuStage::await_rest() const {
 void GpuStage::start_reads(std::span<GpuWork::Read> reads) {
   if (reads.empty()) return;
   copies_.clear();
-  std::byte* at = pages_.data();
+  std::byte* at = queue_->pages.data();
   const Segment* last = nullptr;
   for (GpuWork::Read& read : reads) {
     const onesided::Place& source = read.operation->transfer.local;
@@ -84,29 +118,8 @@ void GpuStage::start_reads(std::span<GpuWork::Read> reads) {
     read.copy = at;
     at += read.size;
   }
-  stream_.copy_to_host(copies_);
+  queue_->stream.copy_to_host(copies_);
   stream_busy_ = true;
-}
-
-void GpuStage::start_writes(const GpuWork& work) {
-  const std::byte* from = work.bytes.data();
-  for (auto write = work.writes.begin(); write != work.writes.end();) {
-    if (write != work.writes.begin()) synchronize();  // before the room is used again
-    copies_.clear();
-    const Segment* last = nullptr;
-    for (size_t used = 0; write != work.writes.end(); ++write) {
-      if (std::exchange(last, write->target.segment) != write->target.segment) used += GpuWork::gap;
-      if (used + write->size > write_room) break;
-      std::byte* at = pages_.data() + writes_at + used;
-      std::memcpy(at, from, write->size);
-      copies_.push_back(
-          {write->target.segment->local.data + write->target.offset, at, write->size});
-      from += write->size;
-      used += write->size;
-    }
-    stream_.copy_to_gpu(copies_);
-    stream_busy_ = true;
-  }
 }
 
 // All words are read together, and then written in the order of their signals.
@@ -114,7 +127,7 @@ void GpuStage::apply(std::span<const Signal> signals) {
   std::unique_lock lock(signal_mutex(gpu()), std::defer_lock);
   words_.clear();
   copies_.clear();
-  auto* pinned = reinterpret_cast<uint64_t*>(pages_.data() + words_at);
+  auto* pinned = reinterpret_cast<uint64_t*>(queue_->pages.data() + words_at);
   for (const Signal& signal : signals) {
     const LocalPart& part = signal.word.segment->local;
     if (!must_be_read(part)) continue;
@@ -127,7 +140,7 @@ void GpuStage::apply(std::span<const Signal> signals) {
     }
   }
   if (!copies_.empty()) {
-    stream_.copy_to_host(copies_);
+    queue_->stream.copy_to_host(copies_);
     stream_busy_ = true;
     synchronize();
   }
@@ -139,7 +152,7 @@ void GpuStage::apply(std::span<const Signal> signals) {
     }
     add(sum);
   }
-  if (lock) synchronize();
+  lock ? synchronize() : start_stores();
 }
 
 // A store by the CPU is not ordered with the stream, so it waits for it.
@@ -155,8 +168,8 @@ void GpuStage::add(const Signal& signal) {
     part.mapping->store(offset, part.never_reset ? part.values[offset] += signal.value
                                                  : part.mapping->load(offset) + signal.value);
   } else {
-    stream_.store(word, (part.never_reset ? part.values[offset] : *words_[word]) += signal.value);
-    stream_busy_ = true;
+    stores_.push_back(
+        {word, (part.never_reset ? part.values[offset] : *words_[word]) += signal.value});
   }
 }
 

@@ -30,9 +30,9 @@ class AwaitedPeer {
 
 }  // namespace
 
-GroupComm::GroupComm(Device& device, std::span<void* const> handles, uint32_t rank,
-                     uint64_t listener, const volatile uint32_t* abort_flag)
-    : device_(device), abort_flag_(abort_flag) {
+GroupComm::GroupComm(Device& device, PrivateGpuQueues& gpu_queues, std::span<void* const> handles,
+                     uint32_t rank, uint64_t listener, const volatile uint32_t* abort_flag)
+    : device_(device), gpu_queues_(gpu_queues), abort_flag_(abort_flag) {
   Lock lock(device_.mutex());
   Stack& stack = device_.stack();
   stack.groups.push_back(group_.emplace(rank, handles.size(), ++last_serial));
@@ -116,7 +116,9 @@ onesided::LocalPart GroupComm::prepare(const SegmentRequest& request) {
   onesided::LocalPart part{request.data, request.size, request.allocation.has_value(),
                            request.never_reset};
   if (request.allocation) {
-    if (!agent_) agent_ = std::make_unique<GpuAgent>(device_, *group_, *request.allocation);
+    if (!agent_) {
+      agent_ = std::make_unique<GpuAgent>(device_, *group_, *request.allocation, gpu_queues_);
+    }
     if (request.allocation->gpu != agent_->stage().gpu()) {
       throw Error(Status::invalid_usage,
                   "The segment is on GPU {}, and the group's others on GPU {}",

@@ -20,8 +20,8 @@ class GroupComm {
  public:
   // Every rank calls this at once. `listener` is the one whose handle is `handles[rank]`.
   // NCCL sets `abort_flag`, if there is one, to end a wait for the other ranks.
-  GroupComm(Device& device, std::span<void* const> handles, uint32_t rank, uint64_t listener,
-            const volatile uint32_t* abort_flag);
+  GroupComm(Device& device, PrivateGpuQueues& gpu_queues, std::span<void* const> handles,
+            uint32_t rank, uint64_t listener, const volatile uint32_t* abort_flag);
   // What was started is delivered first, unless it is stuck.
   ~GroupComm();
 
@@ -56,6 +56,7 @@ class GroupComm {
   void send();
 
   Device& device_;
+  PrivateGpuQueues& gpu_queues_;
   const volatile uint32_t* const abort_flag_;
   std::optional<onesided::Group> group_;
   std::unique_ptr<GpuAgent> agent_;  // from the first segment on a GPU

@@ -6,8 +6,12 @@ device_files = \
 	src/device/engine.h \
 	src/device/gpu_agent.cc \
 	src/device/gpu_agent.h \
+	src/device/gpu_queue.cc \
+	src/device/gpu_queue.h \
 	src/device/gpu_stage.cc \
 	src/device/gpu_stage.h \
+	src/device/gpu_writer.cc \
+	src/device/gpu_writer.h \
 	src/device/group_comm.cc \
 	src/device/group_comm.h \
 	src/device/monitor.cc \

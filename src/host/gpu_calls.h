@@ -51,6 +51,9 @@ struct GpuCalls {
   GpuCall<int, unsigned*, int*> primary_state{find("cuDevicePrimaryCtxGetState", nullptr)};
   GpuCall<void**, int> retain_primary{find("cuDevicePrimaryCtxRetain", nullptr)};
   GpuCall<int> release_primary{find("cuDevicePrimaryCtxRelease_v2", nullptr)};
+  GpuCall<void**, unsigned, int> create_context{find("cuCtxCreate_v2", nullptr)};
+  GpuCall<void*> destroy_context{find("cuCtxDestroy_v2", nullptr)};
+  GpuCall<int, size_t> set_limit{find("cuCtxSetLimit", nullptr)};
   GpuCall<int*> exchange_capture_mode{
       find("cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode")};
 
@@ -76,8 +79,10 @@ struct GpuCalls {
   // on
   GpuCall<void**, const void**, size_t*, size_t, const void*, const size_t*, size_t, void*>
       copy_batch{find("cuMemcpyBatchAsync_v2", nullptr)};
-  GpuCall<void*, void*, uint64_t, unsigned> store{
-      find("cuStreamWriteValue64_v2", "hipStreamWriteValue64")};
+  GpuCall<const void*, void*> copy_rows{find("cuMemcpy2DAsync_v2", nullptr)};
+  // (stream, count, operations, flags)
+  GpuCall<void*, unsigned, void*, unsigned> store_batch{find("cuStreamBatchMemOp_v2", nullptr)};
+  GpuCall<void*, void*, uint64_t, unsigned> store{find(nullptr, "hipStreamWriteValue64")};
   GpuCall<void*> query_stream{find("cuStreamQuery", "hipStreamQuery")};
 
   GpuCall<void**, unsigned> create_event{find("cuEventCreate", "hipEventCreateWithFlags")};

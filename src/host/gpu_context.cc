@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 namespace weft {
 namespace {
@@ -13,6 +14,34 @@ constexpr int range_as_dmabuf = 1;
 constexpr unsigned event_without_timing = 2;
 constexpr unsigned store_after_barrier = 0;
 constexpr int not_ready = 600;
+
+// CUDA's CUDA_MEMCPY2D.
+struct RowsEnd {
+  size_t x = 0;
+  size_t y = 0;
+  int memory_type;
+  const void* on_host = nullptr;
+  void* on_gpu = nullptr;
+  void* array = nullptr;
+  size_t pitch;
+};
+struct RowsCopy {
+  RowsEnd source;
+  RowsEnd target;
+  size_t width;
+  size_t count;
+};
+
+// CUDA's CUstreamBatchMemOpParams, for a store of 64 bits. A batch has fewer than 256.
+struct BatchedStore {
+  int operation = 5;
+  void* word = nullptr;
+  uint64_t value = 0;
+  unsigned flags = store_after_barrier;
+  uint64_t reserved[2] = {};
+};
+static_assert(sizeof(RowsCopy) == 128 && sizeof(BatchedStore) == 48);
+constexpr size_t most_batched_stores = 255;
 
 // CUDA's CUmemcpyAttributes. The flag asks for the copy engines: a copy made by a kernel could wait
 // for ever behind one that waits for the network.
@@ -58,7 +87,25 @@ GpuContext::GpuContext(const GpuDriver& driver, const GpuAllocation& allocation)
   retained_ = true;
 }
 
+// The driver makes a new context current, with room for kernels that this one will never run.
+GpuContext::GpuContext(const GpuDriver& driver, int gpu, Private /*tag*/)
+    : driver_(driver), gpu_(gpu), is_private_(true) {
+  const GpuCalls& calls = driver.calls();
+  int capture_mode = relaxed_capture;
+  calls.exchange_capture_mode(&capture_mode);
+  const int result = calls.create_context(&handle_, 0, gpu);
+  if (result == 0) {
+    constexpr int stack = 0, printf_buffer = 1, heap = 2;
+    for (const int limit : {stack, printf_buffer, heap}) calls.set_limit(limit, 0);
+    void* left = nullptr;
+    calls.pop_context(&left);
+  }
+  calls.exchange_capture_mode(&capture_mode);
+  driver.check(calls.create_context, result);
+}
+
 GpuContext::~GpuContext() {
+  if (is_private_) driver_.calls().destroy_context(handle_);
   if (retained_) driver_.calls().release_primary(gpu_);
 }
 
@@ -187,8 +234,33 @@ void GpuStream::copy_all(std::span<const GpuCopy> copies,
   }
 }
 
-void GpuStream::store(void* word, uint64_t value) {
-  call_in(context_, &GpuCalls::store, handle_, word, value, store_after_barrier);
+void GpuStream::copy_to_gpu(const GpuRows& rows) {
+  constexpr int host_memory = 1, gpu_memory = 2;
+  const RowsCopy copy{
+      {.memory_type = host_memory, .on_host = rows.source, .pitch = rows.source_pitch},
+      {.memory_type = gpu_memory, .on_gpu = rows.target, .pitch = rows.target_pitch},
+      rows.width,
+      rows.count};
+  call_in(context_, &GpuCalls::copy_rows, &copy, handle_);
+}
+
+void GpuStream::store(std::span<const GpuStore> stores) {
+  const GpuDriver& driver = context_.driver();
+  const GpuContext::Scope scope(context_);
+  if (driver.vendor() == GpuVendor::amd) {
+    for (const auto& [word, value] : stores) {
+      driver.must(&GpuCalls::store, handle_, word, value, store_after_barrier);
+    }
+    return;
+  }
+  std::array<BatchedStore, most_batched_stores> batch;
+  while (!stores.empty()) {
+    const size_t count = std::min(stores.size(), batch.size());
+    for (size_t i = 0; i < count; ++i)
+      batch[i] = {.word = stores[i].word, .value = stores[i].value};
+    driver.must(&GpuCalls::store_batch, handle_, static_cast<unsigned>(count), batch.data(), 0U);
+    stores = stores.subspan(count);
+  }
 }
 
 void GpuStream::record(GpuEvent& event) {

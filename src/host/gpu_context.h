@@ -15,17 +15,24 @@
 namespace weft {
 
 class GpuContext {
+  static constexpr int relaxed_capture = 2;
+
  public:
   // The GPU's primary context. If nobody else holds it, it ends with this object.
   GpuContext(const GpuDriver& driver, int gpu);
   // The context that owns the allocation.
   GpuContext(const GpuDriver& driver, const GpuAllocation& allocation);
+  // A new context on an NVIDIA GPU, for copies alone. It has hardware queues and locks of its own,
+  // so nothing that the program does holds its streams up. It takes about 260 MiB of an H100.
+  struct Private {};
+  GpuContext(const GpuDriver& driver, int gpu, Private);
   GpuContext(const GpuContext&) = delete;
   GpuContext& operator=(const GpuContext&) = delete;
   ~GpuContext();
 
   const GpuDriver& driver() const { return driver_; }
   int gpu() const { return gpu_; }
+  bool is_private() const { return is_private_; }
 
   // Makes the context current, and keeps this thread's calls out of any other's graph capture.
   class Scope {
@@ -39,7 +46,7 @@ class GpuContext {
     const GpuCalls& calls_;
     bool entered_ = false;
     int previous_gpu_ = 0;
-    int capture_mode_ = 2;  // "relaxed" until it is exchanged for the thread's own
+    int capture_mode_ = relaxed_capture;  // until it is exchanged for the thread's own
   };
 
  private:
@@ -47,6 +54,7 @@ class GpuContext {
   int gpu_;
   void* handle_ = nullptr;
   bool retained_ = false;
+  bool is_private_ = false;
 };
 
 // For start-up alone: later, NCCL may be capturing a graph, and freeing waits for its kernels.
@@ -110,6 +118,22 @@ struct GpuCopy {
   size_t size;
 };
 
+// Rows of equal width, a constant pitch apart at each end. They are copied in any order.
+struct GpuRows {
+  void* target;
+  size_t target_pitch;
+  const void* source;
+  size_t source_pitch;
+  size_t width;
+  size_t count;
+};
+
+// An aligned word of GPU memory, and its new value.
+struct GpuStore {
+  void* word;
+  uint64_t value;
+};
+
 // A private stream that never waits for the application's. Its work happens in order, and the calls
 // that add to it return at once if the host memory is pinned. One thread may use it at a time.
 class GpuStream {
@@ -125,8 +149,10 @@ class GpuStream {
   // follow one another at both ends become one, so such neighbours must share an allocation.
   void copy_to_gpu(std::span<const GpuCopy> copies);
   void copy_to_host(std::span<const GpuCopy> copies);
-  // Writes an aligned word of GPU memory, once all earlier copies are visible to kernels.
-  void store(void* word, uint64_t value);
+  // On NVIDIA's GPUs only.
+  void copy_to_gpu(const GpuRows& rows);
+  // Writes each word in turn, once all earlier copies and stores are visible to kernels.
+  void store(std::span<const GpuStore> stores);
   void record(GpuEvent& event);
 
   // Whether all its work is done. It does not wait.

@@ -9,6 +9,24 @@ namespace {
 
 constexpr unsigned index_bits = 32;
 
+std::string stall_text(Time waited) {
+  return format(
+      "One-sided transfers have waited for {} s for the GPU's driver. Their copies may be queued "
+      "behind the kernel that waits for them: raise CUDA_DEVICE_MAX_CONNECTIONS, and make no "
+      "blocking copy while such a kernel runs",
+      waited / 1s);
+}
+
+// The C++ runtime prints the cause, also where NCCL's log is off.
+[[noreturn]] void end_process(const std::string& cause) {
+  log::warn("{}", cause);
+  try {
+    throw Error(Status::system_error, "{}", cause);
+  } catch (const Error&) {
+    std::terminate();
+  }
+}
+
 }  // namespace
 
 Group::Group(uint32_t rank, uint32_t ranks, uint32_t serial) : rank_(rank), serial_(serial) {
@@ -203,6 +221,8 @@ Status Group::retire_if_over(Operation& operation, bool& done) {
   } else if (operation.over) {
     operation.channel->log_failure();
     return operation.status;
+  } else if (gpu_work_failed_) {
+    return Status::system_error;
   }
   return Status::success;
 }
@@ -214,25 +234,79 @@ void Group::take_gpu_work(GpuWork& work) {
   ++batches_taken_;
 }
 
-void Group::finish_gpu_work(GpuWork& work) {
-  for (const GpuWork::Write& write : work.writes) write.channel->on_data_placed(write.size);
-  for (Operation* get : work.gets) get->channel->on_piece_over(*get);
-  for (const GpuWork::Read& read : work.reads) read.operation->channel->on_gpu_read(read);
+// Every piece must be handed back whatever happens, or the group could never close.
+void Group::finish_gpu_work(GpuWork& work) noexcept {
+  const auto attempt = [&](auto step) {
+    try {
+      step();
+    } catch (...) {
+      fail_on_exception();
+    }
+  };
+  for (const GpuWork::Write& write : work.writes) {
+    attempt([&] { write.channel->on_data_placed(write.size); });
+  }
+  for (Operation* get : work.gets) attempt([&] { get->channel->on_piece_over(*get); });
+  for (const GpuWork::Read& read : work.reads) {
+    Operation& operation = *read.operation;
+    const unsigned pending = operation.pending;
+    try {
+      operation.channel->on_gpu_read(read);
+    } catch (...) {
+      const bool still_held = operation.pending == pending;
+      fail_on_exception();
+      if (still_held) attempt([&] { operation.channel->on_piece_over(operation); });
+    }
+  }
   work.clear();
   ++batches_finished_;
   ++common_.events;
 }
 
-void Group::watch_gpu_work(Time now, Time limit) {
-  if (batches_taken_ == batches_finished_ || limit == Time{}) return;
-  if (std::exchange(watched_batch_, batches_taken_) != batches_taken_) watched_since_ = now;
-  if (now - watched_since_ <= limit) return;
-  watched_since_ = Time::max();
-  log::warn(
-      "One-sided transfers have waited for {} s for the GPU's driver. Their copies may be queued "
-      "behind the kernel that waits for them: set CUDA_DEVICE_MAX_CONNECTIONS=32, and make no "
-      "blocking copy while such a kernel runs",
-      limit / 1s);
+void Group::fail_on_exception() noexcept {
+  const auto report = [&](const char* what) {
+    const std::string cause = format("One-sided transfers have failed on the GPU: {}", what);
+    if (!std::exchange(gpu_work_failed_, true)) log::warn("{}", cause);
+    fail(Status::system_error, cause);
+  };
+  try {
+    try {
+      throw;
+    } catch (const std::exception& error) {
+      report(error.what());
+    } catch (...) {
+      report("an exception of an unknown type");
+    }
+  } catch (...) {
+    gpu_work_failed_ = true;  // there is no memory even to say so
+  }
+}
+
+// Failing the group tells the peers, and a program that asks NCCL for errors. Its abort then ends
+// the kernel, which frees the driver. But a program that sits in the driver itself, behind that
+// kernel, can be told nothing and would wait for ever.
+void Group::watch_gpu_work(Time now, const Settings& settings) {
+  if (batches_taken_ == batches_finished_) return;
+  if (std::exchange(watched_batch_, batches_taken_) != batches_taken_) {
+    watched_since_ = now;
+    stall_reported_ = false;
+  }
+  const Time waited = now - watched_since_;
+  const auto exceeds = [&](Time limit) { return limit > Time{} && waited > limit; };
+  if (exceeds(settings.stall_report) && !std::exchange(stall_reported_, true)) {
+    log::warn("{}", stall_text(waited));
+  }
+  if (exceeds(settings.peer_timeout) && !std::exchange(stall_failed_, true)) {
+    const std::string cause = stall_text(waited) + ". They now fail (WEFT_PEER_TIMEOUT)";
+    log::warn("{}", cause);
+    record(EventKind::error, channels_[rank_]->peer().identity(), cause);
+    request_dump(DumpReason::failure);
+    gpu_work_failed_ = true;
+    fail(Status::system_error, cause);
+  } else if (exceeds(2 * settings.peer_timeout)) {
+    end_process("Weft ends the process, which has not aborted its failed communicator. " +
+                stall_text(waited));
+  }
 }
 
 Region* Group::gpu_region() {

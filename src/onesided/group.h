@@ -70,9 +70,11 @@ class Group : public Hook<> {
   void call_for_gpu_work(std::function<void()> call) { common_.on_gpu_work = std::move(call); }
   bool has_gpu_work() const { return !common_.gpu_work.empty(); }
   void take_gpu_work(GpuWork& work);
-  void finish_gpu_work(GpuWork& work);
-  // Warns once of a batch that has taken longer than `limit`, unless that is zero.
-  void watch_gpu_work(Time now, Time limit);
+  void finish_gpu_work(GpuWork& work) noexcept;
+  // Fails the group with the exception that is being handled.
+  void fail_on_exception() noexcept;
+  // Warns of a batch that takes too long, then fails the group, and in the end the process.
+  void watch_gpu_work(Time now, const Settings& settings);
   // A region through which the NICs' writes to the GPU can be flushed, if they can make any.
   Region* gpu_region();
 
@@ -93,7 +95,10 @@ class Group : public Hook<> {
   uint64_t batches_taken_ = 0;
   uint64_t batches_finished_ = 0;
   uint64_t watched_batch_ = 0;
-  Time watched_since_{};               // the far future once it has been reported
+  Time watched_since_{};
+  bool stall_reported_ = false;
+  bool stall_failed_ = false;
+  bool gpu_work_failed_ = false;       // so an operation that the agent has may never be over
   uint64_t last_batch_with_gone_ = 0;  // the last that may name a segment which has been revoked
 };
 

@@ -34,6 +34,7 @@ struct OpenGroup {
 struct Life {
   ProtocolGuard protocols;
   Engine engine;
+  PrivateGpuQueues gpu_queues;
   std::map<uint64_t, Table> contexts;
   std::map<const QueueSet*, OpenGroup> groups;
 };
@@ -101,6 +102,12 @@ Life* start_life() {
 // NCCL then remembers the devices that it fused, from one communicator to the next.
 bool nccl_keeps_us_loaded() { return nccl_number("NCCL_NET_PLUGIN_REF_COUNT") != 0; }
 
+Life& current_life() {
+  Life* const current = life;
+  if (current == nullptr) throw Error(Status::invalid_usage, "The plugin has not been initialised");
+  return *current;
+}
+
 uint64_t add_context(Life& current, Table table, int traffic_class) {
   current.contexts[++last_context] = table;
   current.engine.open_context(last_context, traffic_class);
@@ -143,11 +150,8 @@ void close_context(uint64_t context) {
   if (current->contexts.empty() && !nccl_keeps_us_loaded()) delete life.exchange(nullptr);
 }
 
-Engine& engine() {
-  Life* const current = life;
-  if (current == nullptr) throw Error(Status::invalid_usage, "The plugin has not been initialised");
-  return current->engine;
-}
+Engine& engine() { return current_life().engine; }
+PrivateGpuQueues& gpu_queues() { return current_life().gpu_queues; }
 
 QueueSet& adopt_group(std::unique_ptr<GroupComm> group, int queues) {
   OpenGroup open{std::move(group)};

@@ -15,8 +15,9 @@ uint64_t open_one_sided_context(abi::Logger logger, int version);
 // Ignores a context that is not open.
 void close_context(uint64_t context);
 
-// Throws while there is none.
+// These throw while there is no engine.
 Engine& engine();
+PrivateGpuQueues& gpu_queues();
 
 // What NCCL holds for a group, and for each set of queues that it makes in one. A queue is only a
 // number: signals to one rank keep their order across all queues, which is more than one promises.

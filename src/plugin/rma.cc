@@ -86,10 +86,10 @@ Status connect(void** handles, int ranks, int rank, int queues, void* listener, 
       throw Error(Status::invalid_argument, "Rank {} is outside the group of {}", rank, ranks);
     }
     const std::span all(&required(handles, "list of handles"), ranks);
-    *group =
-        &adopt_group(std::make_unique<GroupComm>(engine().listening_device(as_number(listener)),
-                                                 all, rank, as_number(listener), abort_flag),
-                     queues);
+    *group = &adopt_group(
+        std::make_unique<GroupComm>(engine().listening_device(as_number(listener)), gpu_queues(),
+                                    all, rank, as_number(listener), abort_flag),
+        queues);
   });
 }
 

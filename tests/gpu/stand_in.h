@@ -18,6 +18,13 @@ STAND_IN_EXPORT int stand_in_allocations(int gpu);
 STAND_IN_EXPORT uint64_t stand_in_stream_calls();
 // The next copy on a stream is not made. Its call runs `instead`, and gives that result.
 STAND_IN_EXPORT void stand_in_intercept_next_copy(int (*instead)());
+// NVIDIA's face only. While the program blocks its context, as a kernel or a blocking copy can, a
+// wait for a stream there does not return.
+STAND_IN_EXPORT void stand_in_block_primary_contexts(bool blocked);
+// The contexts, other than primary ones, that exist now.
+STAND_IN_EXPORT int stand_in_private_contexts();
+// The calls in those that a real GPU would leave to its compute engine, and so to a time slice.
+STAND_IN_EXPORT int stand_in_time_slices();
 // Where the CPU can reach what lies at an address in GPU memory. Null for any other address.
 STAND_IN_EXPORT void* stand_in_contents(const void* pointer);
 
@@ -52,6 +59,7 @@ void* contents(const void* pointer, size_t size);
 // A stream or an event: the place, in the one queue, of the last work that it waits for.
 struct Mark {
   uint64_t place = 0;
+  bool on_copy_engine = false;  // its last work was a copy there, and has not been awaited
 };
 
 struct Copy {
@@ -67,6 +75,11 @@ int record(Mark* event, const Mark* stream);
 int query(const Mark* mark);
 int finish_all();
 int copy_later(Mark* stream, std::vector<Copy> copies);
-int store_later(Mark* stream, void* word, uint64_t value);
+struct Store {
+  void* word;
+  uint64_t value;
+};
+
+int store_later(Mark* stream, std::vector<Store> stores);
 
 }  // namespace stand_in

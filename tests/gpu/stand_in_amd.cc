@@ -57,7 +57,7 @@ STAND_IN_EXPORT int hipStreamDestroy(Mark* stream) { return destroy_mark(stream)
 STAND_IN_EXPORT int hipStreamSynchronize(Mark*) { return finish_all(); }
 STAND_IN_EXPORT int hipStreamQuery(Mark* stream) { return query(stream); }
 STAND_IN_EXPORT int hipStreamWriteValue64(Mark* stream, void* word, uint64_t value, unsigned) {
-  return store_later(stream, word, value);
+  return store_later(stream, {{word, value}});
 }
 STAND_IN_EXPORT int hipEventCreateWithFlags(Mark** event, unsigned) { return create_mark(event); }
 STAND_IN_EXPORT int hipEventDestroy(Mark* event) { return destroy_mark(event); }

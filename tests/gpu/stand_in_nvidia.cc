@@ -1,6 +1,8 @@
 // The stand-in's face as libcuda.so.1. Like the real one, it works only in a current context.
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <thread>
 
 #include "stand_in.h"
 
@@ -8,15 +10,38 @@ using namespace stand_in;
 
 namespace {
 
-using Context = std::atomic<int>;  // how many hold it
+struct Context {
+  std::atomic<int> holders = 0;
+  std::atomic<int> gpu = 0;
+  bool is_private = false;
+};
 
 std::array<Context, 16> primaries;
 thread_local std::array<Context*, 16> stack;
 thread_local size_t depth = 0;
 
+std::atomic<bool> primaries_blocked = false;
+std::atomic<int> private_contexts = 0;
+std::atomic<int> time_slices = 0;
+
 int current_gpu() {
-  if (depth == 0 || *stack[depth - 1] == 0) return -1;
-  return static_cast<int>(stack[depth - 1] - primaries.data());
+  return depth == 0 || stack[depth - 1]->holders == 0 ? -1 : stack[depth - 1]->gpu.load();
+}
+
+bool in_private_context() { return depth > 0 && stack[depth - 1]->is_private; }
+
+void use_engine(Mark* stream, bool copy_engine) {
+  stream->on_copy_engine = copy_engine;
+  if (!copy_engine && in_private_context()) ++time_slices;
+}
+
+bool takes_copy_engine(const Copy& copy) {
+  return copy.size >= 32 << 10 || contents(copy.target, copy.size) == nullptr;
+}
+
+int copy_on(Mark* stream, const std::vector<Copy>& copies) {
+  use_engine(stream, std::ranges::all_of(copies, takes_copy_engine));
+  return copy_later(stream, copies);
 }
 
 int needs_context() { return current_gpu() < 0 ? invalid_context : 0; }
@@ -57,15 +82,27 @@ STAND_IN_EXPORT int cuDeviceGetAttribute(int* value, int key, int /*gpu*/) {
 
 STAND_IN_EXPORT int cuDevicePrimaryCtxRetain(Context** context, int gpu) {
   if (fails(__func__, gpu)) return invalid_value;
-  ++primaries.at(gpu);
+  primaries.at(gpu).gpu = gpu;
+  ++primaries.at(gpu).holders;
   return give(context, &primaries.at(gpu));
 }
 STAND_IN_EXPORT int cuDevicePrimaryCtxRelease_v2(int gpu) {
-  return primaries.at(gpu)-- > 0 ? 0 : invalid_context;
+  return primaries.at(gpu).holders-- > 0 ? 0 : invalid_context;
 }
 STAND_IN_EXPORT int cuDevicePrimaryCtxGetState(int gpu, unsigned* /*flags*/, int* active) {
-  return give(active, primaries.at(gpu) > 0 ? 1 : 0);
+  return give(active, primaries.at(gpu).holders > 0 ? 1 : 0);
 }
+STAND_IN_EXPORT int cuCtxCreate_v2(Context** context, unsigned /*flags*/, int gpu) {
+  if (fails(__func__, gpu)) return invalid_value;
+  ++private_contexts;
+  return give(context, stack.at(depth++) = new Context{1, gpu, true});
+}
+STAND_IN_EXPORT int cuCtxDestroy_v2(Context* context) {
+  --private_contexts;
+  delete context;
+  return 0;
+}
+STAND_IN_EXPORT int cuCtxSetLimit(int, size_t) { return needs_context(); }
 STAND_IN_EXPORT int cuCtxPushCurrent_v2(Context* context) {
   return give(&stack.at(depth++), context);
 }
@@ -105,27 +142,77 @@ STAND_IN_EXPORT int cuStreamCreate(Mark** stream, unsigned flags) {
   return flags == 1 ? in_context(create_mark, stream) : invalid_value;
 }
 STAND_IN_EXPORT int cuStreamDestroy_v2(Mark* stream) { return in_context(destroy_mark, stream); }
-STAND_IN_EXPORT int cuStreamSynchronize(Mark*) { return in_context(finish_all); }
+STAND_IN_EXPORT int cuStreamSynchronize(Mark* stream) {
+  while (primaries_blocked && !in_private_context()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  if (in_private_context()) stream->on_copy_engine = false;
+  return in_context(finish_all);
+}
 STAND_IN_EXPORT int cuStreamQuery(Mark* stream) { return in_context(query, stream); }
 STAND_IN_EXPORT int cuMemcpyHtoDAsync_v2(void* target, const void* source, size_t size,
                                          Mark* stream) {
   if (contents(target, size) == nullptr) return invalid_value;
-  return in_context(copy_later, stream, std::vector<Copy>{{target, source, size}});
+  return in_context(copy_on, stream, std::vector<Copy>{{target, source, size}});
 }
 STAND_IN_EXPORT int cuMemcpyDtoHAsync_v2(void* target, const void* source, size_t size,
                                          Mark* stream) {
   if (contents(source, size) == nullptr) return invalid_value;
-  return in_context(copy_later, stream, std::vector<Copy>{{target, source, size}});
+  return in_context(copy_on, stream, std::vector<Copy>{{target, source, size}});
 }
 STAND_IN_EXPORT int cuMemcpyBatchAsync_v2(void** targets, const void** sources, const size_t* sizes,
                                           size_t count, const void*, const size_t*, size_t,
                                           Mark* stream) {
   std::vector<Copy> copies(count);
   for (size_t i = 0; i < count; ++i) copies[i] = {targets[i], sources[i], sizes[i]};
+  return in_context(copy_on, stream, copies);
+}
+
+struct RowsEnd {
+  size_t x, y;
+  int memory_type;
+  char *host, *gpu, *array;
+  size_t pitch;
+};
+struct Rows {
+  RowsEnd source, target;
+  size_t width, count;
+};
+
+// From the host only. The rows must lie in one allocation.
+STAND_IN_EXPORT int cuMemcpy2DAsync_v2(const Rows* rows, Mark* stream) {
+  const auto& [source, target, width, count] = *rows;
+  if (source.memory_type != 1 || target.memory_type != 2 || width == 0 ||
+      std::min(source.pitch, target.pitch) < width ||
+      contents(target.gpu, (count - 1) * target.pitch + width) == nullptr) {
+    return invalid_value;
+  }
+  std::vector<Copy> copies(count);
+  for (size_t i = 0; i < count; ++i) {
+    copies[i] = {target.gpu + i * target.pitch, source.host + i * source.pitch, width};
+  }
+  use_engine(stream, count > 1 && std::max(source.pitch, target.pitch) > width);
   return in_context(copy_later, stream, copies);
 }
-STAND_IN_EXPORT int cuStreamWriteValue64_v2(Mark* stream, void* word, uint64_t value, unsigned) {
-  return in_context(store_later, stream, word, value);
+
+struct Operation {
+  int kind;
+  Store store;
+  unsigned flags;
+  uint64_t reserved[2];
+};
+
+STAND_IN_EXPORT int cuStreamBatchMemOp_v2(Mark* stream, unsigned count, const Operation* operations,
+                                          unsigned /*flags*/) {
+  constexpr int store_of_64_bits = 5;
+  if (count >= 256) return invalid_value;
+  std::vector<Store> stores(count);
+  for (unsigned i = 0; i < count; ++i) {
+    if (operations[i].kind != store_of_64_bits || operations[i].flags != 0) return invalid_value;
+    stores[i] = operations[i].store;
+  }
+  use_engine(stream, stream->on_copy_engine);
+  return in_context(store_later, stream, stores);
 }
 
 STAND_IN_EXPORT int cuEventCreate(Mark** event, unsigned) { return in_context(create_mark, event); }
@@ -134,3 +221,7 @@ STAND_IN_EXPORT int cuEventRecord(Mark* event, Mark* stream) {
   return in_context(record, event, stream);
 }
 STAND_IN_EXPORT int cuEventQuery(Mark* event) { return in_context(query, event); }
+
+void stand_in_block_primary_contexts(bool blocked) { primaries_blocked = blocked; }
+int stand_in_private_contexts() { return private_contexts; }
+int stand_in_time_slices() { return time_slices; }

@@ -85,10 +85,14 @@ int copy_later(Mark* stream, std::vector<Copy> copies) {
   });
 }
 
-int store_later(Mark* stream, void* word, uint64_t value) {
-  if (reinterpret_cast<uintptr_t>(word) % sizeof value != 0) return invalid_value;
-  if (contents(word, sizeof value) == nullptr) return invalid_value;
-  return submit(stream, [=] { copy_to_gpu(word, &value, sizeof value); });
+int store_later(Mark* stream, std::vector<Store> stores) {
+  for (const auto& [word, value] : stores) {
+    if (reinterpret_cast<uintptr_t>(word) % sizeof value != 0) return invalid_value;
+    if (contents(word, sizeof value) == nullptr) return invalid_value;
+  }
+  return submit(stream, [stores = std::move(stores)] {
+    for (const auto& [word, value] : stores) copy_to_gpu(word, &value, sizeof value);
+  });
 }
 
 }  // namespace stand_in

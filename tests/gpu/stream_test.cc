@@ -34,6 +34,11 @@ class OnGpu : public testing::Test {
     return {back_, back_ + size};
   }
 
+  void store(size_t offset, uint64_t value) {
+    const GpuStore one{gpu_ + offset, value};
+    stream_->store({&one, 1});
+  }
+
   uint64_t word_at(size_t offset) {
     uint64_t word = 0;
     std::memcpy(&word, &on_gpu()[offset], sizeof word);
@@ -101,9 +106,17 @@ TEST_F(OnGpu, ManyCopiesShareACall) {
 TEST_F(OnGpu, AStoreFollowsTheCopiesBeforeIt) {
   constexpr uint64_t value = 0x8000'0001'0000'0003;
   stream_->copy_to_gpu(gpu_, host_, size);
-  stream_->store(gpu_ + 8, value);
+  store(8, value);
   EXPECT_EQ(word_at(8), value);
-  EXPECT_EQ(status_of([&] { stream_->store(gpu_ + 4, value); }), Status::cuda_error);
+  EXPECT_EQ(status_of([&] { store(4, value); }), Status::cuda_error);
+}
+
+TEST_F(OnGpu, MoreStoresThanABatchHoldsKeepTheirOrder) {
+  std::vector<GpuStore> stores(1000);
+  for (size_t i = 0; i < stores.size(); ++i) stores[i] = {gpu_ + i % 300 * 8, i};
+  stream_->store(stores);
+  EXPECT_EQ(word_at(0), 900U);
+  EXPECT_EQ(word_at(size_t{299} * 8), 899U);
 }
 
 TEST_F(OnGpu, AnEventSaysWhenEarlierWorkIsDone) {
@@ -125,7 +138,7 @@ TEST_F(OnGpu, GdrCopyLoadsAndStoresWords) {
   constexpr size_t start = 128 * KiB - 8;  // so it spans two pages
   const GpuMapping mapping(*gdrcopy, gpu_ + start, 16);
   mapping.store(8, 0x1'0000'0002);
-  stream_->store(gpu_ + start, 7);
+  store(start, 7);
   EXPECT_EQ(word_at(start + 8), 0x1'0000'0002U);
   EXPECT_EQ(mapping.load(0), 7U);
 

@@ -1,7 +1,12 @@
 // A kernel puts data to the next rank with a signal, through NCCL's device API, and checks what
 // the previous rank put as soon as that one's signal shows. Its other blocks fill the GPU
-// meanwhile, so that this hangs if the driver needs a kernel for any of Weft's copies.
+// meanwhile, so that this hangs if the driver needs a kernel for any of Weft's copies. Another
+// kernel is queued behind it, and the host waits in a blocking copy: either holds up all copies in
+// the program's context. With the argument "pieces", the windows span two allocations each.
+#include <cuda.h>
 #include <nccl_device.h>
+
+#include <string_view>
 
 #include "job.h"
 
@@ -51,6 +56,8 @@ __global__ void put_and_check(ncclDevComm comm, Segment source, Segment target, 
   gin.flush(ncclCoopCta());
 }
 
+__global__ void follow() {}
+
 // As many as can run at once.
 int most_blocks() {
   int gpu = 0;
@@ -62,9 +69,34 @@ int most_blocks() {
   return processors * each;
 }
 
-Segment make_segment(ncclComm_t comm) {
+// As an allocator makes it that grows a range by mapping more.
+unsigned* allocate_in_two_pieces() {
+  constexpr size_t piece = rounds * round_bytes / 2;
+  CUmemAllocationProp kind{};
+  kind.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  kind.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+  kind.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  kind.allocFlags.gpuDirectRDMACapable = 1;
+  CALL(cudaGetDevice(&kind.location.id));
+  CUdeviceptr start = 0;
+  CALL(cuMemAddressReserve(&start, 2 * piece, 0, 0, 0));
+  for (const CUdeviceptr at : {start, start + piece}) {
+    CUmemGenericAllocationHandle memory = 0;
+    CALL(cuMemCreate(&memory, piece, &kind, 0));
+    CALL(cuMemMap(at, piece, 0, memory, 0));
+  }
+  const CUmemAccessDesc access{kind.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  CALL(cuMemSetAccess(start, 2 * piece, &access, 1));
+  return reinterpret_cast<unsigned*>(start);
+}
+
+Segment make_segment(ncclComm_t comm, bool in_pieces) {
   Segment segment;
-  CALL(ncclMemAlloc(reinterpret_cast<void**>(&segment.data), rounds * round_bytes));
+  if (in_pieces) {
+    segment.data = allocate_in_two_pieces();
+  } else {
+    CALL(ncclMemAlloc(reinterpret_cast<void**>(&segment.data), rounds * round_bytes));
+  }
   CALL(cudaMemset(segment.data, 0, rounds * round_bytes));
   CALL(ncclCommWindowRegister(comm, segment.data, rounds * round_bytes, &segment.window,
                               NCCL_WIN_COLL_SYMMETRIC));
@@ -73,10 +105,11 @@ Segment make_segment(ncclComm_t comm) {
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
+  const bool in_pieces = argc > 1 && std::string_view(argv[1]) == "pieces";
   const weft::test::Job job;
-  const Segment source = make_segment(job.comm);
-  const Segment target = make_segment(job.comm);
+  const Segment source = make_segment(job.comm, in_pieces);
+  const Segment target = make_segment(job.comm, in_pieces);
 #ifdef NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER
   ncclDevCommRequirements requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
 #else
@@ -91,12 +124,12 @@ int main() {
   unsigned* counter = nullptr;
   CALL(cudaMalloc(&counter, sizeof right));
   CALL(cudaMemset(counter, 0, sizeof right));
+  follow<<<1, 1>>>();  // which loads it
   CALL(cudaDeviceSynchronize());
   CALL(MPI_Barrier(MPI_COMM_WORLD));
   put_and_check<<<most_blocks(), threads, 0, job.stream>>>(comm, source, target, counter);
+  follow<<<1, 1, 0, job.stream>>>();
   CALL(cudaGetLastError());
-  // Not left to the copy below: while that waits, it may hold up the copies that Weft stages.
-  CALL(cudaStreamSynchronize(job.stream));
   CALL(cudaMemcpy(&right, counter, sizeof right, cudaMemcpyDeviceToHost));
   std::printf("# rank %d found %u values right\n", job.rank, right);
   REQUIRE(right == rounds * count);

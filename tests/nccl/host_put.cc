@@ -1,41 +1,21 @@
-// Each rank puts to the next with ncclPutSignal, and checks what the previous one put. The calls
-// are looked up at run time, so that this builds against an NCCL that is older than they are.
-#include <dlfcn.h>
-
+// Each rank puts to the next with ncclPutSignal, and checks what the previous one put.
 #include <vector>
 
-#include "job.h"
+#include "window.h"
 
 namespace {
 
+using weft::test::nccl;
+using weft::test::Window;
+
 constexpr size_t largest = 1'000'003;
 constexpr size_t counts[] = {1, 1021, 70'001, largest, 1792};
-constexpr int symmetric = 1;
 
 struct Wait {
   int signals;
   int peer;
   int index = 0;
   int context = 0;
-};
-
-template <class... Arguments>
-ncclResult_t nccl(const char* name, Arguments... arguments) {
-  void* call = dlsym(RTLD_DEFAULT, name);
-  REQUIRE(call != nullptr);
-  return reinterpret_cast<ncclResult_t (*)(Arguments...)>(call)(arguments...);
-}
-
-struct Segment {
-  explicit Segment(ncclComm_t comm) {
-    constexpr size_t size = largest * sizeof(unsigned);
-    CALL(nccl("ncclMemAlloc", &data, size));
-    CALL(cudaMemset(data, 0, size));
-    CALL(nccl("ncclCommWindowRegister", comm, data, size, &window, symmetric));
-  }
-
-  void* data = nullptr;
-  void* window = nullptr;
 };
 
 std::vector<unsigned> values_of(int rank, size_t count) {
@@ -48,8 +28,8 @@ std::vector<unsigned> values_of(int rank, size_t count) {
 
 int main() {
   const weft::test::Job job;
-  const Segment source(job.comm);
-  const Segment target(job.comm);
+  const Window source(job.comm, largest * sizeof(unsigned));
+  const Window target(job.comm, largest * sizeof(unsigned));
   for (const size_t count : counts) {
     std::vector<unsigned> values = values_of(job.rank, count);
     const size_t size = count * sizeof(unsigned);
@@ -62,7 +42,7 @@ int main() {
     CALL(nccl("ncclPutSignal", source.data, count, ncclUint32, job.next(), target.window, size_t{0},
               0, 0, 0U, job.comm, job.stream));
     CALL(nccl("ncclWaitSignal", 1, &wait, job.comm, job.stream));
-    CALL(cudaStreamSynchronize(job.stream));
+    // This waits for the stream, and meanwhile holds up every other copy in the program's context.
     CALL(cudaMemcpy(values.data(), target.data, size, cudaMemcpyDeviceToHost));
     REQUIRE(values == values_of(job.previous(), count));
   }

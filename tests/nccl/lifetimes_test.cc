@@ -1,5 +1,6 @@
 // The ways to make, use and end communicators. Each test ends all that it made, so NCCL unloads
 // the plugin and loads it again for the next.
+#include <atomic>
 #include <deque>
 #include <future>
 
@@ -126,8 +127,12 @@ TEST_F(Lifetimes, AThreadForEachCommunicator) {
              [&](int thread) { comms[thread] = std::make_unique<Communicator>(ids[thread]); });
   // Connecting allocates, which may wait for another thread's kernel. So connect in turn.
   for (const auto& comm : comms) comm->prove(count);
+  // Streams may share a hardware queue, so NCCL needs every rank to launch in the same order.
+  std::atomic<int> turn = 0;
   in_threads(threads, [&](int thread) {
+    await("the thread's turn", [&] { return turn == thread; });
     for (int i = 0; i < 5; ++i) comms[thread]->sum(inputs[thread], outputs[thread], count);
+    ++turn;
     comms[thread]->wait();
   });
   for (int thread = 0; thread < threads; ++thread) {

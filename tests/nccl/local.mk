@@ -30,7 +30,8 @@ NCCL_TEST_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CFLAGS) $(NCCL_CFLAGS) $(MPI_C_ONLY
 NCCL_TEST_LINK = -L$(NCCL_LIBDIR) -L$(CUDA_LIBDIR) -Wl,--enable-new-dtags,-rpath,$(NCCL_LIBDIR)
 NCCL_TEST_LIBS = -lnccl -lcudart_static -ldl -lrt
 
-check_PROGRAMS += tests/nccl/cases tests/nccl/host-put tests/nccl/ring tests/nccl/victim
+check_PROGRAMS += tests/nccl/cases tests/nccl/host-put tests/nccl/ring tests/nccl/victim \
+	tests/nccl/window
 tests_nccl_cases_CPPFLAGS = $(NCCL_TEST_CPPFLAGS)
 tests_nccl_cases_LDFLAGS = $(NCCL_TEST_LINK)
 tests_nccl_cases_LDADD = $(TEST_LIBS) $(NCCL_TEST_LIBS) $(MPI_LIBS)
@@ -51,6 +52,10 @@ tests_nccl_ring_CPPFLAGS = $(NCCL_TEST_CPPFLAGS)
 tests_nccl_ring_LDFLAGS = $(NCCL_TEST_LINK)
 tests_nccl_ring_LDADD = $(NCCL_TEST_LIBS) $(MPI_LIBS)
 tests_nccl_ring_SOURCES = tests/nccl/job.h tests/nccl/ring.cc
+tests_nccl_window_CPPFLAGS = $(NCCL_TEST_CPPFLAGS)
+tests_nccl_window_LDFLAGS = $(NCCL_TEST_LINK)
+tests_nccl_window_LDADD = $(NCCL_TEST_LIBS) $(MPI_LIBS)
+tests_nccl_window_SOURCES = tests/nccl/window.cc tests/nccl/window.h
 tests_nccl_victim_CPPFLAGS = $(NCCL_TEST_CPPFLAGS)
 tests_nccl_victim_LDFLAGS = $(NCCL_TEST_LINK)
 tests_nccl_victim_LDADD = $(NCCL_TEST_LIBS)
@@ -61,7 +66,7 @@ check_DATA += $(and $(NVCC),$(wildcard $(NCCL_HOME)/include/nccl_device/gin.h),t
 tests/nccl/device-put: tests/nccl/device_put.cu tests/nccl/job.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC_COMPILE) -std=c++17 \
 	  $(MPI_C_ONLY) $< -o $@ -L$(NCCL_LIBDIR) \
-	  -Xlinker --enable-new-dtags,-rpath,$(NCCL_LIBDIR) -lnccl $(MPI_LIBS)
+	  -Xlinker --enable-new-dtags,-rpath,$(NCCL_LIBDIR) -lnccl -lcuda $(MPI_LIBS)
 	$(AM_V_at)awk '/^.define NCCL_(MAJOR|MINOR|PATCH) / { print $$3 }' $(NCCL_HOME)/include/nccl.h | \
 	  paste -s -d . >$@.version
 endif

@@ -6,19 +6,34 @@ nccl_launch=$TEST_SOURCE/tests/nccl/launch
 
 nccl_version() { grep -aom1 'NCCL version [0-9][0-9.]*' "$1" | cut -d ' ' -f 3; }
 
-# nccl_suites LIBRARY RANKS
+# at_least OLDEST VERSION
+at_least() { printf '%s\n' "$1" "$2" | sort --check=quiet --version-sort; }
+
+# nccl_suites LIBRARY RANKS QUEUES: the GPU's hardware queues are CUDA's "default", or a number.
 nccl_suites() {
-  local version name run=(160 "TEST_PRELOAD=$1 ${TEST_PRELOAD-}" "$nccl_launch" "$2")
+  local version name queues=(--unset=CUDA_DEVICE_MAX_CONNECTIONS)
+  [[ $3 == default ]] || queues=("CUDA_DEVICE_MAX_CONNECTIONS=$3")
+  local run=(160 "TEST_PRELOAD=$1 ${TEST_PRELOAD-}" env "${queues[@]}" "$nccl_launch" "$2")
   version=$(nccl_version "$1")
-  name=nccl/$version/$2-ranks
+  name=nccl/$version/$2-ranks/queues-$3
   suite "$name/ring" "${run[@]}" tests/nccl/ring
   suite "$name/cases" "${run[@]}" tests/nccl/cases
   if [[ $(cat tests/nccl/device-put.version 2>/dev/null) == "$version" ]]; then
     suite "$name/device-put" "${run[@]}" tests/nccl/device-put
+    if at_least 2.30.4 "$version"; then
+      suite "$name/device-put-pieces" "${run[@]}" tests/nccl/device-put pieces
+    else
+      skip "$name/device-put-pieces" "NCCL puts to a window of several allocations only from 2.30.4 on"
+    fi
   else
     skip "$name/device-put" "needs nvcc, and the device headers of this very NCCL (2.28.7 or later)"
   fi
-  if printf '%s\n' 2.30.7 "$version" | sort --check=quiet --version-sort; then
+  if at_least 2.27 "$version"; then
+    suite "$name/window" "${run[@]}" tests/nccl/window
+  else
+    skip "$name/window" "NCCL has windows only from 2.27 on"
+  fi
+  if at_least 2.30.7 "$version"; then
     suite "$name/host-put" "${run[@]}" tests/nccl/host-put
   else
     skip "$name/host-put" "NCCL takes ncclPutSignal from a plugin only from 2.30.7 on"
@@ -38,8 +53,10 @@ elif [[ ! -x tests/nccl/cases ]]; then
 else
   IFS=: read -r -a nccl_libraries <<<"${TEST_NCCL:-$(ldd tests/nccl/ring | awk '/libnccl/ { print $3 }')}"
   for nccl_library in "${nccl_libraries[@]}"; do
-    nccl_suites "$nccl_library" 2
-    nccl_suites "$nccl_library" 4
+    for nccl_queues in default 1; do
+      nccl_suites "$nccl_library" 2 "$nccl_queues"
+      nccl_suites "$nccl_library" 4 "$nccl_queues"
+    done
   done
 fi
 

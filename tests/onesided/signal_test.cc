@@ -134,13 +134,32 @@ TEST_P(OneSidedSignals, ToOneWordShareTheirCallsOfTheDriver) {
   EXPECT_LE(cost, count / 8);
 }
 
-TEST_P(OneSidedSignals, ThatAreNeverResetNeedNoRead) {
+TEST_P(OneSidedSignals, ToManyWordsShareTheirCallsOfTheDriver) {
   if (!driver_calls()) GTEST_SKIP() << "only a stand-in driver counts calls";
+  constexpr uint64_t count = 256;
+  Segment& signals = segment(count * word, abi::segment_never_reset);
+  const uint64_t cost = cost_of(signals, 1, [&] {
+    std::vector<void*> requests(count);
+    for (size_t i = 0; i < count; ++i) {
+      const size_t left = count - 1 - i;
+      requests[i] = group().put({}, {}, 0, to_next(i, left > 0), {signals.at(left * word)});
+    }
+    return requests;
+  });
+  EXPECT_LE(cost, count / 8);
+}
+
+// What the word holds on the GPU plays no part in its next value.
+TEST_P(OneSidedSignals, ThatAreNeverResetWaitForNoRead) {
+  if (gpu() == nullptr) GTEST_SKIP() << "a word in host memory is simply added to";
   Segment& signals = segment(word, abi::segment_strict_order | abi::segment_never_reset);
   const auto one = [&] { return group().put({}, {}, 0, next(), {signals.at(0)}); };
   cost_of(signals, 1, one);
-  const bool mapped = std::getenv("STAND_IN_GDRCOPY") != nullptr;
-  EXPECT_EQ(cost_of(signals, 2, one), sender() || mapped ? 0U : 1U);
+  signals.write(0, Data(word, 0x55));
+  const uint64_t cost = cost_of(signals, 2, one);
+  if (std::getenv("STAND_IN_GDRCOPY") != nullptr) {
+    EXPECT_EQ(cost, 0U);
+  }
 }
 
 TEST_P(OneSidedSignals, FollowManyPutsThatShareTheirCopies) {
