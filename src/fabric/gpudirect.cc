@@ -12,6 +12,7 @@
 #include "host/cards.h"
 #include "host/environment.h"
 #include "host/files.h"
+#include "host/gdrcopy.h"
 
 namespace weft {
 namespace {
@@ -136,6 +137,18 @@ class GpuDirectCheck::Chain {
   Finding no_cuda_calls() {
     nic_.gpu.direct = true;
     if (!nvidia()) return pass("only NVIDIA GPUs need this");
+    if (nic_.quirks->gpu_by_writes_only) {
+      if (uses_write(nic_, check_.settings_)) {
+        return pass(format("{} makes none for reads and writes", nic_.provider));
+      }
+      return fail(format("{} copies tagged messages with CUDA calls", nic_.provider),
+                  "unset WEFT_CARRIER and OFI_NCCL_PROTOCOL");
+    }
+    // It accepts the option, yet calls cudaMemcpy for some sends even with GDRCopy.
+    if (nic_.provider == "opx") {
+      return fail("opx copies some messages from the GPU with CUDA calls, which can hang NCCL",
+                  "none is known; WEFT_GDR=off silences this warning");
+    }
     if (compat::api_version() < FI_VERSION(1, 18)) {
       return fail("this libfabric cannot be told to make no CUDA calls",
                   "use libfabric 1.18 or later");
@@ -143,14 +156,27 @@ class GpuDirectCheck::Chain {
     const int result = trial_.try_option(compat::opt_cuda_api_permitted, false);
     if (result == 0) return pass(format("{} agrees to make none", nic_.provider));
     if (const char* name = nic_.quirks->no_cuda_calls_variable; name && result == -FI_ENOPROTOOPT) {
-      if (parse_switch(variable(name)) == true) return pass(format("{} is set", name));
-      return fail(format("this {} copies small messages with CUDA calls", nic_.provider),
-                  format("set {}=1, or use libfabric 2.0 or later", name));
+      return no_cuda_calls_without_option(name);
     }
     return fail(format("{} would copy GPU memory with CUDA calls (FI_OPT_CUDA_API_PERMITTED: {})",
                        nic_.provider, fi_strerror(-result)),
                 "for cxi, install GDRCopy and load gdrdrv; for efa, load efa_nv_peermem or use "
-                "NVIDIA's open kernel driver; for verbs, use NCCL's own transport (NCCL_NET=IB)");
+                "NVIDIA's open kernel driver");
+  }
+
+  // cxi before 2.0 copies what it sends inline, and what arrives once it matches in software.
+  Finding no_cuda_calls_without_option(const char* name) const {
+    if (parse_switch(variable(name)) != true) {
+      return fail(format("this {} copies small messages with CUDA calls", nic_.provider),
+                  format("set {}=1, or use libfabric 2.0 or later", name));
+    }
+    const std::string_view matching = variable("FI_CXI_RX_MATCH_MODE");
+    if (!matching.empty() && matching != "hardware" && !GdrCopy::open()) {
+      return fail(
+          format("this {} copies with CUDA calls once it matches in software", nic_.provider),
+          "install GDRCopy and load gdrdrv, or set FI_CXI_RX_MATCH_MODE=hardware");
+    }
+    return pass(format("{} is set", name));
   }
 
   Finding kernel() {
@@ -171,8 +197,9 @@ class GpuDirectCheck::Chain {
 
   Finding registration() {
     return ways_without(&Attempt::refusal,
-                        "see that the GPU has free memory and BAR1 space, and that the peer-memory "
-                        "module was built for this driver; dmesg and FI_LOG_LEVEL=warn say more");
+                        "see that the GPU has free memory and BAR1 space, that libfabric was built "
+                        "for this kind of GPU, and the peer-memory module for this driver; dmesg "
+                        "and FI_LOG_LEVEL=warn say more");
   }
 
   Finding transfer() {

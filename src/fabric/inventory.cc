@@ -134,7 +134,11 @@ void check_device(const Settings& settings, const Inventory& inventory, GpuDirec
                            "its NICs register GPU memory in no common way",
                            "weft probe shows the way of each", "registration"};
   }
-  for (Nic& nic : device.rails) nic.gpu = common;
+  for (Nic& nic : device.rails) {
+    nic.gpu = common;
+    // Otherwise a peer could ask for tagged messages, which would bring CUDA calls.
+    if (common.interface == FI_HMEM_CUDA && nic.quirks->gpu_by_writes_only) nic.can.tagged = false;
+  }
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ Trial::Trial(Nic nic) : nic_(std::move(nic)), pages_(3 * Loopback::size), domain
 
 Abilities Trial::find_abilities() {
   const fi_info& info = *nic_.info;
-  const Endpoint endpoint(domain_);
+  const Endpoint& endpoint = this->endpoint();
   Abilities can;
   can.largest_send = can.largest_transfer = info.ep_attr->max_msg_size;
   if (compat::api_version() >= FI_VERSION(1, 22)) {
@@ -68,7 +68,17 @@ Abilities Trial::find_abilities() {
   can.emulated_write =
       nic_.quirks->may_emulate_writes && option(endpoint, compat::opt_efa_emulated_write, true);
   can.prefers_tagged = nic_.quirks->prefers_tagged || can.emulated_write;
+  release_endpoint(true);
   return can;
+}
+
+Endpoint& Trial::endpoint() { return endpoint_ ? *endpoint_ : endpoint_.emplace(domain_); }
+
+// Where endpoints are plenty, each check gets a new one with the options that it is about, and the
+// host's other NICs do not all hold an endpoint's memory meanwhile.
+void Trial::release_endpoint(bool idle) {
+  const bool scarce = nic_.quirks->most_shards == 1;
+  if (!idle || !scarce) endpoint_.reset();
 }
 
 // Options are set before an endpoint is enabled, so this one never is.
@@ -93,21 +103,26 @@ Trial::Loopback::Loopback(Trial& trial, const Memory& memory)
       near_bytes_(trial.pages_.data()) {
   Domain& domain = trial.domain_;
   discard_completions(domain);
-  endpoint_.emplace(domain);
-  self_ = endpoint_->resolve(endpoint_->address());
-  // A local, so that it ends before the endpoint if the next call throws.
-  Registration near(domain, &*endpoint_, {near_bytes_, 2 * size}, local_access | FI_REMOTE_READ,
-                    random_token());
-  far_ = Registration(domain, &*endpoint_, memory, local_access | FI_REMOTE_WRITE | FI_REMOTE_READ,
-                      random_token());
-  near_ = std::move(near);
+  endpoint_ = &trial.endpoint();
+  try {
+    self_ = endpoint_->resolve(endpoint_->address());
+    near_ = Registration(domain, endpoint_, {near_bytes_, 2 * size}, local_access | FI_REMOTE_READ,
+                         random_token());
+    far_ = Registration(domain, endpoint_, memory, local_access | FI_REMOTE_WRITE | FI_REMOTE_READ,
+                        random_token());
+  } catch (...) {
+    end();
+    throw;
+  }
 }
 
-Trial::Loopback::~Loopback() {
+void Trial::Loopback::end() {
   discard_completions(trial_.domain_);
-  if (!trial_.nic_.needs(FI_MR_ENDPOINT)) return;
-  near_ = {};
-  far_ = {};
+  if (trial_.nic_.needs(FI_MR_ENDPOINT)) {
+    near_ = {};
+    far_ = {};
+  }
+  trial_.release_endpoint(idle_);
 }
 
 template <class Post>
@@ -116,6 +131,7 @@ void Trial::Loopback::run(std::string_view call, int completions, Post post) {
   const std::string& name = trial_.nic_.name;
   const auto deadline = Clock::now() + time_to_complete;
   ssize_t posted = -FI_EAGAIN;
+  idle_ = false;
   for (int polls = 0; polls < polls_to_complete || Clock::now() < deadline;) {
     if (posted == -FI_EAGAIN) posted = post();
     if (posted != -FI_EAGAIN) check(posted, call, name);
@@ -126,7 +142,8 @@ void Trial::Loopback::run(std::string_view call, int completions, Post post) {
       throw Error(Status::system_error, "{} failed on {}: {}", call, name,
                   domain.read_failure(true).words);
     }
-    if (read == 1 && --completions == 0) return;
+    idle_ = read == 1 && --completions == 0;
+    if (idle_) return;
     if (polls < polls_to_complete) ++polls;
   }
   throw Error(Status::system_error, "{} did not complete on {} within {} s", call, name,

@@ -29,18 +29,24 @@ class Trial {
 
  private:
   Abilities find_abilities();
+  // Opens it, unless an earlier check has left it open.
+  Endpoint& endpoint();
+  // Closes it, unless it is `idle` and the provider's endpoints are scarce.
+  void release_endpoint(bool idle);
 
   Nic nic_;
   Pages pages_;
   // These outlive the domain, whose queue may name them after a Loopback has given up.
   std::array<fi_context2, 2> contexts_{};
   Domain domain_;
+  std::optional<Endpoint> endpoint_;
 };
 
 // By the name of the NIC.
 using Trials = std::map<std::string, std::shared_ptr<Trial>>;
 
-// An endpoint that moves bytes through the NIC to the end of some memory, and back. Failures throw.
+// Moves bytes through the NIC to the end of some memory, and back. Failures throw. A trial has one
+// at a time.
 class Trial::Loopback {
  public:
   static constexpr size_t size = 4096;
@@ -48,7 +54,7 @@ class Trial::Loopback {
   Loopback(Trial& trial, const Memory& memory);
   Loopback(const Loopback&) = delete;
   Loopback& operator=(const Loopback&) = delete;
-  ~Loopback();
+  ~Loopback() { end(); }
 
   // Each moves `size` bytes as a carrier would, and waits until the target has been told.
   void write(std::string_view bytes);
@@ -59,6 +65,7 @@ class Trial::Loopback {
   std::string read();
 
  private:
+  void end();
   template <class Post>
   void run(std::string_view call, int completions, Post post);
   void read_into(std::byte* sink, const Registration& local, uint64_t address, uint64_t key);
@@ -69,8 +76,9 @@ class Trial::Loopback {
   std::byte* near_bytes_;
   Registration near_;  // these end after the endpoint, except under FI_MR_ENDPOINT
   Registration far_;
-  std::optional<Endpoint> endpoint_;
+  Endpoint* endpoint_ = nullptr;
   fi_addr_t self_ = FI_ADDR_UNSPEC;
+  bool idle_ = true;  // the provider holds no operation of ours
 };
 
 }  // namespace weft

@@ -27,5 +27,6 @@ tests_fault_fault_tests_SOURCES = \
 	tests/fault/silent_peer_test.cc \
 	tests/fault/standby_test.cc \
 	tests/fault/strangers_test.cc \
-	tests/fault/teardown_test.cc
+	tests/fault/teardown_test.cc \
+	tests/fault/threads_test.cc
 endif

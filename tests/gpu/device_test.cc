@@ -232,6 +232,20 @@ TEST_F(GpuDirect, DataIsStaleUntilTheFlush) {
   check(bytes_of(memory), 1);
 }
 
+// NCCL 2.21 to 2.23 move the address on by a gibibyte before they flush the piece that has come.
+TEST_F(GpuDirect, AFlushMayNameARangeThatEndsOrLiesPastItsRegion) {
+  const GpuBuffer memory(*context_, buffer_size);
+  const Bytes slot = bytes_of(memory).first(MiB);
+  const GpuRegion region(comm_, slot);
+  for (const size_t offset : {MiB / 2, MiB}) {
+    const NetBuffer buffer = prepare(region, slot, ++message_);
+    comm_.wait(sender() ? comm_.send(buffer) : comm_.receive(buffer));
+    const NetBuffer named = region.buffer(bytes_of(memory).subspan(offset, MiB));
+    if (!sender()) flush({&named, 1});
+    check(slot, message_);
+  }
+}
+
 TEST_F(GpuDirect, DmabufAtAnOffsetWhoseDescriptorIsThenClosed) {
   if ((plugin_->properties().ptr_support & abi::ptr_dmabuf) == 0) {
     GTEST_SKIP() << "needs a GPU driver that exports dma-buf";
@@ -308,6 +322,89 @@ TEST_F(GpuDirect, AClosedDmabufIsRefused) {
   carry(comm_);
 }
 
+// These need a device with GPUDirect, one NIC and a standby.
+using GpuStandby = GpuData;
+
+// The caller's thread has a context, as NCCL's does. The thread that opens the standby has none.
+TEST_F(GpuStandby, TakesOverGpuMemory) {
+  const GpuContext::Scope scope(*context_);
+  const GpuBuffer memory(*context_, buffer_size);
+  const GpuRegion region(comm_, bytes_of(memory));
+  cross(region, bytes_of(memory));
+  barrier();
+  shim::set("SHIM_CUT", "0");
+  barrier();
+  cross(region, bytes_of(memory));
+  EXPECT_TRUE(log_.warnings("fi_mr_regattr").empty());
+  barrier();
+  shim::set("SHIM_CUT", "");
+  comm_.close();
+  plugin_.reset();
+  log_.clear();
+}
+
+// These need a device with GPUDirect and one NIC.
+class GpuFlush : public GpuData {
+ protected:
+  // The result of a flush that meets this fault. The sender's is a success.
+  Status flush_despite(const char* fault, const char* value) {
+    Status status = Status::success;
+    {
+      const GpuBuffer memory(*context_, buffer_size);
+      const GpuRegion region(comm_, bytes_of(memory));
+      const NetBuffer buffer = prepare(region, bytes_of(memory), 1);
+      comm_.wait(sender() ? comm_.send(buffer) : comm_.receive(buffer));
+      barrier();
+      if (!sender()) {
+        shim::set(fault, value);
+        status = status_of([&] { flush({&buffer, 1}); });
+        shim::set(fault, "");
+      }
+      barrier();
+    }
+    comm_.close();
+    plugin_.reset();
+    return status;
+  }
+
+  void expect_warning(const char* words) {
+    EXPECT_TRUE(sender() || !log_.warnings(words).empty()) << words;
+    log_.clear();
+  }
+};
+
+TEST_F(GpuFlush, FailsIfItsReadsKeepFailingOnANicThatReceives) {
+  EXPECT_EQ(flush_despite("SHIM_FAIL", "read:1+"),
+            sender() ? Status::success : Status::system_error);
+  expect_warning("cannot be flushed");
+}
+
+TEST_F(GpuFlush, IsDoneOnceADeadNicsWritesHaveHadTimeToLand) {
+  EXPECT_EQ(flush_despite("SHIM_CUT", "all"), Status::success);
+  expect_warning("flushes wait 2 s");
+}
+
+// On verbs, the sender asks for the Tagged carrier and so goes without GPUDirect.
+class GpuOverVerbs : public GpuData {
+  const Environment settings_{{"NCCL_PROTO", "Simple"},
+                              {"WEFT_CARRIER", sender() ? "tagged" : "auto"}};
+};
+
+// The test library ends the process if a tagged receive names GPU memory.
+TEST_F(GpuOverVerbs, APeerCannotImposeTheTaggedCarrier) {
+  EXPECT_EQ(plugin_->properties().ptr_support == abi::ptr_host, sender());
+  if (sender()) {
+    const Buffer memory(comm_, MiB);
+    fill(memory.bytes(), 1);
+    comm_.wait(comm_.send(memory.whole()));
+    EXPECT_FALSE(log_.warnings("unset WEFT_CARRIER").empty());
+    log_.clear();
+  } else {
+    const GpuBuffer memory(*context_, buffer_size);
+    cross(GpuRegion(comm_, bytes_of(memory)), bytes_of(memory).first(MiB + 2 * guard));
+  }
+}
+
 using NoGpuDirect = GpuData;
 
 TEST_F(NoGpuDirect, GpuMemoryIsRefused) {
@@ -343,6 +440,16 @@ TEST_F(GpuGuest, LeavesNoContextBehind) {
   EXPECT_NE(plugin.properties().ptr_support, abi::ptr_host);
   EXPECT_EQ(contexts(), 0);
   EXPECT_EQ(current_gpu(), before);
+}
+
+// On opx each endpoint keeps a hardware context until the process ends.
+using GpuOverOpx = GpuTest;
+
+TEST_F(GpuOverOpx, AllTrialsOfANicShareOneEndpoint) {
+  const long before = shim::count("enable");
+  const Plugin plugin;
+  EXPECT_EQ(plugin.properties().ptr_support, abi::ptr_host | abi::ptr_cuda | abi::ptr_dmabuf);
+  EXPECT_EQ(shim::count("enable") - before, plugin.devices());
 }
 
 TEST_F(GpuGuest, KeepsToTheCallersGpu) {

@@ -40,10 +40,14 @@ stand_in=libcuda.so.1
 device_suite nvidia/write 'GpuDirect.*:GpuGuest.*' "${write_rails[@]}"
 device_suite nvidia/tagged 'GpuDirect.*' "${tagged_rails[@]}"
 device_suite nvidia/old-cxi GpuDirect.SizesFromGpuToGpu "${tagged_rails[@]}" SHIM_VERSION=1.22 \
-  FI_PROVIDER=cxi FI_MR_CACHE_MONITOR=disabled
+  FI_PROVIDER=cxi FI_MR_CACHE_MONITOR=disabled FI_CXI_RX_MATCH_MODE=hardware
+device_suite nvidia/verbs 'GpuDirect.*:GpuOverVerbs.*' "${late[@]}" SHIM_PROFILE=verbs
+device_suite nvidia/standby 'GpuStandby.*' "${late[@]}" SHIM_PROFILE=cxi SHIM_NICS=2 WEFT_RAILS=1
+device_suite nvidia/flush 'GpuFlush.*' "${late[@]}" SHIM_PROFILE=efa
 device_suite nvidia/tcp 'NoGpuDirect.*'
 stand_in=libamdhip64.so.6
 device_suite amd 'GpuDirect.*:GpuGuest.*' "${late[@]}" SHIM_PROFILE=efa-direct
+device_suite amd/opx 'GpuOverOpx.*' SHIM_HMEM=1 SHIM_PROFILE=opx SHIM_NICS=2 WEFT_RAILS=1
 stand_in=
 device_suite real/write 'GpuDirect.*:GpuGuest.*' "${write_rails[@]}"
 device_suite real/tagged 'GpuDirect.*' "${tagged_rails[@]}"

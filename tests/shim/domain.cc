@@ -9,6 +9,14 @@ namespace {
 
 Relaxed<uint64_t> domains_opened;
 
+// Before 1.18.2, the tcp provider of today changes its tree of keys without a lock. In 1.17 it is
+// called net.
+bool locks_registration(const Domain& domain) {
+  if (domain.profile != nullptr) return domain.profile->locks_registration;
+  const std::string_view provider = domain.info->fabric_attr->prov_name;
+  return real::version() > FI_VERSION(1, 18) || (provider != "net" && provider != "tcp");
+}
+
 int open_beneath(Domain& domain, fi_info* offer) {
   fid_fabric* fabric = domain.fabric.inner.get();
   if (domain.profile != nullptr) {
@@ -205,8 +213,8 @@ Domain::Domain(Fabric& parent, const fi_info& offer, void* context)
 }
 
 Visit::Visit(Domain& domain, Kind kind) {
-  const bool locks = domain.profile == nullptr || domain.profile->locks_registration;
-  if ((kind == Kind::data || !locks) && domain.info->domain_attr->threading == FI_THREAD_DOMAIN) {
+  if ((kind == Kind::data || !locks_registration(domain)) &&
+      domain.info->domain_attr->threading == FI_THREAD_DOMAIN) {
     entered_ = &domain.entered;
     require(!entered_->exchange(true), "two threads are in one domain under FI_THREAD_DOMAIN");
   }

@@ -46,7 +46,7 @@ tests_shim_self_tests_SOURCES = tests/shim/connections_test.cc tests/shim/self_t
 check_PROGRAMS += tests/shim/provider-tests
 tests_shim_provider_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_shim_provider_tests_LDADD = libtestchild.la $(TEST_LIBS)
-tests_shim_provider_tests_SOURCES = tests/shim/providers_test.cc
+tests_shim_provider_tests_SOURCES = tests/shim/hazards_test.cc tests/shim/providers_test.cc
 endif
 
 EXTRA_DIST += tests/shim/README.md tests/shim/suites.sh

@@ -79,6 +79,7 @@ constexpr Profile cxi{
     .write_data_flag = false,
     .traffic_labels_only = true,
     .caches_keys = true,
+    .needs_gpu_context = true,
     .unreachable = FI_EHOSTUNREACH,
     .bad_key = FI_EIO,
 };

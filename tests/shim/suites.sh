@@ -7,8 +7,13 @@ source "$TEST_SOURCE/tests/support/job_scripts.sh"
 mpi_run=$TEST_SOURCE/tests/functional/mpi-run
 
 rig_suite shim/self efa tests/shim/self-tests "LD_PRELOAD=${shim#*=}" tests/shim/self-tests
-rig_suite providers/choice efa tests/shim/provider-tests \
-  "$TEST_SOURCE/tests/support/each-case" 2 tests/shim/provider-tests
+provider_tests=("$TEST_SOURCE/tests/support/each-case" 2 tests/shim/provider-tests)
+rig_suite providers/choice efa tests/shim/provider-tests GTEST_FILTER='Providers.*:*Carrier.*' \
+  "${provider_tests[@]}"
+rig_suite providers/hazards efa tests/shim/provider-tests \
+  GTEST_FILTER='-Providers.*:*Carrier.*:UnsolicitedWrites.*' "${provider_tests[@]}"
+rig_suite providers/p5en-queue p5en tests/shim/provider-tests GTEST_FILTER='UnsolicitedWrites.*' \
+  "${provider_tests[@]}"
 
 job_suite() {
   rig_suite "providers/job/$1" "$2" tests/functional/mpi-tests "${@:3}" \
