@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/random.h"
+#include "device/monitor.h"
 
 namespace weft {
 namespace {
@@ -13,6 +14,9 @@ constexpr Time busy_pace = 500us;
 constexpr Time idle_pace = 25ms;
 constexpr Time polled_tick_interval = 20ms;
 constexpr Time busy_time = 50ms;
+// How long a silent peer is awaited by a close, and by the exit, whose wait covers a failover.
+constexpr Time close_patience = 300ms;
+constexpr Time exit_patience = 2500ms;
 
 std::vector<Nic> with_standbys(std::vector<Nic> rails, const std::vector<Nic>& standbys) {
   rails.insert(rails.end(), standbys.begin(), standbys.end());
@@ -42,13 +46,14 @@ Greeting greeting_of(const DevicePlan& plan, const wire::Offer& offer) {
 }  // namespace
 
 Device::Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const Settings& settings,
-               unsigned cpus, int traffic_class, LinkBudget& link_budget, Wakeup& monitor)
+               unsigned cpus, int traffic_class, Monitor& monitor)
     : plan_(plan),
       settings_(settings),
       nics_(with_standbys(plan.rails, standbys)),
       tuning_(tune(nics_, standbys.size(), cpus, settings)),
-      server_(sideband_interfaces(nics_), greeting_of(plan, tuning_.offer), settings.ports),
-      monitor_(monitor),
+      server_(monitor.sideband_listener(), sideband_interfaces(nics_),
+              greeting_of(plan, tuning_.offer), settings.ports),
+      monitor_(monitor.wakeup()),
       stack_({.nics = nics_,
               .tuning = tuning_,
               .settings = settings,
@@ -56,7 +61,7 @@ Device::Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const S
               .nccl_values = server_.greeting().nccl_values,
               .clock = clock_,
               .traffic_class = traffic_class,
-              .link_budget = link_budget,
+              .resources = monitor.resources(),
               .first_tag = random_token(),
               .owner = this}) {}
 
@@ -81,7 +86,7 @@ Handle Device::listen(uint64_t context, uint64_t token, bool for_group) {
 Peer& Device::peer_at(const Handle& handle) {
   Peer& peer = stack_.peers.peer_on(server_.call(handle.device, handle.addresses),
                                     {handle.addresses[0].address.text(), handle.pid});
-  peer.links().retry_now();
+  peer.retry_now();
   return peer;
 }
 
@@ -99,7 +104,7 @@ Sender* Device::connect(uint64_t context, const Handle& handle, int traffic_clas
   stack_.peers.send_all();
 
   Sender& sender = *found->second.sender;
-  const std::string& trouble = sender.peer().links().trouble();
+  const std::string& trouble = sender.peer().trouble();
   if (!sender.connected() && !sender.failed() && trouble.empty()) {
     lock.unlock();
     std::this_thread::yield();  // the handshake needs other threads
@@ -301,9 +306,8 @@ void Device::release(Lock& lock, Connection& holder, Region& region) {
 }
 
 void Device::deliver(Lock& lock, Peer& peer, uint64_t position) {
-  constexpr Time time_to_acknowledge = 200ms;
-  const auto delivered = [&] { return peer.failed() || peer.stream().safe_until(position); };
-  if (!wait(lock, delivered, time_to_acknowledge)) peer.spill();
+  const Time since = clock_.tick();
+  wait(lock, [&] { return peer.has_delivery_ended(position, since, close_patience); });
 }
 
 void Device::close(Connection& connection) {
@@ -313,7 +317,7 @@ void Device::close(Connection& connection) {
     wait(lock, [&] { return !static_cast<Receiver&>(connection).abandon_flushes(); });
   }
   while (!connection.regions.empty()) release(lock, connection, *connection.regions.back());
-  deliver(lock, connection.peer(), connection.owed_until());
+  deliver(lock, connection.peer(), connection.must_deliver());
   wait(lock, [&] { return connection.pins == 0; });
   Connections::of(connection.peer()).remove(connection);
 }
@@ -354,6 +358,7 @@ void Device::reclaim(uint64_t context) {
 bool Device::say_farewell() {
   const Lock lock(mutex_, lock_patience);
   if (!lock) return false;
+  farewell_at_ = clock_.tick();
   for (const auto& [token, peer] : stack_.peers.all()) {
     if (peer->failed()) continue;
     peer->spill();
@@ -362,7 +367,7 @@ bool Device::say_farewell() {
   return true;
 }
 
-void Device::await_farewell(Time patience) {
+void Device::await_farewell() {
   Lock lock(mutex_);
   const auto& peers = stack_.peers.all();
   const auto for_all = [&](auto holds) {
@@ -371,13 +376,14 @@ void Device::await_farewell(Time patience) {
     };
   };
   // The sideband may have died with a rail, and be as slow to recover as the links are.
-  wait(lock, for_all([](Peer& peer) { return peer.is_owed_nothing(); }), patience);
+  wait(lock, for_all([&](Peer& peer) {
+         return peer.has_delivery_ended(peer.must_deliver(), farewell_at_, exit_patience);
+       }));
 
   // Some providers cannot close an endpoint to which peers are still sending.
   if (!nics_.front().quirks->drain_before_close) return;
-  for (const auto& [token, peer] : peers) peer->links().leave();
-  wait(lock, for_all([](Peer& peer) { return peer.failed() || peer.links().peer_has_left_all(); }),
-       drain_time);
+  for (const auto& [token, peer] : peers) peer->leave();
+  wait(lock, for_all([](Peer& peer) { return peer.has_left(); }), drain_time);
 }
 
 }  // namespace weft

@@ -13,6 +13,8 @@
 
 namespace weft {
 
+class Monitor;
+
 // How long a `test` waits for the device's lock. NCCL's one-sided threads poll without a pause, and
 // would keep out one that only tried.
 inline constexpr std::chrono::microseconds test_patience{50};
@@ -24,9 +26,9 @@ class Device {
  public:
   using Lock = std::unique_lock<PoliteMutex>;
 
-  // `cpus` is as for `tune`. `monitor` is woken when the device is called after a rest.
+  // `cpus` is as for `tune`.
   Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const Settings& settings,
-         unsigned cpus, int traffic_class, LinkBudget& link_budget, Wakeup& monitor);
+         unsigned cpus, int traffic_class, Monitor& monitor);
   ~Device();
 
   const DevicePlan& plan() const { return plan_; }
@@ -69,8 +71,8 @@ class Device {
   // Sees to it that the peers get what we have reported done, though the process may end now. False
   // if the lock cannot be had, as when a signal handler exits in the middle of a call.
   bool say_farewell();
-  // Then waits for the peers to acknowledge it.
-  void await_farewell(Time patience);
+  // Then waits for the peers to acknowledge it, for as long as bytes move.
+  void await_farewell();
 
   // For the monitor.
   SidebandServer& sideband_server() { return server_; }
@@ -98,7 +100,7 @@ class Device {
   void while_registering(Lock& lock, const std::function<void()>& call);
   // Moves the device along until `over`, letting go of the lock in between. Returns `over()`.
   bool wait(Lock& lock, const std::function<bool()>& over, Time patience = Time::max());
-  // Waits until the peer has, or is certain to get, its stream up to `position`.
+  // Waits until the peer has its stream up to `position`, for as long as bytes move.
   void deliver(Lock& lock, Peer& peer, uint64_t position);
 
  private:
@@ -129,6 +131,7 @@ class Device {
   RailOpener opener_{mutex_, stack_.rails, clock_};
   std::unordered_map<uint64_t, Attempt> attempts_;  // to connect, by the listener's token
   Time accept_reported_at_{};
+  Time farewell_at_{};
   bool stopped_ = false;  // the threads have ended, and traffic needs them
   SteadyClock::time_point stopped_at_;
 

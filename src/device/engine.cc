@@ -5,8 +5,6 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "device/standby.h"
-#include "host/limits.h"
-#include "host/presence.h"
 
 namespace weft {
 namespace {
@@ -16,15 +14,6 @@ constexpr uint64_t shard_bits = 0xffff;
 constexpr size_t most_devices = 4096;
 
 static_assert(max_rails == wire::max_rails);
-
-// A bulk link costs each end two descriptors and up to two ports. They may take a quarter of the
-// former, and half of this process's share of the latter.
-size_t affordable_bulk_links(const Settings& settings) {
-  constexpr uint64_t plenty = 256;
-  const uint64_t ranks = std::max<size_t>(list_presences().size(), 1);
-  return std::min({plenty, limit_of(Resource::descriptors).value_or(UINT64_MAX) / 8,
-                   uint64_t{port_count(settings.ports)} / ranks / 4});
-}
 
 }  // namespace
 
@@ -47,14 +36,12 @@ Engine::~Engine() {
 // A signal handler may exit in the middle of a call. The locks of that call then stay held, and the
 // monitor may be waiting for one of them.
 void Engine::wind_down() {
-  constexpr Time time_for_failover = 2500ms;
   std::unique_lock lock(mutex_, lock_patience);
   std::vector<Device*> devices = lock ? open_devices() : std::vector<Device*>();
   bool interrupted = !lock;
   lock = {};
   interrupted |= std::erase_if(devices, [](Device* device) { return !device->say_farewell(); }) > 0;
-  const auto deadline = SteadyClock::now() + time_for_failover;
-  for (Device* device : devices) device->await_farewell(deadline - SteadyClock::now());
+  for (Device* device : devices) device->await_farewell();
   if (monitor_) monitor_->stop(interrupted ? lock_patience : Time::max());
   for (Device* device : devices) device->stop_threads();
 }
@@ -152,11 +139,9 @@ size_t Engine::shard_for(uint64_t context, int number, int traffic_class) {
 
 void Engine::open_shard(int number, int traffic_class) {
   const DevicePlan& plan = find_listing(number).plan;
-  if (!link_budget_) link_budget_.emplace(affordable_bulk_links(settings_));
-  const unsigned cpus = plan.rails.front().quirks->cpu_copies ? cpu_share(cpus_) : 1;
-  shards_.push_back({number, std::make_unique<Device>(
-                                 plan, choose_standbys(plan.rails, standby_candidates()), settings_,
-                                 cpus, traffic_class, *link_budget_, monitor_->wakeup())});
+  shards_.push_back(
+      {number, std::make_unique<Device>(plan, choose_standbys(plan.rails, standby_candidates()),
+                                        settings_, cpu_share(cpus_), traffic_class, *monitor_)});
   monitor_->add(*shards_.back().device);
 }
 

@@ -66,7 +66,6 @@ class Engine {
   const CpuBudget cpus_ = cpu_budget();  // as the other ranks see it
   PoliteMutex mutex_;
   std::deque<Listing> listings_;
-  std::optional<LinkBudget> link_budget_;  // from the first use, when the ranks can be counted
   std::vector<Shard> shards_;
   std::unordered_map<uint64_t, int> traffic_classes_;
   std::unique_ptr<Monitor> monitor_;  // none where Weft has stepped aside

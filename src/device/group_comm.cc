@@ -20,9 +20,9 @@ constinit std::atomic<uint32_t> last_serial = 0;
 // While it lives the peer is pinged, and fails if it stays silent.
 class AwaitedPeer {
  public:
-  explicit AwaitedPeer(Peer& peer) : peer_(peer) { peer_.liveness().await(Wait::connect); }
+  explicit AwaitedPeer(Peer& peer) : peer_(peer) { peer_.await(Wait::connect); }
   AwaitedPeer(const AwaitedPeer&) = delete;
-  ~AwaitedPeer() { peer_.liveness().stop_awaiting(Wait::connect); }
+  ~AwaitedPeer() { peer_.stop_awaiting(Wait::connect); }
 
  private:
   Peer& peer_;
@@ -72,7 +72,7 @@ void GroupComm::close(Lock& lock) {
   agent_.reset();
   lock.lock();
   for (Channel* channel : group_->channels()) {
-    device_.deliver(lock, channel->peer(), channel->owed_until());
+    device_.deliver(lock, channel->peer(), channel->must_deliver());
   }
   group_.reset();
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "host/limits.h"
 #include "host/thread.h"
 
 namespace weft {
@@ -13,11 +14,19 @@ namespace {
 // A sleep longer than this is cut short by a call on any device.
 constexpr Time light_sleep = 5ms;
 constexpr Time longest_sleep = 1s;
+constexpr Time listener_pace = 10ms;  // while a caller has yet to speak
+
+// A bulk link costs each end two descriptors, and they may take a quarter of all.
+size_t affordable_bulk_links() {
+  constexpr uint64_t plenty = 256;
+  return std::min(plenty, limit_of(Resource::descriptors).value_or(UINT64_MAX) / 8);
+}
 
 }  // namespace
 
 Monitor::Monitor(const Settings& settings)
-    : stats_(settings, [this] { return report(); }),
+    : resources_(affordable_bulk_links()),
+      stats_(settings, [this] { return report(); }),
       thread_(start_thread("weft-monitor", [this] { run(); })) {}
 
 std::vector<DeviceReport> Monitor::report() {
@@ -44,8 +53,12 @@ void Monitor::stop(Time patience) {
 }
 
 void Monitor::run() {
-  enum { wakeup, stats, first_device };
-  std::vector<pollfd> sources{{wakeup_.descriptor(), POLLIN, 0}, {stats_.descriptor(), POLLIN, 0}};
+  enum { wakeup, stats, sidebands, links, first_device };
+  StreamListeners& listeners = resources_.listeners;
+  std::vector<pollfd> sources{{wakeup_.descriptor(), POLLIN, 0},
+                              {stats_.descriptor(), POLLIN, 0},
+                              {sideband_listener_.descriptor(), POLLIN, 0},
+                              {listeners.descriptor(), POLLIN, 0}};
   std::vector<Device*> devices;
   std::string last_error;
   Time pace{};
@@ -66,10 +79,14 @@ void Monitor::run() {
           sources.push_back({device->sideband_server().descriptor(), POLLIN, 0});
         }
       }
+      sideband_listener_.serve(sources[sidebands].revents != 0);
+      const bool called =
+          (sources[links].revents != 0 || listeners.needs_service()) && listeners.serve();
+      if (listeners.needs_service()) pace = listener_pace;
       for (size_t i = 0; i < devices.size(); ++i) {
         const bool news =
             devices[i]->sideband_server().serve(sources[first_device + i].revents != 0);
-        pace = std::min(pace, devices[i]->visit(news));
+        pace = std::min(pace, devices[i]->visit(news || called));
       }
       pace = std::min(pace, stats_.serve(sources[stats].revents != 0));
     } catch (const std::exception& error) {

@@ -1,5 +1,6 @@
-// The one background thread. It reads the sidebands, polls the devices that nobody else is polling,
-// runs their timers, and answers `weft stats`. It waits for a device's lock only briefly.
+// The one background thread. It serves the listeners, reads the sidebands, polls the devices that
+// nobody else is polling, runs their timers, and answers `weft stats`. It waits for a device's lock
+// only briefly.
 #pragma once
 
 #include <mutex>
@@ -18,6 +19,9 @@ class Monitor {
   ~Monitor() { stop(); }
 
   Wakeup& wakeup() { return wakeup_; }
+  // What its devices share.
+  SidebandListener& sideband_listener() { return sideband_listener_; }
+  Resources& resources() { return resources_; }
   // The device must outlive the thread.
   void add(Device& device);
   // Waits for the thread to end, for at most `patience`.
@@ -28,6 +32,8 @@ class Monitor {
   std::vector<DeviceReport> report();
 
   Wakeup wakeup_;
+  SidebandListener sideband_listener_;
+  Resources resources_;
   StatsServer stats_;
   std::mutex mutex_;
   std::vector<Device*> devices_;

@@ -21,19 +21,20 @@ class Stack final : private Services {
     const std::string& nccl_values;
     AwakeClock& clock;
     int traffic_class;
-    LinkBudget& link_budget;
+    Resources& resources;
     uint64_t first_tag;
     void* owner;  // for Pools
   };
 
   explicit Stack(const Parts& parts)
-      : rails(parts.nics, parts.tuning, parts.clock, parts.traffic_class),
+      : rails(parts.nics, parts.tuning, parts.clock, parts.resources.workers,
+              parts.resources.listeners, parts.traffic_class),
         regions(parts.settings.mr_cache),
         pools{parts.owner,
               {parts.first_tag, parts.tuning.most_posted_ahead},
               ArrivalRoom(parts.tuning.most_arrivals)},
         peers(rails, *this, parts.clock, parts.settings, parts.hello, parts.nccl_values,
-              parts.link_budget) {}
+              parts.resources) {}
 
   ~Stack() { peers.shut_down(); }
 

@@ -18,6 +18,12 @@ inline uint32_t api_version() { return std::min<uint32_t>(fi_version(), FI_VERSI
 // later versions deprecate, does not.
 inline bool has_working_trywait() { return fi_version() >= FI_VERSION(1, 19); }
 
+// A flag of fi_getinfo, with which rxm asks for the provider beneath it. It gives that provider's
+// own offers though FI_PROVIDER names only the two together.
+inline constexpr uint64_t beneath_layers = 1ULL << 58;
+
+inline constexpr int get_fd = FI_GET_VAL + 3;  // a command for fi_control, from 2.2
+
 inline constexpr uint64_t mr_dmabuf = 1ULL << 40;
 
 // Options at the level FI_OPT_ENDPOINT.

@@ -10,6 +10,7 @@
 #include "fabric/compat.h"
 #include "fabric/owned.h"
 #include "fabric/selection.h"
+#include "fabric/variables.h"
 #include "host/environment.h"
 #include "host/files.h"
 #include "host/job.h"
@@ -18,18 +19,18 @@ namespace weft {
 namespace {
 
 // The hints accept every rule that a provider may set; the transport keeps them all.
-OwnedInfo ask(uint64_t capabilities, uint64_t mode) {
+OwnedInfo ask(fi_ep_type type, uint64_t capabilities, uint64_t mode, uint64_t flags = 0) {
   const OwnedInfo hints = copy_info(nullptr);
   hints->caps = FI_MSG | FI_RMA | capabilities;
   hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV | mode;
-  hints->ep_attr->type = FI_EP_RDM;
+  hints->ep_attr->type = type;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
   hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
   hints->domain_attr->cq_data_size = 4;
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
                                 FI_MR_ENDPOINT | FI_MR_HMEM;
   fi_info* offers = nullptr;
-  const int result = fi_getinfo(compat::api_version(), nullptr, nullptr, 0, hints.get(), &offers);
+  const int result = fi_getinfo(compat::api_version(), nullptr, nullptr, flags, hints.get(), &offers);
   if (result != -FI_ENODATA) check(result, "fi_getinfo", "this host");
   return OwnedInfo(result == 0 ? offers : nullptr);
 }
@@ -37,15 +38,18 @@ OwnedInfo ask(uint64_t capabilities, uint64_t mode) {
 // Best first. Given FI_RX_CQ_DATA, efa-direct has each write use up a receive even on a NIC that
 // has no need to, so an offer that took the bit comes after whatever is offered without it.
 std::vector<OwnedInfo> offers_for(uint64_t capabilities) {
-  const OwnedInfo with_bit = ask(capabilities, FI_RX_CQ_DATA);
+  const OwnedInfo with_bit = ask(FI_EP_RDM, capabilities, FI_RX_CQ_DATA);
   std::vector<OwnedInfo> offers;
   const auto take = [&](const fi_info* offer) {
     for (; offer != nullptr; offer = offer->next) offers.push_back(copy_info(offer));
   };
   const fi_info* taker = with_bit.get();
   while (taker != nullptr && (taker->mode & FI_RX_CQ_DATA) == 0) taker = taker->next;
-  if (taker != nullptr) take(ask(capabilities, 0).get());
+  if (taker != nullptr) take(ask(FI_EP_RDM, capabilities, 0).get());
   take(with_bit.get());
+  // Job scripts name "tcp;ofi_rxm", of which Weft needs only the first.
+  const bool layered = variable("FI_PROVIDER").find(';') != std::string_view::npos;
+  if (capabilities == 0) take(ask(FI_EP_MSG, 0, 0, layered ? compat::beneath_layers : 0).get());
   return offers;
 }
 
@@ -102,13 +106,21 @@ std::optional<Nic> describe(const fi_info& offer, const std::vector<Interface>& 
   Nic nic;
   nic.provider = provider_of(offer);
   nic.quirks = &quirks_of(nic.provider);
+  // TCP is used through connected endpoints alone, and so never under rxm.
+  const bool connected = offer.ep_attr->type == FI_EP_MSG;
+  if (connected ? !nic.quirks->connected : provider_family(nic.provider) == "tcp") {
+    return std::nullopt;
+  }
   nic.name = offer.domain_attr->name;
   if (nic.name.starts_with("autoselect_one:")) return std::nullopt;  // psm3's "any of my NICs"
   if (nic.quirks->over_ip) {
     if (offer.src_addr == nullptr) return std::nullopt;
     const auto address = IpAddress::from(*static_cast<const sockaddr*>(offer.src_addr));
-    const auto found = std::ranges::find_if(
-        interfaces, [&](const Interface& interface) { return interface.address == address; });
+    const auto found = std::ranges::find_if(interfaces, [&](const Interface& interface) {
+      // Several interfaces may have the same link-local address.
+      return interface.address == address &&
+             (!address->is_link_local() || interface.name == nic.name);
+    });
     if (found == interfaces.end()) return std::nullopt;
     nic.interface = *found;
     nic.name = found->name;
@@ -160,7 +172,7 @@ std::vector<Nic> gather(const Settings& settings, bool gpu_memory) {
   return nics;
 }
 
-// Best first. libfabric has applied FI_PROVIDER, but takes "tcp;ofi_rxm" to allow plain tcp too.
+// Best first. libfabric has applied FI_PROVIDER.
 std::vector<std::string> rank_providers(const std::vector<Nic>& nics, const Settings& settings) {
   const std::string_view wanted = variable("FI_PROVIDER");
   std::vector<std::pair<int, std::string>> ranks;

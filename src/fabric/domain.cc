@@ -1,8 +1,8 @@
 #include "fabric/domain.h"
 
-#include <netinet/in.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
+#include <cstring>
 
 #include "base/log.h"
 #include "base/status.h"
@@ -11,14 +11,6 @@
 
 namespace weft {
 namespace {
-
-// Calls a libfabric function that hands back a new object through its argument.
-template <class Object, class Open>
-Owned<Object> make(const Nic& nic, std::string_view call, Open open) {
-  Object* object = nullptr;
-  check(open(&object), call, nic.name);
-  return Owned<Object>(object);
-}
 
 int set_flag(fid_ep* endpoint, int option, bool value) {
   return fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &value, sizeof value);
@@ -41,13 +33,52 @@ fid_cq empty_queue{.ops = &finding_nothing};
 
 }  // namespace
 
-Domain::Domain(const Nic& nic, size_t cq_size, bool waitable)
-    : nic_(nic), cq_size_(cq_size), waitable_(waitable) {
+Address name_of(fid& endpoint, const Nic& nic) {
+  Address address(largest_address, '\0');
+  size_t size = address.size();
+  check(fi_getname(&endpoint, address.data(), &size), "fi_getname", nic.name);
+  address.resize(size);
+  return address;
+}
+
+Owned<fid_fabric> open_fabric(const Nic& nic) {
   const OwnedInfo info = copy_info(nic.info.get());
-  fabric_ = make<fid_fabric>(nic, "fi_fabric",
-                             [&](auto out) { return fi_fabric(info->fabric_attr, out, nullptr); });
+  return make<fid_fabric>(nic.name, "fi_fabric",
+                          [&](auto out) { return fi_fabric(info->fabric_attr, out, nullptr); });
+}
+
+Owned<fid_eq> open_event_queue(fid_fabric& fabric, const Nic& nic) {
+  compat::Extended<fi_eq_attr> queue{};
+  return make<fid_eq>(nic.name, "fi_eq_open",
+                      [&](auto out) { return fi_eq_open(&fabric, &queue, out, nullptr); });
+}
+
+ConnectionEvent read_connection_event(fid_eq& queue) {
+  alignas(fi_eq_cm_entry) std::byte bytes[sizeof(fi_eq_cm_entry) + 256];
+  uint32_t kind = 0;
+  const ssize_t size = fi_eq_read(&queue, &kind, bytes, sizeof bytes, 0);
+  if (size == -FI_EAVAIL) {
+    compat::Extended<fi_eq_err_entry> entry{};
+    if (fi_eq_readerr(&queue, &entry, 0) < 0) return {};
+    return {.context = entry.context, .error = std::abs(entry.err)};
+  }
+  if (size < 0) return {};
+  const auto& entry = *reinterpret_cast<const fi_eq_cm_entry*>(bytes);
+  if (kind != FI_CONNREQ) {
+    return {.context = entry.fid->context, .error = kind == FI_CONNECTED ? 0 : FI_ECONNRESET};
+  }
+  ConnectionEvent event{.request = OwnedInfo(entry.info)};
+  if (size == sizeof entry + sizeof event.token) {
+    std::memcpy(&event.token, bytes + sizeof entry, sizeof event.token);
+  }
+  return event;
+}
+
+Domain::Domain(const Nic& nic, size_t cq_size, bool waitable)
+    : nic_(nic), cq_size_(cq_size), waitable_(waitable), fabric_(open_fabric(nic)) {
+  const OwnedInfo info = copy_info(nic.info.get());
   try {
-    domain_ = make<fid_domain>(nic, "fi_domain", [&](auto out) {
+    domain_ = make<fid_domain>(nic.name, "fi_domain", [&](auto out) {
       return fi_domain(fabric_.get(), info.get(), out, nullptr);
     });
   } catch (const Error& error) {
@@ -65,7 +96,7 @@ Domain::Domain(const Nic& nic, size_t cq_size, bool waitable)
   }
   if (waitable && !compat::has_working_trywait()) {
     fi_wait_attr set{FI_WAIT_FD, 0};
-    wait_set_ = make<fid_wait>(nic, "fi_wait_open", [&](auto out) {
+    wait_set_ = make<fid_wait>(nic.name, "fi_wait_open", [&](auto out) {
       return fabric_->ops->wait_open(fabric_.get(), &set, out);
     });
   }
@@ -81,13 +112,18 @@ void Domain::open_queue() {
     queue.wait_obj = FI_WAIT_SET;
     queue.wait_set = wait_set_.get();
   }
-  cq_ = make<fid_cq>(nic_, "fi_cq_open",
+  cq_ = make<fid_cq>(nic_.name, "fi_cq_open",
                      [&](auto out) { return fi_cq_open(get(), &queue, out, nullptr); });
   if (waitable_) {
     check(fi_control(&cq_->fid, FI_GETWAIT, &wait_descriptor_), "FI_GETWAIT", nic_.name);
   }
   readable_ = cq_.get();
   hide_unreadable_queue();
+}
+
+fid_eq* Domain::connection_events() {
+  if (!events_) events_ = open_event_queue(*fabric_, nic_);
+  return events_.get();
 }
 
 fid_cq* Domain::queue_to_bind() {
@@ -131,37 +167,21 @@ Endpoint::Endpoint(Domain& domain, int traffic_class) : domain_(domain) {
   const Nic& nic = domain.nic();
   compat::Extended<fi_av_attr> table{};
   table.type = nic.info->domain_attr->av_type;
-  table.count = nic.quirks->cpu_copies ? 2 : 0;
-  av_ = make<fid_av>(nic, "fi_av_open",
+  av_ = make<fid_av>(nic.name, "fi_av_open",
                      [&](auto out) { return fi_av_open(domain.get(), &table, out, nullptr); });
   try {
-    // For bulk data, tcp would turn Nagle's algorithm back on. So it gets no traffic class.
-    nic.interface ? open_on_free_port() : open(traffic_class);
+    open(traffic_class);
   } catch (const Error& error) {
-    if (traffic_class < 0 || nic.interface) throw;
+    if (traffic_class < 0) throw;
     open(-1);
     log::warn("Traffic class {} is not used: {}", traffic_class, error.what());
   }
 
-  address_.resize(largest_address);
-  size_t size = address_.size();
-  check(fi_getname(&endpoint_->fid, address_.data(), &size), "fi_getname", nic.name);
-  address_.resize(size);
+  address_ = name_of(endpoint_->fid, nic);
   domain.on_endpoint_enabled();
 }
 
-void Endpoint::open_on_free_port() {
-  take_port(domain_.nic().ports, domain_.nic().name, [&](uint16_t port) {
-    try {
-      open(-1, port);
-      return true;
-    } catch (const PortInUse&) {
-      return false;
-    }
-  });
-}
-
-void Endpoint::open(int traffic_class, uint16_t port) {
+void Endpoint::open(int traffic_class) {
   const Nic& nic = domain_.nic();
   const OwnedInfo info = copy_info(nic.info.get());
   if (traffic_class >= 0) info->tx_attr->tclass = label_for(traffic_class);
@@ -170,9 +190,7 @@ void Endpoint::open(int traffic_class, uint16_t port) {
       *caps &= ~FI_HMEM;
     }
   }
-  // IPv6 has its port in the same place.
-  if (port != 0) static_cast<sockaddr_in*>(info->src_addr)->sin_port = htons(port);
-  endpoint_ = make<fid_ep>(nic, "fi_endpoint", [&](auto out) {
+  endpoint_ = make<fid_ep>(nic.name, "fi_endpoint", [&](auto out) {
     return fi_endpoint(domain_.get(), info.get(), out, nullptr);
   });
   check(fi_ep_bind(get(), &av_->fid, 0), "fi_ep_bind", nic.name);
@@ -185,7 +203,7 @@ void Endpoint::open(int traffic_class, uint16_t port) {
 // Most providers lack these options. Whether that is safe was settled by the GPUDirect checks.
 void Endpoint::set_options() {
   const Nic& nic = domain_.nic();
-  if (nic.quirks->over_ip || compat::api_version() < FI_VERSION(1, 18)) return;
+  if (compat::api_version() < FI_VERSION(1, 18)) return;
   // A flush has to cross the NIC to mean anything.
   set_flag(get(), compat::opt_shared_memory_permitted, false);
   if (nic.gpu.direct) set_flag(get(), compat::opt_cuda_api_permitted, false);
@@ -248,7 +266,7 @@ Registration::Registration(Domain& domain, const Endpoint* endpoint, const Memor
     wish.device.cuda = memory.gpu;
   }
   const uint64_t flags = memory.dmabuf < 0 ? 0 : compat::mr_dmabuf;
-  region_ = make<fid_mr>(nic, "fi_mr_regattr",
+  region_ = make<fid_mr>(nic.name, "fi_mr_regattr",
                          [&](auto out) { return fi_mr_regattr(domain.get(), &wish, flags, out); });
   if (nic.needs(FI_MR_ENDPOINT)) {
     check(fi_mr_bind(region_.get(), &endpoint->get()->fid, 0), "fi_mr_bind", nic.name);

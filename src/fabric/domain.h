@@ -19,6 +19,20 @@ namespace weft {
 using Address = std::string;
 inline constexpr size_t largest_address = 256;
 
+Address name_of(fid& endpoint, const Nic& nic);
+
+Owned<fid_fabric> open_fabric(const Nic& nic);
+Owned<fid_eq> open_event_queue(fid_fabric& fabric, const Nic& nic);
+
+// What has happened to a connected endpoint, or to a listener. It is blank if nothing has.
+struct ConnectionEvent {
+  void* context = nullptr;  // of the endpoint that has connected, or has failed to
+  int error = 0;
+  OwnedInfo request;   // of a caller
+  uint64_t token = 0;  // that the caller gave, if it gave one
+};
+ConnectionEvent read_connection_event(fid_eq& queue);
+
 struct FailedCompletion {
   void* context = nullptr;
   int error = 0;
@@ -38,6 +52,9 @@ class Domain {
   // Reads the entry for which fi_cq_read gave -FI_EAVAIL. rxm crashes if it is asked to `explain`
   // one after its endpoint has closed.
   FailedCompletion read_failure(bool explain);
+
+  // The event queue of its connected endpoints, which is opened at the first call.
+  fid_eq* connection_events();
 
   int wait_descriptor() const { return wait_descriptor_; }
   // Whether the descriptor will now announce the next piece of work.
@@ -59,10 +76,12 @@ class Domain {
   Owned<fid_domain> domain_;
   Owned<fid_wait> wait_set_;
   Owned<fid_cq> cq_;
+  Owned<fid_eq> events_;
   fid_cq* readable_ = nullptr;
   int wait_descriptor_ = -1;
 };
 
+// A reliable-datagram endpoint, which reaches any number of peers.
 class Endpoint {
  public:
   // `traffic_class` is NCCL's: an IP type-of-service byte, or -1.
@@ -84,8 +103,7 @@ class Endpoint {
     size_t holders;
   };
 
-  void open_on_free_port();
-  void open(int traffic_class, uint16_t port = 0);
+  void open(int traffic_class);
   void set_options();
   void keep_displaced_by(const Address& peer);
 

@@ -21,10 +21,12 @@ libmachine_la_SOURCES += \
 	src/fabric/quirks.h \
 	src/fabric/selection.cc \
 	src/fabric/selection.h \
-	src/fabric/sever.cc \
-	src/fabric/sever.h \
 	src/fabric/sockets.cc \
 	src/fabric/sockets.h \
+	src/fabric/stream_endpoint.cc \
+	src/fabric/stream_endpoint.h \
+	src/fabric/stream_listeners.cc \
+	src/fabric/stream_listeners.h \
 	src/fabric/trial.cc \
 	src/fabric/trial.h \
 	src/fabric/variables.cc \

@@ -46,7 +46,7 @@ struct Nic {
   std::shared_ptr<const fi_info> info;
   NicPlace place;
   std::optional<Interface> interface;  // for providers over IP
-  std::optional<PortRange> ports;      // on which those may listen
+  std::optional<PortRange> ports;      // on which they may listen
   uint64_t guid = 0;                   // no other card in the job has it
   float latency = 0;                   // of one hop, in microseconds, as NCCL is told
   bool rdma = false;                   // the NIC moves the bytes, and not sockets or shared memory

@@ -39,4 +39,12 @@ struct PortInUse : Error {
 // Throws for a negative `result`. Where a limit of the process may be the cause, the error says so.
 void check(long result, std::string_view call, std::string_view nic);
 
+// Calls a libfabric function that hands back a new object through its argument.
+template <class Object, class Open>
+Owned<Object> make(std::string_view nic, std::string_view call, Open open) {
+  Object* object = nullptr;
+  check(open(&object), call, nic);
+  return Owned<Object>(object);
+}
+
 }  // namespace weft

@@ -3,6 +3,18 @@
 namespace weft {
 namespace {
 
+// Before 1.18.2 these change their tree of keys without a lock, and registering costs them nothing.
+constexpr Quirks over_tcp(std::string_view provider, int preference) {
+  return {.provider = provider,
+          .preference = preference,
+          .latency = 0,
+          .over_ip = true,
+          .connected = true,
+          .whole_words = true,
+          .registering = Registering::alone,
+          .closes_in_mid_read_from = FI_VERSION(1, 18)};
+}
+
 constexpr Quirks table[] = {
     {.provider = "efa-direct",
      .preference = 90,
@@ -13,7 +25,7 @@ constexpr Quirks table[] = {
      .write_lengths = true,
      .shares_doorbells = true,
      .copies_to_gpu = true,
-     .second_endpoint = SecondEndpoint::sends_frames,
+     .frames_on_second_endpoint = true,
      .removes_displaced_from = FI_VERSION(2, 6)},
     {.provider = "efa",
      .preference = 80,
@@ -63,28 +75,8 @@ constexpr Quirks table[] = {
      .unsafe_segments = true,
      .acknowledges_before_placing = true,
      .gpu_by_writes_only = true},
-    {.provider = "tcp",
-     .preference = 40,
-     .latency = 0,
-     .over_ip = true,
-     .cpu_copies = true,
-     .registering = Registering::alone},
-    {.provider = "net",
-     .preference = 30,
-     .latency = 0,
-     .over_ip = true,
-     .cpu_copies = true,
-     .registering = Registering::alone},
-    // From 1.18, rxm crashes when a connection breaks in the middle of an incoming write with data.
-    {.provider = "tcp;ofi_rxm",
-     .preference = 20,
-     .latency = 0,
-     .over_ip = true,
-     .prefers_tagged = true,
-     .unsafe_segments = true,
-     .one_version_only = true,
-     .second_endpoint = SecondEndpoint::sends_all,
-     .registering = Registering::alone},
+    over_tcp("net", 41),  // what 1.17 calls net is tcp from 1.18 on, and better than its own tcp
+    over_tcp("tcp", 40),
     // It also lists plain Ethernet ports, where tcp is the better choice.
     {.provider = "psm3",
      .preference = 10,
@@ -95,12 +87,8 @@ constexpr Quirks table[] = {
      .dmabuf_from = UINT32_MAX},
     {.provider = "shm", .software_fabrics = "shm"},
     {.provider = "sm2", .software_fabrics = "sm2"},
-    {.provider = "net;ofi_rxm",
-     .over_ip = true,
-     .unsafe_segments = true,
-     .second_endpoint = SecondEndpoint::sends_all},
-    {.provider = "sockets", .over_ip = true},
-    {.provider = "udp;ofi_rxd", .over_ip = true},
+    {.provider = "sockets", .over_ip = true, .whole_words = true},
+    {.provider = "udp;ofi_rxd", .over_ip = true, .whole_words = true},
 };
 
 constexpr Quirks unknown{};

@@ -8,16 +8,6 @@
 
 namespace weft {
 
-// What a rail sends from a second endpoint, which receives nothing.
-enum class SecondEndpoint {
-  none,
-  // It gets a queue and a service level of its own, so frames never wait behind chunks.
-  sends_frames,
-  // Each direction then has a TCP connection of its own. rxm's receiver asks for each long message,
-  // and on one connection that request would wait behind the data that goes the other way.
-  sends_all,
-};
-
 // libfabric lets memory be registered while other threads move data, but not every provider locks.
 enum class Registering {
   beside_traffic,
@@ -32,9 +22,9 @@ struct Quirks {
 
   // Its domains are IP interfaces, which the user picks with NCCL_SOCKET_IFNAME.
   bool over_ip = false;
-  // The CPU moves its bytes, under a lock for each domain, and its endpoints are cheap. So each
-  // link gets an endpoint, and bulk data gets lanes with workers.
-  bool cpu_copies = false;
+  // Its endpoints are connections, and the CPU moves their bytes under a lock for each domain. So
+  // each link has endpoints of its own, and bulk data can have lanes with workers.
+  bool connected = false;
   // Tagged messages are its well-trodden path.
   bool prefers_tagged = false;
   // It has writes on every NIC, and an option that says whether they are only emulated.
@@ -54,8 +44,6 @@ struct Quirks {
   bool caches_keys = false;
   // It crashes if a peer goes in the middle of a message that rxm has cut into segments.
   bool unsafe_segments = false;
-  // Its messages differ on the wire from one libfabric version to another.
-  bool one_version_only = false;
 
   // The flags with which the success of a write, or of a tagged send, proves that the data has
   // reached its buffer at no more cost than a record. With 0, the receiver confirms each chunk. A
@@ -78,7 +66,9 @@ struct Quirks {
   // A trip takes so long that a small message for GPU memory had better not wait for its grant,
   // although the receiver's NIC then has to copy it there.
   bool copies_to_gpu = false;
-  SecondEndpoint second_endpoint = SecondEndpoint::none;
+  // A second endpoint gets a queue and a service level of its own, so frames that are sent from it
+  // never wait behind chunks.
+  bool frames_on_second_endpoint = false;
   Registering registering = Registering::beside_traffic;
 
   // Words that mark the names of its fabrics that have no RDMA, though they are not `over_ip`.
@@ -98,6 +88,8 @@ struct Quirks {
   // Before this libfabric it crashes after the removal of an address that a newer one has
   // displaced, by having the same NIC and queue pair.
   uint32_t removes_displaced_from = 0;
+  // Before this libfabric it frees a half-received read twice if its endpoint closes.
+  uint32_t closes_in_mid_read_from = 0;
   // Before this libfabric it may report a receive as cancelled while the NIC still reads into it.
   uint32_t cancels_safely_from = 0;
   // By default, to a device. Each shard takes an endpoint, and endpoints may be scarce.

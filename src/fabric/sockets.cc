@@ -1,104 +1,84 @@
 #include "fabric/sockets.h"
 
-#include <dirent.h>
+#include <fcntl.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstddef>
-#include <cstdlib>
+
+#include "fabric/compat.h"
 
 namespace weft {
 namespace {
 
-std::vector<int> open_descriptors() {
-  std::vector<int> all;
-  const std::unique_ptr<DIR, int (*)(DIR*)> list(opendir("/proc/self/fd"), closedir);
-  if (!list) {  // perhaps because they are all in use
-    for (long number = sysconf(_SC_OPEN_MAX); number-- > 0;) all.push_back(number);
-    return all;
-  }
-  while (const dirent* entry = readdir(list.get())) {
-    if (entry->d_name[0] != '.') all.push_back(std::atoi(entry->d_name));
-  }
-  return all;
-}
-
-int socket_option(int socket, int name) {
-  int value = 0;
-  socklen_t size = sizeof value;
-  getsockopt(socket, SOL_SOCKET, name, &value, &size);
-  return value;
-}
-
-// 0 unless it is a socket.
-ino_t inode_of(int descriptor) {
-  struct stat status {};
-  return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
-}
-
-Address own_name(int descriptor) {
+// Unlike getpeername, SO_PEERNAME also answers while a socket connects, and after a reset.
+bool has_addresses(int socket, const Address& local, const Address& remote) {
   sockaddr_storage name{};
+  const auto is = [&](const Address& address, socklen_t size) {
+    return address == std::string_view(reinterpret_cast<const char*>(&name), size);
+  };
   socklen_t size = sizeof name;
-  if (getsockname(descriptor, reinterpret_cast<sockaddr*>(&name), &size) != 0) return {};
-  return {reinterpret_cast<const char*>(&name), size};
-}
-
-// Unlike getpeername, this still answers after a reset that the provider has yet to see.
-bool leads_to(int socket, const Address& peer) {
-  Address name(peer.size(), '\0');
-  socklen_t size = name.size();
-  return size > 0 && getsockopt(socket, SOL_SOCKET, SO_PEERNAME, name.data(), &size) == 0 &&
-         name == peer;
-}
-
-Address without_port(Address address) {
-  constexpr size_t port = offsetof(sockaddr_in, sin_port);
-  static_assert(port == offsetof(sockaddr_in6, sin6_port));
-  if (address.size() > port) address.erase(port, sizeof(in_port_t));
-  return address;
+  if (getsockname(socket, reinterpret_cast<sockaddr*>(&name), &size) != 0 || !is(local, size)) {
+    return false;
+  }
+  return remote.empty() ||
+         (getsockopt(socket, SOL_SOCKET, SO_PEERNAME, &name, &size) == 0 && is(remote, size));
 }
 
 }  // namespace
 
-void EndpointSockets::add_dialled(const Address& own, const Address& peer) {
-  interface_ = without_port(own);
-  peers_.push_back(peer);
+NewSocket::NewSocket() : lowest_free_(eventfd(0, EFD_CLOEXEC)) {
+  if (lowest_free_ >= 0) close(lowest_free_);
 }
 
-bool EndpointSockets::has(int descriptor) const {
-  const Address name = own_name(descriptor);
-  const auto reaches = [&](const Address& peer) { return leads_to(descriptor, peer); };
-  return (own_.contains(name) ||
-          (without_port(name) == interface_ && std::ranges::any_of(peers_, reaches))) &&
-         socket_option(descriptor, SO_TYPE) == SOCK_STREAM;
+int NewSocket::of(fid& object, const Address& local, const Address& remote) const {
+  int socket = -1;
+  if (fi_control(&object, compat::get_fd, &socket) == 0) return socket;
+  return find({lowest_free_}, true, local, remote);
 }
 
-std::vector<int> EndpointSockets::find() const {
-  std::vector<int> found = open_descriptors();
-  std::erase_if(found, [&](int descriptor) { return !has(descriptor); });
-  return found;
+int NewSocket::accepted_at(const Address& local, int freed, bool certain) const {
+  return find({lowest_free_, freed}, certain, local, {});
 }
 
-bool is_listener(int socket) { return socket_option(socket, SO_ACCEPTCONN) != 0; }
-
-// A socket that is dialled again usually gets the same number.
-void ProviderSocket::find(const EndpointSockets& sockets) {
-  if (!sockets.has(descriptor_)) {
-    descriptor_ = -1;
-    for (const int socket : sockets.find()) {
-      if (!is_listener(socket)) descriptor_ = socket;
-    }
+// The sockets that have been borrowed are marked close-on-exec, and the provider's new one is not.
+int NewSocket::find(std::initializer_list<int> guesses, bool certain, const Address& local,
+                    const Address& remote) const {
+  const auto is_it = [&](int number) {
+    return fcntl(number, F_GETFD) == 0 && has_addresses(number, local, remote);
+  };
+  for (const int guess : guesses) {
+    if (is_it(guess)) return guess;
   }
-  inode_ = inode_of(descriptor_);
+  // Another thread has opened or closed a descriptor in between.
+  constexpr int most_opened_meanwhile = 256;
+  for (int number = lowest_free_ + most_opened_meanwhile; certain && number >= 0; --number) {
+    if (is_it(number)) return number;
+  }
+  return -1;
 }
 
-std::optional<int> ProviderSocket::descriptor() const {
-  if (inode_ == 0 || inode_of(descriptor_) != inode_) return std::nullopt;
-  return descriptor_;
+Address peer_of(int socket) {
+  sockaddr_storage name{};
+  socklen_t size = sizeof name;
+  if (getpeername(socket, reinterpret_cast<sockaddr*>(&name), &size) != 0) return {};
+  return {reinterpret_cast<const char*>(&name), size};
+}
+
+std::optional<TcpCounts> tcp_counts(int socket) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (socket < 0 || getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0 ||
+      size < offsetof(tcp_info, tcpi_min_rtt) + sizeof info.tcpi_min_rtt) {
+    return std::nullopt;
+  }
+  using Microseconds = std::chrono::microseconds;
+  return TcpCounts{info.tcpi_bytes_acked, info.tcpi_bytes_received,
+                   Microseconds(std::min(info.tcpi_min_rtt, info.tcpi_rtt)),
+                   Microseconds(info.tcpi_rtt)};
 }
 
 void send_tcp_ack(int socket) {

@@ -1,49 +1,50 @@
-// Finds the sockets that a provider over TCP holds for an endpoint. libfabric has no call for that,
-// so they are picked from the process's descriptors by their addresses.
+// The sockets beneath a provider over TCP. Weft keeps them out of child processes, binds them to
+// their NICs, and reads TCP's own measurements from them.
 #pragma once
 
-#include <sys/types.h>
-
+#include <initializer_list>
 #include <optional>
-#include <unordered_set>
-#include <vector>
 
+#include "base/clock.h"
 #include "fabric/domain.h"
+#include "host/private_descriptor.h"
 
 namespace weft {
 
-class EndpointSockets {
+// libfabric tells an endpoint's socket from 2.2 on, and never a listener's or a caller's. But a new
+// socket gets the lowest free descriptor, so that number is noted just before the call that makes
+// the socket.
+class NewSocket {
  public:
-  // The endpoint's listener, and all that it has accepted.
-  void add_endpoint(const Address& own) { own_.insert(own); }
-  // Those that it has dialled to `peer`. They cannot be told from what another endpoint on the same
-  // interface has dialled there.
-  void add_dialled(const Address& own, const Address& peer);
+  NewSocket();
 
-  bool has(int descriptor) const;
-  std::vector<int> find() const;
+  // The socket of `object`, which has the address `local` and, if one is given, the peer `remote`.
+  // It is -1 if there is none.
+  int of(fid& object, const Address& local, const Address& remote = {}) const;
+  // The same for one that a listener at `local` may have accepted. `freed` is a descriptor that the
+  // same call has closed, and `certain` says that a caller was waiting.
+  int accepted_at(const Address& local, int freed, bool certain) const;
+  // No child process keeps it from now on.
+  PrivateDescriptor borrow(int socket) const { return {socket, forks_}; }
 
  private:
-  std::unordered_set<Address> own_;
-  Address interface_;
-  std::vector<Address> peers_;
+  int find(std::initializer_list<int> guesses, bool certain, const Address& local,
+           const Address& remote) const;
+
+  ForkLock forks_;
+  int lowest_free_;
 };
 
-bool is_listener(int socket);
+Address peer_of(int socket);
 
-// The connection of an endpoint that has only one. The provider may close it during any of its
-// calls, and its number may then come to name something else.
-class ProviderSocket {
- public:
-  void find(const EndpointSockets& sockets);
-  bool was_found() const { return inode_ != 0; }
-  // None if it was not found, or has been closed.
-  std::optional<int> descriptor() const;
-
- private:
-  int descriptor_ = -1;
-  ino_t inode_ = 0;
+// What TCP has counted and measured on one connection.
+struct TcpCounts {
+  uint64_t bytes_acknowledged = 0;
+  uint64_t bytes_received = 0;
+  Time least_round_trip{};
+  Time round_trip{};  // smoothed, and so with the time in queues
 };
+std::optional<TcpCounts> tcp_counts(int socket);
 
 // Sends the acknowledgement that TCP is holding back, if any, and has it hold back the next.
 void send_tcp_ack(int socket);

@@ -57,9 +57,12 @@ Trial::Trial(Nic nic) : nic_(std::move(nic)), pages_(3 * Loopback::size), domain
 
 Abilities Trial::find_abilities() {
   const fi_info& info = *nic_.info;
-  const Endpoint& endpoint = this->endpoint();
   Abilities can;
   can.largest_send = can.largest_transfer = info.ep_attr->max_msg_size;
+  // A connected endpoint would need a peer, and has no options to ask about.
+  can.write = nic_.quirks->connected;
+  if (can.write) return can;
+  const Endpoint& endpoint = this->endpoint();
   if (compat::api_version() >= FI_VERSION(1, 22)) {
     can.largest_send = option(endpoint, compat::opt_max_msg_size, can.largest_send);
   }

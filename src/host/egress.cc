@@ -2,7 +2,6 @@
 
 #include <net/if.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -53,28 +52,6 @@ bool filters_strictly(const Interface& nic) {
 bool bind_to_nic(int socket, const Interface& nic) {
   const std::string device = nic.name.substr(0, nic.name.find(':'));  // without an alias
   return setsockopt(socket, SOL_SOCKET, SO_BINDTODEVICE, device.data(), device.size()) == 0;
-}
-
-// TCP does not repeat a SYN that still waits for ARP on the wrong NIC, so we dial again.
-void move_to_nic(int socket, const Interface& nic) {
-  const auto get = [&](int level, int option, auto& value, socklen_t size) {
-    return getsockopt(socket, level, option, &value, &size) == 0;
-  };
-  char bound_to[IFNAMSIZ] = {};
-  get(SOL_SOCKET, SO_BINDTODEVICE, bound_to, sizeof bound_to);
-  if (bound_to[0] != '\0' || !bind_to_nic(socket, nic)) return;
-
-  tcp_info info{};
-  sockaddr_storage peer{};
-  const socklen_t size = nic.address.to_sockaddr(0, peer);
-  if (!get(IPPROTO_TCP, TCP_INFO, info, sizeof info) || info.tcpi_state != TCP_SYN_SENT ||
-      !get(SOL_SOCKET, SO_PEERNAME, peer, size)) {
-    return;
-  }
-  const sockaddr nobody{AF_UNSPEC};
-  if (connect(socket, &nobody, sizeof nobody) != 0) return;
-  // Whoever owns the socket learns the outcome by polling it.
-  std::ignore = connect(socket, reinterpret_cast<sockaddr*>(&peer), size);
 }
 
 bool must_bind(const Interface& nic, const IpAddress& peer) {

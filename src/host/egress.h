@@ -13,9 +13,6 @@ namespace weft {
 // False if the kernel refuses, as it does before Linux 5.7 without privileges.
 bool bind_to_nic(int socket, const Interface& nic);
 
-// The same for a TCP socket that has been dialled, unless it is bound already.
-void move_to_nic(int socket, const Interface& nic);
-
 // Whether traffic from `nic` to `peer` has to be bound, and can be. If it cannot, the log says why.
 bool must_bind(const Interface& nic, const IpAddress& peer);
 

@@ -22,8 +22,6 @@ namespace {
 
 constexpr std::array<uint8_t, 12> ipv4_prefix = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
 
-bool is_link_local(const IpAddress& address) { return address.shares_prefix({{0xfe, 0x80}}, 10); }
-
 uint8_t prefix_bits(const sockaddr* netmask) {
   const std::optional<IpAddress> mask = netmask ? IpAddress::from(*netmask) : std::nullopt;
   if (!mask) return 128;
@@ -39,7 +37,7 @@ std::string_view nccl_variable(const char* name) {
 }
 
 bool are_partners(const Interface& one, const Interface& other) {
-  return one.name != other.name &&
+  return one.name != other.name && !one.address.is_link_local() &&
          (one.has_on_subnet(other.address) || other.has_on_subnet(one.address));
 }
 
@@ -53,9 +51,10 @@ std::vector<Interface> all_addresses() {
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_RUNNING) == 0) continue;
     const std::optional<IpAddress> address = IpAddress::from(*entry->ifa_addr);
-    if (!address || is_link_local(*address)) continue;
+    if (!address) continue;
     if (family == (address->is_ipv4() ? "AF_INET6" : "AF_INET")) continue;
     found.push_back({entry->ifa_name, *address, prefix_bits(entry->ifa_netmask)});
+    if (address->is_link_local()) found.back().index = if_nametoindex(entry->ifa_name);
   }
   for (Interface& one : found) {
     one.shares_subnet = std::ranges::any_of(
@@ -104,7 +103,7 @@ std::optional<IpAddress> IpAddress::from(const sockaddr& address) {
   return result;
 }
 
-unsigned IpAddress::to_sockaddr(uint16_t port, sockaddr_storage& out) const {
+unsigned IpAddress::to_sockaddr(uint16_t port, sockaddr_storage& out, unsigned interface) const {
   const auto store = [&out](const auto& address) {
     out = {};
     std::memcpy(&out, &address, sizeof address);
@@ -117,6 +116,7 @@ unsigned IpAddress::to_sockaddr(uint16_t port, sockaddr_storage& out) const {
   }
   sockaddr_in6 address{.sin6_family = AF_INET6, .sin6_port = htons(port)};
   std::memcpy(&address.sin6_addr, bytes.data(), 16);
+  if (is_link_local()) address.sin6_scope_id = interface;
   return store(address);
 }
 
@@ -140,18 +140,26 @@ bool IpAddress::shares_prefix(const IpAddress& other, unsigned bits) const {
 
 std::vector<Interface> usable_interfaces() {
   const std::vector<Interface> addresses = all_addresses();
-  const auto named = [&](std::string_view filter) {
-    return select(addresses,
-                  [&](const Interface& it) { return NicFilter(filter).passes(it.name); });
+  // Every NIC that is up has a link-local address, whether or not it leads anywhere.
+  const auto named = [&](std::string_view filter, bool link_local = false) {
+    return select(addresses, [&](const Interface& it) {
+      return it.address.is_link_local() == link_local && NicFilter(filter).passes(it.name);
+    });
   };
-  if (const auto filter = nccl_variable("NCCL_SOCKET_IFNAME"); !filter.empty())
-    return named(filter);
+  const auto named_in_any_scope = [&](std::string_view filter) {
+    const std::vector<Interface> routable = named(filter);
+    return routable.empty() ? named(filter, true) : routable;
+  };
+  if (const auto filter = nccl_variable("NCCL_SOCKET_IFNAME"); !filter.empty()) {
+    return named_in_any_scope(filter);
+  }
 
   std::vector<Interface> chosen = named("ib");
   if (const auto root = chosen.empty() ? bootstrap_root() : std::nullopt) {
     chosen = select(addresses, [&](const Interface& it) { return it.has_on_subnet(*root); });
   }
-  for (const char* filter : {"^docker,lo,virbr", "docker", "lo", "virbr"}) {
+  if (chosen.empty()) chosen = named_in_any_scope("^docker,lo,virbr");
+  for (const char* filter : {"docker", "lo", "virbr"}) {
     if (chosen.empty()) chosen = named(filter);
   }
   return chosen;

@@ -18,10 +18,12 @@ struct IpAddress {
 
   // Empty unless the family is AF_INET or AF_INET6.
   static std::optional<IpAddress> from(const sockaddr& address);
-  // Returns the length of what it stored.
-  unsigned to_sockaddr(uint16_t port, sockaddr_storage& out) const;
+  // Returns the length of what it stored. A link-local address needs its interface's `index`.
+  unsigned to_sockaddr(uint16_t port, sockaddr_storage& out, unsigned interface = 0) const;
   std::string text() const;
   bool is_ipv4() const;
+  // Whether it is in fe80::/10, and so means something only together with an interface.
+  bool is_link_local() const { return shares_prefix({{0xfe, 0x80}}, 10); }
   // Whether the first `bits` of the 128 are the same.
   bool shares_prefix(const IpAddress& other, unsigned bits) const;
   bool operator==(const IpAddress&) const = default;
@@ -32,6 +34,7 @@ struct Interface {
   IpAddress address;
   uint8_t prefix_bits = 0;     // of the 128, so 120 for an IPv4 /24
   bool shares_subnet = false;  // with another interface of this host
+  unsigned index = 0;          // the kernel's, where the address is link-local
 
   bool has_on_subnet(const IpAddress& other) const {
     return address.shares_prefix(other, prefix_bits);
@@ -40,7 +43,8 @@ struct Interface {
 
 // The running interfaces that NCCL's own sockets would use, each once, in the kernel's order.
 // NCCL_SOCKET_IFNAME and NCCL_SOCKET_FAMILY are read as NCCL reads them. Loopback is listed when
-// it is asked for or is all there is. Link-local IPv6 addresses are left out.
+// it is asked for or is all there is. Link-local IPv6 addresses count only if
+// the choice would otherwise be empty or hold no more than loopback and local bridges.
 std::vector<Interface> usable_interfaces();
 
 // The other running interfaces that have an address on its subnet, usable or not.

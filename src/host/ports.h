@@ -12,9 +12,6 @@ namespace weft {
 // The lowest and the highest, as WEFT_PORTS gives them.
 using PortRange = std::pair<uint16_t, uint16_t>;
 
-// How many the host has to give: those of the range, or else the kernel's ephemeral ones.
-unsigned port_count(const std::optional<PortRange>& range);
-
 // Calls `listen` with each port of the range in turn, or once with 0 for the kernel's choice, until
 // it says that the port was free. Throws if none was. `place` is where it listens, for the error.
 void take_port(const std::optional<PortRange>& range, std::string_view place,

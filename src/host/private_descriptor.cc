@@ -1,48 +1,69 @@
 #include "host/private_descriptor.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <mutex>
-#include <unordered_set>
+#include <set>
 
 namespace weft {
 namespace {
 
-constinit std::mutex fork_mutex;
+using Noted = std::set<std::pair<int, ino_t>>;
+
+// It is recursive because a descriptor may end while a ForkLock is held. A child cannot unlock such
+// a mutex, so it makes a new one.
+pthread_mutex_t fork_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 // The descriptors that a child closes, or null for none. It is on the heap, since threads may use
 // it while the process exits.
-constinit std::unordered_set<int>* noted = nullptr;
+constinit Noted* noted = nullptr;
+
+ino_t inode_of(int number) {
+  struct stat status {};
+  return fstat(number, &status) == 0 ? status.st_ino : 0;
+}
 
 void close_noted() {
   if (noted != nullptr) {
-    for (const int number : *noted) close(number);
+    for (const auto& [number, inode] : *noted) {
+      if (inode_of(number) == inode) close(number);
+    }
   }
   delete std::exchange(noted, nullptr);
-  fork_mutex.unlock();
+  fork_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
 }  // namespace
 
-void PrivateDescriptor::hold_forks() {
+ForkLock::ForkLock() {
   [[maybe_unused]] static const int registered =
-      pthread_atfork([] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); }, close_noted);
-  fork_mutex.lock();
+      pthread_atfork([] { pthread_mutex_lock(&fork_mutex); },
+                     [] { pthread_mutex_unlock(&fork_mutex); }, close_noted);
+  pthread_mutex_lock(&fork_mutex);
 }
 
-void PrivateDescriptor::adopt(int number) {
-  const std::lock_guard lock(fork_mutex, std::adopt_lock);
+ForkLock::~ForkLock() { pthread_mutex_unlock(&fork_mutex); }
+
+PrivateDescriptor::PrivateDescriptor(int borrowed, const ForkLock& /*forks*/) : borrowed_(true) {
+  if (borrowed >= 0 && fcntl(borrowed, F_SETFD, FD_CLOEXEC) == 0) note(borrowed);
+}
+
+void PrivateDescriptor::note(int number) {
   if (number < 0) return;
-  if (noted == nullptr) noted = new std::unordered_set<int>;
-  noted->insert(number);
+  if (noted == nullptr) noted = new Noted;
+  inode_ = inode_of(number);
+  noted->emplace(number, inode_);
   number_ = number;
 }
 
+bool PrivateDescriptor::is_open() const { return number_ >= 0 && inode_of(number_) == inode_; }
+
 PrivateDescriptor::~PrivateDescriptor() {
   if (number_ < 0) return;
-  const std::lock_guard lock(fork_mutex);
-  if (noted == nullptr || noted->erase(number_) == 0) return;
-  close(number_);
+  const ForkLock forks;
+  if (noted == nullptr || noted->erase({number_, inode_}) == 0) return;
+  if (!borrowed_) close(number_);
   if (noted->empty()) delete std::exchange(noted, nullptr);
 }
 

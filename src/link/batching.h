@@ -20,17 +20,18 @@ enum class Due {
 // One for each device, whose lock guards it.
 class Batching {
  public:
-  explicit Batching(bool cpu_copies) : cpu_copies_(cpu_copies) {}
+  explicit Batching(bool costly_frames) : costly_frames_(costly_frames) {}
 
   // Whether a frame is cheap enough to send as soon as a poll has given cause for one.
-  bool sends_after_poll() const { return !cpu_copies_; }
+  bool sends_after_poll() const { return !costly_frames_; }
 
   // Counts a request that NCCL has posted, and says whether to send it without waiting for others.
-  // That is so for the first of a pass, if the last pass with one of its kind had no second.
+  // A send goes at once if it is this pass's first, and the previous pass with a send had only one.
+  // Likewise for receives.
   bool goes_alone(bool is_send) {
     Posts& posts = posts_[is_send];
     if (std::exchange(posts.pass, passes_) != passes_) {
-      return !std::exchange(posts.several, false) && !cpu_copies_;
+      return !std::exchange(posts.several, false) && !costly_frames_;
     }
     posts.several = true;
     return false;
@@ -40,7 +41,7 @@ class Batching {
 
   // Time is counted in polls here, because reading a clock would cost more than a poll.
   uint64_t deadline(Due due) const {
-    return polls_ + (due == Due::when_idle && cpu_copies_ ? patience : 0);
+    return polls_ + (due == Due::when_idle && costly_frames_ ? patience : 0);
   }
   bool has_passed(uint64_t deadline) const { return deadline <= polls_; }
   void count_poll(bool found_work) { polls_ += found_work ? 1 : idle_poll; }
@@ -49,8 +50,8 @@ class Batching {
   void note_news() { ++news_; }
   // After such news, a `test` that would be slow first lets NCCL visit its other requests, to
   // collect what is done and to post what can share the frame. `seen` is kept for each request.
-  bool lets_others_go_first(uint32_t& seen) const {
-    return cpu_copies_ && std::exchange(seen, news_) != news_;
+  bool should_yield(uint32_t& seen) const {
+    return costly_frames_ && std::exchange(seen, news_) != news_;
   }
 
  private:
@@ -62,7 +63,7 @@ class Batching {
   static constexpr uint64_t idle_poll = 4;
   static constexpr uint64_t patience = 48 * idle_poll;  // some tens of microseconds
 
-  const bool cpu_copies_;
+  const bool costly_frames_;
   uint64_t polls_ = 0;
   uint32_t news_ = 0;
   uint32_t passes_ = 1;

@@ -14,10 +14,11 @@ class ChunkOwner {
  public:
   // The scheduler has chosen `chunk.link`, and the owner now gives the chunk to it.
   virtual void launch(Chunk& chunk) = 0;
-  // What the lane says. After anything but `posted`, the chunk is no longer busy.
+  // What the lane says of a chunk that has not been concluded.
   virtual void on_event(Chunk& chunk, const Event& event) = 0;
-  // Its link has been fenced without the chunk having arrived.
-  virtual void on_lost(Chunk& chunk) = 0;
+  // The chunk has been concluded, and the lane has let go of it. One that has not `arrived` was
+  // either lost with its link or given up, and may be placed again.
+  virtual void on_over(Chunk& chunk, bool arrived) = 0;
 
  protected:
   ~ChunkOwner() = default;
@@ -25,7 +26,18 @@ class ChunkOwner {
 
 struct OnLink;  // or in the queue for one
 
+// A chunk is concluded when its owner learns that it has arrived or gives it up, or when its link
+// is fenced. That may come before or after the lane has finished with it.
 struct Chunk : Op, Hook<OnLink> {
+  enum class State : uint8_t {
+    waiting,    // for a link
+    finished,   // the lane has let go of it, and it has yet to be concluded
+    submitted,  // the lane has it
+    posted,     // the provider is known to have it, which only a receive is told
+    arrived,    // these two are concluded, and the lane still has them
+    lost,
+  };
+
   Chunk(ChunkOwner& chunk_owner, Kind op_kind, const Region* in, std::byte* bytes, size_t length)
       : owner(chunk_owner), region(in) {
     kind = op_kind;
@@ -33,13 +45,15 @@ struct Chunk : Op, Hook<OnLink> {
     size = length;
   }
 
+  bool with_lane() const { return state >= State::submitted; }
+  bool under_way() const { return state != State::waiting && state < State::arrived; }
+
   ChunkOwner& owner;
-  const Region* region;  // null if the chunk is empty, or a read whose byte nobody wants
+  const Region* region;  // null if the provider needs none for it
   Link* link = nullptr;  // once one is chosen
   uint32_t epoch = 0;    // of that link
-  bool busy = false;     // the lane has it
-  bool small = false;    // its whole transfer is too short to be worth a worker
-  bool placed = false;   // it counts in the scheduler's load
+  State state = State::waiting;
+  bool small = false;  // its whole transfer is too short to be worth a bulk link
 };
 
 }  // namespace weft

@@ -1,4 +1,4 @@
-// How many more bulk links the process may open. Each costs ports and descriptors.
+// How many more bulk links the process may open. Each costs two descriptors.
 #pragma once
 
 #include <algorithm>

@@ -5,31 +5,27 @@
 namespace weft {
 namespace {
 
-// How long something may stay stuck while the peer answers. The longer two are doubled by each
-// recent strike, so that a link which is only slow gets its work done in the end.
-constexpr Time path_patience = 1s;       // when nothing at all crosses a path
-constexpr Time last_path_patience = 5s;  // the same, with no other to turn to
-constexpr Time link_patience = 2s;       // when the path works; plus the time for its load
-constexpr Time probing_patience = 3s;
+// How long something may stay stuck while the peer answers. The path's estimate adds its round
+// trips to each. The second and the third are doubled by each recent strike, so that a link
+// which is only slow gets its work done in the end.
+constexpr Time path_timeout = 1s;        // when nothing at all crosses a path
+constexpr Time last_path_timeout = 5s;   // the same, with no other to turn to
+constexpr Time stuck_link_timeout = 2s;  // when the path works
+constexpr Time probing_timeout = 3s;
 constexpr unsigned most_strikes = 4;
 constexpr Time strike_memory = 60s;
+// The kernel's counts of incoming bytes are read only when nothing else has been heard for so long.
+constexpr Time quiet_time = 50ms;
 
 // A path is slow if, twice in a row, it was loaded for half of `measurement` or more, and another
-// carried `slowness` times as much for each moment that it was busy.
+// carried `slowness` times as much for each moment that it was loaded.
 constexpr Time measurement = 1s;
-constexpr size_t telling_load = 128 << 10;
 constexpr double slowness = 8;
-
-// A healthy link may be very slow, and shows no progress until its first chunk has crossed.
-Time time_for(size_t load) {
-  constexpr size_t first_chunk = 512 << 10;
-  return static_cast<long>(load) * 1us + static_cast<long>(std::min(load, first_chunk)) * 8us;
-}
 
 }  // namespace
 
 void LinkHealth::on_answer(Time now) {
-  if (now - answered_at_ > longest_answer_gap) answering_since_ = now;
+  if (now - answered_at_ > longest_answer_gap()) answering_since_ = now;
   answered_at_ = now;
 }
 
@@ -38,35 +34,65 @@ Time LinkHealth::stuck_for(Time since) const {
   return answered_at_ - std::max(since, answering_since_);
 }
 
+Time LinkHealth::stream_progress_at() const {
+  const Link* link = stream_.link();
+  const bool counted = link != nullptr && link->counts_bytes();
+  return std::max(stream_.waiting_since(), counted ? link->delivered_at() : Time{});
+}
+
+Time LinkHealth::progress_at() const { return std::min(stream_progress_at(), delivered_at_); }
+
 Time LinkHealth::stuck_since(const Link& link) const {
   const Time since = std::max(link.progress_at(), idle_at_[link.index()]);
   if (stream_.link() != &link || !link.up()) return since;
-  // The peer's acknowledgements may be queued behind its chunks, for as long as those keep landing.
-  return std::min(since,
-                  std::max({stream_.waiting_since(), stream_.linked_at(), link.landed_at()}));
+  // The peer's acknowledgements may be queued behind its chunks, for as long as those keep coming.
+  return std::min(since, std::max({stream_progress_at(), stream_.linked_at(), link.received_at()}));
+}
+
+void LinkHealth::count_bytes(Link& link, Time now, bool needed) {
+  const bool streams = stream_.link() == &link && stream_.waiting_since() < now;
+  if (link.ledger().sending() || streams || link.phase() == Link::Phase::probing) {
+    link.count_sent_bytes();
+  }
+  if (link.phase() == Link::Phase::draining ||
+      (needed && now - std::max(link.received_at(), link.path().heard_at) > quiet_time) ||
+      (streams && now - stream_.waiting_since() > quiet_time)) {
+    link.count_received_bytes();
+  }
 }
 
 bool LinkHealth::check(Time now, Time elapsed, bool needed, bool queued, Time heard_at) {
   if (needed) needed_at_ = now;
+  paths_.resize(links_.paths().size(), {.usable_at = now});
   bool suspect = false;
   bool sending = queued;
   for (Link& link : links_) {
-    if (link.index() == idle_at_.size()) idle_at_.push_back(now);
-    if (link.path().index == paths_.size()) paths_.push_back({.usable_at = now});
-    sending |= link.sending();
-    delivered_at_ = std::max(delivered_at_, link.confirmed_at());
-    const bool probing =
-        link.phase() == Link::Phase::probing && now - needed_at_ < probing_patience;
-    if (!probing && !(link.up() && link.sending())) idle_at_[link.index()] = now;
+    if (link.index() >= idle_at_.size()) idle_at_.resize(link.index() + 1, now);
+    count_bytes(link, now, needed);
+    const bool sends = link.ledger().sending();
+    sending |= sends;
+    if (sends || !link.counts_bytes() || !link.leads()) {
+      delivered_at_ = std::max(delivered_at_, link.delivered_at());
+    }
+    const bool probing = link.phase() == Link::Phase::probing && now - needed_at_ < probing_timeout;
+    if (!probing && !(link.up() && sends)) idle_at_[link.index()] = now;
     if (link.leads()) suspect |= check_absence(link.path(), now);
-
     const Time since = stuck_since(link);
     if (now - since <= suspicion) continue;
     suspect = true;
     blame(link, since, now);
   }
   if (!sending) delivered_at_ = now;
-  if (sending && now - heard_at < 2 * suspicion && elapsed < suspicion) measure(elapsed);
+
+  const bool peer_is_polling =
+      now - heard_at < links_.timeout(2 * suspicion) && elapsed < suspicion;
+  for (const Link* lead : links_.leads()) {
+    PathEstimate& estimate = lead->path().estimate;
+    estimate.check();
+    if (peer_is_polling && lead->up() && estimate.load() > 0)
+      choice_.count_busy(lead->path(), elapsed);
+  }
+  if (links_.leads().size() > 1) compare_speeds(peer_is_polling);
   return suspect;
 }
 
@@ -75,37 +101,51 @@ bool LinkHealth::check_absence(const Path& path, Time now) {
   PathHealth& health = paths_[path.index];
   if (now - struck_at_ > strike_memory) health.strikes = 0;
   const bool in_use = std::ranges::count(links_.leads(), path.lead) > 0;
-  if (!in_use || path.lead->up() || now != needed_at_ || links_.in_doubt(path)) {
+  if (!in_use || path.lead->up() || now != needed_at_ || choice_.in_doubt(path)) {
     health.usable_at = now;
   }
-  if (stuck_for(health.usable_at) > path_patience) links_.doubt(path, now);
+  if (stuck_for(health.usable_at) > links_.timeout(path_timeout)) choice_.doubt(path, now);
   return now - health.usable_at > suspicion;
+}
+
+Time LinkHealth::link_timeout(const Link& link, Time since) const {
+  const Path& path = link.path();
+  // Without the kernel's counts, a slow link shows no progress until its first chunk has crossed.
+  if (!link.counts_bytes()) {
+    constexpr size_t first_chunk = 512 << 10;
+    const size_t load = link.ledger().unconfirmed_bytes();
+    return stuck_link_timeout + static_cast<long>(load + 8 * std::min(load, first_chunk)) * 1us;
+  }
+  // Where flows compete for a full queue, TCP's backoff can keep one of them out for long.
+  const bool crowded = std::ranges::any_of(
+      path.flows, [&](const Link* flow) { return flow->delivered_at() > since + suspicion; });
+  return path.estimate.timeout(stuck_link_timeout) * (crowded ? 8 : 1);
 }
 
 void LinkHealth::blame(Link& link, Time since, Time now) {
   const Path& path = link.path();
+  const PathEstimate& estimate = path.estimate;
   PathHealth& health = paths_[path.index];
   const Time stuck = stuck_for(since);
   if (!link.up()) {
-    if (stuck <= probing_patience) return;
+    if (stuck <= links_.timeout(probing_timeout)) return;
     return link.fail(link.loses_large_frames()
                          ? "small packets cross it and large ones do not, so check the MTU of both "
                            "NICs and of every switch port between them"
                          : "nothing answers on it");
   }
-  if (path.lead->up() && now - std::max(health.pinged_at, path.heard_at) > suspicion) {
+
+  if (path.lead->up() && now - std::max(health.pinged_at, estimate.moved_at()) > suspicion) {
     health.pinged_at = now;
     path.lead->ping();
   }
-
   const bool alone = !links_.other_path_is_up(path);
-  const Time dead = std::min(stuck, answered_at_ - path.heard_at);
-  const Time for_load = time_for(link.unconfirmed_bytes());
-  if (dead > path_patience && !links_.in_doubt(path)) links_.doubt(path, now);
-  if (dead > (alone ? last_path_patience * (1 << health.strikes) : path_patience)) {
-    links_.fail_path(path, format("nothing has crossed it for {:.1f} s", in_seconds(dead)));
-  } else if (stuck > (link_patience + for_load) * (1 << health.strikes) &&
-             path.heard_at > since + suspicion) {
+  const Time dead = std::min(stuck, answered_at_ - estimate.moved_at());
+  if (dead > estimate.timeout(path_timeout) && !choice_.in_doubt(path)) choice_.doubt(path, now);
+  if (dead > estimate.timeout(alone ? last_path_timeout * (1 << health.strikes) : path_timeout)) {
+    choice_.fail(path, format("nothing has crossed it for {:.1f} s", in_seconds(dead)));
+  } else if (stuck > link_timeout(link, since) * (1 << health.strikes) &&
+             estimate.moved_at() > since + suspicion && dead < path_timeout) {
     link.fail(format("what was sent on it has not arrived after {:.1f} s", in_seconds(stuck)));
   } else {
     return;
@@ -114,54 +154,45 @@ void LinkHealth::blame(Link& link, Time since, Time now) {
   struck_at_ = now;
 }
 
-void LinkHealth::measure(Time elapsed) {
-  std::array<size_t, wire::max_links> loads{};  // by path
-  for (const Link& link : links_) {
-    if (link.up()) loads[link.path().index] += link.unconfirmed_bytes();
+// Time in which the peer did not poll says nothing about any path.
+void LinkHealth::compare_speeds(bool peer_is_polling) {
+  const auto is_measured = [&](const Link* lead) {
+    const Path& path = lead->path();
+    return path.estimate.throughput().since(paths_[path.index].compared).time >= measurement;
+  };
+  if (peer_is_polling) {
+    if (std::ranges::none_of(links_.leads(), is_measured)) return;
+    for (const Link* lead : links_.leads()) compare_speed(lead->path());
   }
-  bool complete = false;
-  for (const Link* lead : links_.leads()) {
-    const size_t load = loads[lead->path().index];
-    if (load == 0) continue;
-    PathHealth& health = paths_[lead->path().index];
-    links_.count_busy(lead->path(), elapsed);
-    health.busy += elapsed;
-    if (load >= telling_load) health.loaded += elapsed;
-    complete |= health.busy >= measurement;
-  }
-  if (!complete) return;
-  for (const Link* lead : links_.leads()) compare_speed(lead->path());
-  for (const Link& link : links_) {
-    PathHealth& health = paths_[link.path().index];
-    health.bytes_before = link.path().sent_bytes;
-    health.busy = health.loaded = {};
-  }
+  for (const Path& path : links_.paths()) paths_[path.index].compared = path.estimate.throughput();
 }
 
 void LinkHealth::compare_speed(const Path& path) {
-  PathHealth& health = paths_[path.index];
-  if (health.loaded < measurement / 2 || !path.lead->up()) return;
-  // In bytes a second. Busy time is sampled, so a little is added to err on the low side.
-  const auto speed_of = [&](const Path& of, Time busy) {
-    return static_cast<double>(of.sent_bytes - paths_[of.index].bytes_before) / in_seconds(busy);
+  const auto window_of = [&](const Path& of) {
+    return of.estimate.throughput().since(paths_[of.index].compared);
   };
   const auto rating_of = [](const Path& of) {
     return static_cast<double>(of.rail.nic().place.megabits_per_second);
   };
-  const double own = speed_of(path, health.loaded);
+  PathHealth& health = paths_[path.index];
+  if (window_of(path).time < measurement / 2 || !path.lead->up()) return;
+  const double own = window_of(path).rate();
   for (const Link* lead : links_.leads()) {
     const Path& other = lead->path();
-    const double speed = speed_of(other, paths_[other.index].busy + 50ms);
+    // A short window may be all burst, so a little time is added to err on the low side.
+    PathEstimate::Throughput window = window_of(other);
+    window.time += 50ms;
+    const double speed = window.rate();
     // A NIC that says it is slower is expected to be.
     const bool rated = rating_of(path) > 0 && rating_of(other) > rating_of(path);
     const double share = rated ? speed * rating_of(path) / rating_of(other) : speed;
     if (&other == &path || !lead->up() || share <= slowness * own) continue;
     if (++health.slow_times < 2) return;
-    links_.relieve(path,
-                   format("it carries {:.1f} Mbit/s where {} carries {:.0f}, so check its link "
-                          "speed, its cable and its switch port",
-                          own * 8e-6, other.rail.nic().name, speed * 8e-6),
-                   static_cast<size_t>(share / 4));
+    choice_.relieve(path,
+                    format("it carries {:.1f} Mbit/s where {} carries {:.0f}, so check its link "
+                           "speed, its cable and its switch port",
+                           own * 8e-6, other.rail.nic().name, speed * 8e-6),
+                    static_cast<size_t>(share / 4));
     break;
   }
   health.slow_times = 0;

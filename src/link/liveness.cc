@@ -26,15 +26,16 @@ std::string likely_cause(Sideband& sideband) {
 
 }  // namespace
 
-Liveness::Liveness(Links& links, const RecordStream& stream, const Scheduler& scheduler,
-                   Sideband& sideband, const Settings& settings, const Identity& peer, Time now)
+Liveness::Liveness(Links& links, PathChoice& paths, const RecordStream& stream,
+                   const Scheduler& scheduler, Sideband& sideband, const Settings& settings,
+                   const Identity& peer, Time now)
     : links_(links),
       stream_(stream),
       scheduler_(scheduler),
       sideband_(sideband),
       settings_(settings),
       peer_(peer),
-      health_(links, stream),
+      health_(links, paths, stream),
       heard_at_(now),
       unawaited_at_(now),
       used_at_(now) {}
@@ -43,19 +44,18 @@ std::string_view Liveness::phase() const {
   if (awaits(Wait::connect)) return "connect";
   if (awaits(Wait::send)) return "send";
   if (awaits(Wait::receive)) return "receive";
-  return stream_.outbox().sent() < sending_until_ ? "send" : "";
+  return stream_.left() < sending_until_ ? "send" : "";
 }
 
 Awaited Liveness::awaited() const {
   const auto count = [&](Wait wait) { return awaited_[static_cast<size_t>(wait)]; };
-  return {
-      .receive = awaits(Wait::grant) || awaits(Wait::connect),
-      .data = awaits(Wait::receive),
-      .wire = count(Wait::send) > count(Wait::grant) || stream_.outbox().sent() < sending_until_};
+  return {.receive = awaits(Wait::grant) || awaits(Wait::connect),
+          .data = awaits(Wait::receive),
+          .wire = count(Wait::send) > count(Wait::grant) || stream_.left() < sending_until_};
 }
 
 void Liveness::on_answer(Time now) {
-  if (stalled_) stall_ += std::min(now - health_.answered_at(), LinkHealth::longest_answer_gap);
+  if (stalled_) stall_ += std::min(now - health_.answered_at(), health_.longest_answer_gap());
   health_.on_answer(now);
 }
 
@@ -83,10 +83,10 @@ std::optional<std::string> Liveness::check(Time now, Time elapsed, bool unused) 
   }
 
   const Outbox& outbox = stream_.outbox();
-  const bool suspect = health_.check(now, elapsed, needed || outbox.acknowledged() < outbox.end(),
-                                     scheduler_.has_queue(), heard_at_);
-  stalled_ =
-      now - std::min(stream_.waiting_since(), health_.delivered_at()) > LinkHealth::suspicion;
+  const bool suspect = health_.check(
+      now, elapsed, needed || outbox.acknowledged() < outbox.end() || links_.has_load(),
+      scheduler_.has_queue(), heard_at_);
+  stalled_ = now - health_.progress_at() > LinkHealth::suspicion;
   if (!stalled_) stall_ = {};
   const bool long_silent = now - std::max(health_.answered_at(), heard_at_) > 10s;
   if ((suspect || stalled_) &&

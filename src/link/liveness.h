@@ -15,14 +15,14 @@ enum class Wait : uint8_t { connect, send, receive, grant };
 // The device's lock guards it.
 class Liveness {
  public:
-  Liveness(Links& links, const RecordStream& stream, const Scheduler& scheduler, Sideband& sideband,
-           const Settings& settings, const Identity& peer, Time now);
+  Liveness(Links& links, PathChoice& paths, const RecordStream& stream, const Scheduler& scheduler,
+           Sideband& sideband, const Settings& settings, const Identity& peer, Time now);
 
   void await(Wait wait) { ++awaited_[static_cast<size_t>(wait)]; }
   void stop_awaiting(Wait wait, unsigned count = 1) {
     awaited_[static_cast<size_t>(wait)] -= count;
   }
-  // A small send waits for the stream to be sent up to `position`.
+  // A small send waits for the stream to have left up to `position`.
   void await_sending(uint64_t position) { sending_until_ = position; }
 
   void on_heard(Time now) { heard_at_ = now; }
@@ -33,6 +33,9 @@ class Liveness {
   // "connect", "send" or "receive"; "" while the peer is not awaited.
   std::string_view phase() const;
   Awaited awaited() const;
+  // As in LinkHealth.
+  Time progress_at() const { return health_.progress_at(); }
+  Time heard_at() const { return heard_at_; }
   Time silence(Time now) const { return now - std::max(heard_at_, unawaited_at_); }
 
  private:

@@ -10,18 +10,25 @@ using wire::parse;
 
 // The news that a peer has gone can overtake the last of its data.
 constexpr Time time_for_last_data = 20ms;
+// Without progress, a delivery turns to the sideband after the first, and ends after the second
+// even if the peer answers. That covers the failover of the last rail.
+constexpr Time spill_timeout = 200ms;
+constexpr Time delivery_timeout = 8s;
 
 }  // namespace
 
-Peer::Peer(Common& common, std::shared_ptr<Sideband> sideband, Identity guess)
-    : common_(common),
+Peer::Peer(const Context& context, Set& set, std::shared_ptr<Sideband> sideband, Identity guess)
+    : context_(context),
+      set_(set),
       sideband_(std::move(sideband)),
       identity_(std::move(guess)),
-      links_({*this, *sideband_, common.clock, agreement_}, common.rails, common.budget, identity_),
-      stream_(common.streams, *this, links_, agreement_, common.clock),
-      scheduler_(links_, common.rails.tuning(), agreement_, common.clock),
-      liveness_(links_, stream_, scheduler_, *sideband_, common.settings, identity_,
-                common.clock.now()) {}
+      links_({*this, *sideband_, context.clock, agreement_, tuning()}, context.rails),
+      paths_(links_, *this, identity_),
+      bulk_(links_, *this, context.resources.links, tuning(), identity_),
+      stream_(set.streams, *this, links_, agreement_, context.clock),
+      scheduler_(links_, bulk_, tuning(), agreement_, context.clock),
+      liveness_(links_, paths_, stream_, scheduler_, *sideband_, context.settings, identity_,
+                context.clock.now()) {}
 
 Peer::~Peer() { sideband_->hang_up(); }
 
@@ -42,15 +49,19 @@ bool Peer::unused() const {
 
 bool Peer::has_work() const {
   return messages() != messages_seen_ || liveness_.awaited().any() || !stream_.is_quiet() ||
-         !scheduler_.is_idle();
+         scheduler_.has_queue() || links_.has_load();
 }
 
 bool Peer::tick(Time now) {
   was_idle_ = false;
   try {
     if (!failed()) read_sideband(now);
-    if (ends_at_ && now >= *ends_at_) fail(Status::remote_error, end_);
-    links_.tick(now);
+    if (ended_at_ && now - *ended_at_ >= time_for_last_data && !links_.receives_rest(*ended_at_)) {
+      fail(Status::remote_error, end_);
+    }
+    for (Link& link : links_) link.tick(now);
+    paths_.tick(now);
+    bulk_.tick(now);
     scheduler_.resume();
     if (!failed()) stream_.send();
   } catch (const std::exception& error) {
@@ -64,12 +75,15 @@ bool Peer::check(Time now, Time elapsed) {
   if (failed()) return false;
   try {
     stream_.tick(now);
+    for (Link& link : links_) {
+      if (ended_at_) link.count_received_bytes();
+    }
     if (const auto verdict = liveness_.check(now, elapsed, unused()))
       fail(Status::remote_error, *verdict);
   } catch (const std::exception& error) {
     on_error(error.what());
   }
-  was_idle_ = !has_work() && links_.settled();
+  was_idle_ = !has_work() && paths_.settled();
   const Awaited awaited = liveness_.awaited();
   const bool moved = std::exchange(messages_seen_, messages()) != messages();
   counters_.waits.sample(identity_, elapsed, awaited, moved);
@@ -81,9 +95,9 @@ bool Peer::check(Time now, Time elapsed) {
 // A collective that hangs over a disagreement leaves both ranks alive, so no other rule speaks up.
 void Peer::recall_disagreement(Time elapsed, bool stalled) {
   without_messages_ = stalled ? without_messages_ + elapsed : Time{};
-  const Time limit = common_.settings.stall_report;
+  const Time limit = context_.settings.stall_report;
   if (limit == Time{} || without_messages_ < limit) return;
-  if (std::exchange(common_.disagreement_recalled, true)) return;
+  if (std::exchange(set_.disagreement_recalled, true)) return;
   log::warn("Waiting for {:.1f} s for a message to or from the peer {}. {}",
             in_seconds(without_messages_), identity_.text(), disagreement_.warning);
 }
@@ -97,8 +111,8 @@ void Peer::read_sideband(Time now) {
     const auto note = wire::take_record(notes);
     if (!note || !on_note(*note, now)) reject("note");
   }
-  if (!news.end.empty() && !ends_at_) {
-    ends_at_ = now + time_for_last_data;
+  if (!news.end.empty() && !ended_at_) {
+    ended_at_ = now;
     end_ = news.end;
   }
 }
@@ -120,6 +134,12 @@ bool Peer::on_note(const wire::Record& note, Time now) {
     case wire::Type::spill:
       return parse<wire::Spill>(note.body, [&](const auto& spill, Bytes records) {
         stream_.on_records(spill.offset, records);
+        sideband_->send(wire::Received{stream_.received()});
+        return true;
+      });
+    case wire::Type::received:
+      return parse<wire::Received>(note.body, [&](const auto& received, Bytes) {
+        stream_.on_acknowledgement(received.position);
         return true;
       });
     default: return false;
@@ -133,26 +153,27 @@ void Peer::on_hello(const wire::Hello& hello, Bytes nccl_values) {
   if (std::exchange(greeted_, true)) return;
   identity_ = {printable(wire::stored_text(hello.host)), hello.pid, hello.rank,
                printable(wire::stored_text(hello.job))};
-  counters_.pair = static_cast<uint32_t>(common_.hello.from_device + hello.from_device);
-  record(EventKind::connected, identity_, common_.rails.name());
+  counters_.pair = static_cast<uint32_t>(context_.hello.from_device + hello.from_device);
+  record(EventKind::connected, identity_, context_.rails.name());
   try {
-    agreement_ = agree(common_.hello, hello);
+    agreement_ = agree(context_.hello, hello);
   } catch (const Error& error) {
     return fail(error.status(), error.what());
   }
   disagreement_ =
-      weft::disagreement(common_.hello, common_.nccl_values, hello,
+      weft::disagreement(context_.hello, context_.nccl_values, hello,
                          {reinterpret_cast<const char*>(nccl_values.data()), nccl_values.size()});
-  if (!disagreement_.warning.empty() && !std::exchange(common_.disagreement_reported, true)) {
+  if (!disagreement_.warning.empty() && !std::exchange(set_.disagreement_reported, true)) {
     log::warn("{}", disagreement_.warning);
   }
   if (agreement_.ring) open_ring();
   links_.lay_out(hello.token, ring_ ? &ring_->region : nullptr);
+  paths_.begin(context_.clock.now());
 }
 
 void Peer::open_ring() {
   try {
-    ring_ = std::make_unique<Ring>(common_.rails.registrar());
+    ring_ = std::make_unique<Ring>(context_.rails.registrar());
     stream_.use_ring(ring_->pages.data(), token());
   } catch (const Error& error) {
     log::info("{} has to send its grants as messages: {}", identity_.text(), error.what());
@@ -164,11 +185,10 @@ void Peer::open_ring() {
 void Peer::on_frame(const wire::Frame& frame, Bytes records) {
   Link* link = links_.at(frame.link);
   if (link == nullptr || failed()) return;
-  liveness_.on_heard(common_.clock.now());
+  liveness_.on_heard(context_.clock.now());
   try {
     link->on_frame(frame);
     if ((frame.flags & wire::Frame::padded) == 0) stream_.on_frame(frame, records);
-    common_.tcp_acks.on_frame_read(*link);
   } catch (const std::exception& error) {
     on_error(error.what());
   }
@@ -215,19 +235,31 @@ void Peer::on_link_up(Link& link) {
   if (link.leads() && (path.pair.standby || path.rail.nic().needs(FI_MR_ENDPOINT))) {
     for_each_service([](Service& service) { service.resend_keys(); });
   }
-  scheduler_.forget_speed(link);
   stream_.append(wire::Ready{link.index(), link.epoch()});
 }
 
 void Peer::on_link_fenced(Link& link) {
-  if (!failed()) {
-    for_each_service([](Service& service) { service.confirm_landed(); });
-    stream_.append(wire::Fenced{link.index(), link.epoch(), link.chunks_landed()});
-  }
-  link.lose_expected();
+  if (failed()) return;
+  for_each_service([](Service& service) { service.confirm_landed(); });
+  stream_.append(wire::Fenced{link.index(), link.epoch(), link.ledger().landed()});
 }
 
 // ---- The end
+
+bool Peer::has_delivery_ended(uint64_t position, Time since, Time patience) {
+  if (failed() || stream_.outbox().acknowledged() >= position) return true;
+  // A peer that has held up one wait gets no more time in the next, unless it has moved since.
+  const Time moved_at = liveness_.progress_at();
+  if (gave_up_delivery_at_ > std::max(moved_at, liveness_.heard_at())) since = {};
+  const Time now = context_.clock.now();
+  const Time stalled = now - std::max(moved_at, since);
+  if (stalled > links_.timeout(spill_timeout)) spill();
+  const Time silent = std::min(stalled, now - liveness_.heard_at());
+  if (silent <= links_.timeout(patience) && stalled <= links_.timeout(delivery_timeout))
+    return false;
+  gave_up_delivery_at_ = now;
+  return true;
+}
 
 void Peer::spill() {
   for_each_service([](Service& service) { service.confirm_landed(); });
@@ -244,7 +276,7 @@ void Peer::spill() {
     record(expected ? EventKind::left : EventKind::lost, identity_, counters_.lost);
   if (!expected) request_dump(DumpReason::failure);
   sideband_->hang_up();
-  links_.abandon(ends_at_.has_value());
+  links_.abandon();
   for_each_service([&](Service& service) { service.on_peer_failed(status); });
   request_tick();
 }
@@ -264,11 +296,11 @@ bool Peer::finished() const {
 PeerReport Peer::report() const {
   PeerReport report = counters_;
   report.who = identity_;
-  report.paths = links_.report();
+  report.paths = paths_.report();
   if (failed()) {
     report.waits.now = {};
   } else if (report.phase = liveness_.phase(); !report.phase.empty()) {
-    report.silence = liveness_.silence(common_.clock.now());
+    report.silence = liveness_.silence(context_.clock.now());
   }
   return report;
 }

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "link/liveness.h"
-#include "link/tcp_acks.h"
+#include "link/resources.h"
 
 namespace weft {
 
@@ -28,16 +28,18 @@ class Service {
 // The device's lock guards it, and all that it hands out.
 class Peer final : public Hook<>, private Link::Observer, private RecordStream::Reader {
  public:
-  // What the peers of one device have in common.
-  struct Common {
+  // What the peers of one device are given. None of them changes it.
+  struct Context {
     const Settings& settings;
     const wire::Hello& hello;
     const std::string& nccl_values;
     const AwakeClock& clock;
     Rails& rails;
-    LinkBudget& budget;
-    RecordStream::Common streams{rails.tuning().cpu_copies};
-    TcpAcks tcp_acks{rails.tuning().cpu_copies};
+    Resources& resources;
+  };
+  // What they tell the device.
+  struct Set {
+    RecordStream::Set streams;
     List<Peer> due;  // for a tick
     // A large job has many peers that disagree with us alike, so only the first is reported.
     bool disagreement_reported = false;
@@ -45,7 +47,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   };
 
   // `guess` names the peer until it has said hello.
-  Peer(Common& common, std::shared_ptr<Sideband> sideband, Identity guess);
+  Peer(const Context& context, Set& set, std::shared_ptr<Sideband> sideband, Identity guess);
   ~Peer();
 
   void add_service(wire::Layer layer, std::unique_ptr<Service> service);
@@ -57,17 +59,49 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   const Agreement& agreement() const { return agreement_; }
   // Why no connection may be made to it, or "".
   const std::string& disagreement() const { return disagreement_.refusal; }
-  Rails& rails() const { return common_.rails; }
-  Batching& batching() const { return common_.streams.batching; }
-  TcpAcks& tcp_acks() const { return common_.tcp_acks; }
-  std::pmr::memory_resource& memory() const { return common_.streams.memory; }
-  Links& links() { return links_; }
+  Rails& rails() const { return context_.rails; }
+  const Tuning& tuning() const { return context_.rails.tuning(); }
+  Batching& batching() const { return set_.streams.batching; }
+  std::pmr::memory_resource& memory() const { return set_.streams.memory; }
+
+  // Records.
   RecordStream& stream() { return stream_; }
-  Scheduler& scheduler() { return scheduler_; }
-  Liveness& liveness() { return liveness_; }
+
+  // Chunks. The first three are as in Scheduler.
+  size_t chunk_size(size_t size) const { return scheduler_.chunk_size(size); }
+  void place(Chunk& chunk) { scheduler_.place(chunk); }
+  void resume_placing() { scheduler_.resume(); }
+  // Says that a chunk has arrived, or is no longer wanted. Its owner hears of that once more.
+  static void conclude(Chunk& chunk, bool arrived) {
+    if (chunk.under_way()) return chunk.link->conclude(chunk, arrived);
+    if (chunk.with_lane()) return;
+    List<Chunk, OnLink>::remove(chunk);
+    chunk.owner.on_over(chunk, false);
+  }
+  bool uses_workers() const { return bulk_.on_workers(); }
+  // Null for an index that does not exist.
+  Link* link(size_t index) const { return links_.at(index); }
+  const std::vector<Link*>& leads() const { return links_.leads(); }
+
+  // Memory that the peer may write to. It is safe again once the links that `withdraw_exposed`
+  // takes down have drained.
+  Exposure expose() { return links_.expose(); }
+  void withdraw_exposed() { links_.withdraw_exposed(); }
+  DrainingLinks draining_links() { return DrainingLinks(links_); }
+
+  // The peer is watched while it is awaited.
+  void await(Wait wait) { liveness_.await(wait); }
+  void stop_awaiting(Wait wait, unsigned count = 1) { liveness_.stop_awaiting(wait, count); }
+  void await_sending(uint64_t position) { liveness_.await_sending(position); }
+
+  // For the device. The first two are as in PathChoice.
+  const std::string& trouble() const { return paths_.trouble(); }
+  void retry_now() { paths_.retry_now(); }
+  void leave() { links_.leave(); }
+  bool has_left() const { return failed() || links_.peer_has_left_all(); }
 
   void on_frame(const wire::Frame& frame, wire::Bytes records);
-  void request_tick() override { common_.due.push_back(*this); }
+  void request_tick() override { set_.due.push_back(*this); }
   // Reads notes, and moves recovery along. Returns whether it should be called again soon.
   bool tick(Time now);
   // The timers. Returns whether the peer is awaited.
@@ -75,14 +109,15 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   // Whether it had nothing to do at its last check, and nothing has happened since.
   bool is_idle() const { return was_idle_ && !has_work(); }
   // Whether its end has been reported, and will be acted on at a coming tick.
-  bool is_ending() const { return ends_at_ && !failed(); }
+  bool is_ending() const { return ended_at_ && !failed(); }
 
   // The peer needs the stream as far as it is written now, to finish what we have reported done.
-  uint64_t owe_stream() { return owed_until_ = stream_.outbox().end(); }
-  bool is_owed_nothing() const {
-    return failed() || stream_.outbox().acknowledged() >= owed_until_;
-  }
-  // Hands the unacknowledged stream to the kernel, which delivers it even if this process ends.
+  uint64_t mark_must_deliver() { return must_deliver_ = stream_.outbox().end(); }
+  uint64_t must_deliver() const { return must_deliver_; }
+  // Whether a wait for the peer to have the stream up to `position`, which began at `since`, is
+  // over. It goes on while bytes move, and for `patience` more if the peer is silent.
+  bool has_delivery_ended(uint64_t position, Time since, Time patience);
+  // Hands the unacknowledged stream to the sideband too, in case the links do not get it across.
   void spill();
   void say_goodbye() { sideband_->send(wire::Goodbye{}); }
 
@@ -106,12 +141,14 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
     ++counters_.received_messages;
   }
   // The rail that the stream's bytes count for.
-  Rail& stream_rail() { return stream_.link() ? stream_.link()->path().rail : common_.rails[0]; }
+  Rail& stream_rail() { return stream_.link() ? stream_.link()->path().rail : context_.rails[0]; }
   // One message is timed for each check. This gives its start, and zero for all others.
   Time start_timing() {
-    return std::exchange(times_next_, false) ? common_.clock.read_source() : Time{};
+    return std::exchange(times_next_, false) ? context_.clock.read_source() : Time{};
   }
-  void stop_timing(Time start) { counters_.message_times.add(common_.clock.read_source() - start); }
+  void stop_timing(Time start) {
+    counters_.message_times.add(context_.clock.read_source() - start);
+  }
   PeerReport report() const;
   Totals totals() const { return Totals::of(counters_); }
 
@@ -126,6 +163,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
 
   void on_link_up(Link& link) override;
   void on_link_fenced(Link& link) override;
+  void on_stream_flushed(uint64_t position) override { stream_.on_flushed(position); }
   void on_error(const char* what) override { fail(Status::system_error, what); }
   void on_records(wire::Bytes records) override;
 
@@ -141,7 +179,8 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   template <class Call>
   void for_each_service(Call call);
 
-  Common& common_;
+  const Context& context_;
+  Set& set_;
   const std::shared_ptr<Sideband> sideband_;
   Identity identity_;
   bool greeted_ = false;
@@ -151,17 +190,20 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   std::unique_ptr<Ring> ring_;
 
   Links links_;
+  PathChoice paths_;
+  BulkLinks bulk_;
   RecordStream stream_;
   Scheduler scheduler_;
   Liveness liveness_;
-  uint64_t owed_until_ = 0;
+  uint64_t must_deliver_ = 0;
+  Time gave_up_delivery_at_{};
 
   PeerReport counters_;
   uint64_t messages_seen_ = 0;  // at the last check
   bool times_next_ = false;
   bool was_idle_ = false;
 
-  std::optional<Time> ends_at_;
+  std::optional<Time> ended_at_;
   std::string end_;
   bool said_goodbye_ = false;
   Status status_ = Status::success;

@@ -13,18 +13,19 @@ constexpr unsigned most_polls_to_drain = 64;
 }  // namespace
 
 Peers::Peers(Rails& rails, Services& services, AwakeClock& clock, const Settings& settings,
-             const wire::Hello& hello, const std::string& nccl_values, LinkBudget& budget)
+             const wire::Hello& hello, const std::string& nccl_values, Resources& resources)
     : rails_(rails),
       services_(services),
       clock_(clock),
-      common_{settings, hello, nccl_values, clock, rails, budget},
+      context_{settings, hello, nccl_values, clock, rails, resources},
+      set_{RecordStream::Set(rails.tuning())},
       checked_at_(clock.now()) {}
 
 Peer& Peers::peer_on(std::shared_ptr<Sideband> sideband, Identity guess) {
   const uint64_t token = sideband->token();
   auto found = peers_.find(token);
   if (found == peers_.end()) {
-    auto peer = std::make_unique<Peer>(common_, std::move(sideband), std::move(guess));
+    auto peer = std::make_unique<Peer>(context_, set_, std::move(sideband), std::move(guess));
     services_.serve(*peer);
     found = peers_.emplace(token, std::move(peer)).first;
     found->second->request_tick();
@@ -46,7 +47,7 @@ void Peers::request_tick(uint64_t token) {
 
 // One ring for each poll, so that a poll costs the same however many peers are awaited.
 bool Peers::read_next_ring() {
-  List<RecordStream, AwaitsRing>& streams = common_.streams.awaiting_ring;
+  List<RecordStream, AwaitsRing>& streams = set_.streams.awaiting_ring;
   RecordStream& stream = streams.front();
   if (!stream.awaits_ring()) {
     List<RecordStream, AwaitsRing>::remove(stream);
@@ -59,8 +60,9 @@ bool Peers::read_next_ring() {
 // Closing an endpoint yields events, which let links settle, which lets others join: hence the
 // loop.
 [[gnu::noinline]] void Peers::tick() {
-  for (bool closed = true; closed || !common_.due.empty();) {
+  for (bool closed = true; closed || !set_.due.empty();) {
     const Time now = clock_.tick();
+    rails_.answer_calls();
     active_ |= rails_.poll(*this);
     const bool checks = now - checked_at_ >= check_interval;
     if (checks) choose_peers_to_check();
@@ -73,7 +75,7 @@ bool Peers::read_next_ring() {
 
 void Peers::tick_due(Time now) {
   List<Peer> due;
-  for (List<Peer>* list : {&common_.due, &unsettled_}) {
+  for (List<Peer>* list : {&set_.due, &unsettled_}) {
     for (Peer& peer : *list) due.push_back(peer);
   }
   if (due.find([](const Peer& peer) { return peer.is_ending(); }) != nullptr) {

@@ -24,7 +24,7 @@ class Peers final : private Arrivals {
  public:
   // All that is passed must outlive it.
   Peers(Rails& rails, Services& services, AwakeClock& clock, const Settings& settings,
-        const wire::Hello& hello, const std::string& nccl_values, LinkBudget& budget);
+        const wire::Hello& hello, const std::string& nccl_values, Resources& resources);
 
   // By their tokens.
   const std::unordered_map<uint64_t, std::unique_ptr<Peer>>& all() const { return peers_; }
@@ -33,27 +33,27 @@ class Peers final : private Arrivals {
   // Its sideband has news.
   void request_tick(uint64_t token);
 
-  TcpAcks& tcp_acks() { return common_.tcp_acks; }
-  Batching& batching() { return common_.streams.batching; }
+  DelayedAcks& acks() { return rails_.acks(); }
+  Batching& batching() { return set_.streams.batching; }
 
   // The data path. A peer that is idle adds nothing to any of these.
   void send_all() {
-    for (RecordStream& stream : common_.streams.with_unsent) stream.send();
+    for (RecordStream& stream : set_.streams.with_unsent) stream.send();
     rails_.ring_doorbells();
   }
   void send_due() {
-    for (RecordStream& stream : common_.streams.with_unsent) {
+    for (RecordStream& stream : set_.streams.with_unsent) {
       if (stream.due()) stream.send();
     }
     rails_.ring_doorbells();
   }
   // Returns whether anything may have happened.
   bool poll() {
-    const bool read_ring = !common_.streams.awaiting_ring.empty() && read_next_ring();
+    const bool read_ring = !set_.streams.awaiting_ring.empty() && read_next_ring();
     const bool found = rails_.poll(*this) || read_ring;
     active_ |= found;
     batching().count_poll(found);
-    if (common_.due.empty()) return found;
+    if (set_.due.empty()) return found;
     tick();
     return true;
   }
@@ -81,7 +81,8 @@ class Peers final : private Arrivals {
   Rails& rails_;
   Services& services_;
   AwakeClock& clock_;
-  Peer::Common common_;
+  const Peer::Context context_;
+  Peer::Set set_;
   List<Peer> unsettled_;  // they get every tick
   std::unordered_map<uint64_t, std::unique_ptr<Peer>> peers_;
   std::vector<uint64_t> to_check_;  // tokens, since a tick may end a peer

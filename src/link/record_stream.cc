@@ -15,14 +15,14 @@ void order_reads_after_nic_writes() {
 
 }  // namespace
 
-RecordStream::RecordStream(Common& common, Reader& reader, Links& links, const Agreement& agreement,
+RecordStream::RecordStream(Set& set, Reader& reader, Links& links, const Agreement& agreement,
                            const AwakeClock& clock)
-    : common_(common),
+    : set_(set),
       reader_(reader),
       links_(links),
       agreement_(agreement),
       clock_(clock),
-      inbox_(common.memory),
+      inbox_(set.memory),
       progress_at_(clock.now()) {}
 
 void RecordStream::use_ring(const std::byte* ring, uint64_t token) {
@@ -105,11 +105,13 @@ void RecordStream::tick(Time now) {
   send();
 }
 
+void RecordStream::on_acknowledgement(uint64_t position) {
+  if (position <= outbox_.acknowledged()) return;
+  outbox_.ends_record(position) ? note_received(position) : reader_.reject("acknowledgement");
+}
+
 void RecordStream::on_frame(const wire::Frame& frame, wire::Bytes records) {
-  if (frame.received > outbox_.acknowledged()) {
-    if (!outbox_.ends_record(frame.received)) return reader_.reject("acknowledgement");
-    note_received(frame.received);
-  }
+  on_acknowledgement(frame.received);
   if (records.empty()) return;
   // A repeat means that our acknowledgement was lost.
   if (frame.offset < inbox_.received()) told_ = 0;
@@ -134,7 +136,7 @@ void RecordStream::await_ring() {
 }
 
 void RecordStream::watch_ring() {
-  if (ring_ != nullptr && !Hook<AwaitsRing>::linked()) common_.awaiting_ring.push_back(*this);
+  if (ring_ != nullptr && !Hook<AwaitsRing>::linked()) set_.awaiting_ring.push_back(*this);
 }
 
 // The NIC may be writing there at this moment, so it is the copy that is checked and used.
@@ -155,10 +157,6 @@ void RecordStream::watch_ring() {
     order_reads_after_nic_writes();
     on_records(offset, {copy, header.size});
   } while (ring_has_frame());
-}
-
-bool RecordStream::safe_until(uint64_t position) const {
-  return std::max(outbox_.acknowledged(), spilled_) >= position;
 }
 
 void RecordStream::spill(Sideband& sideband) {

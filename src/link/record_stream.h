@@ -27,9 +27,12 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
     ~Reader() = default;
   };
 
-  // What the streams of one device have in common.
-  struct Common {
-    explicit Common(bool cpu_copies) : batching(cpu_copies) {}
+  // All the streams of one device. A stream puts itself on the lists, and Peers serves those.
+  struct Set {
+    explicit Set(const Tuning& tuning)
+        : queues_frames(tuning.queues_frames), batching(tuning.frames_are_costly) {}
+
+    const bool queues_frames;
 
     Batching batching;
     List<RecordStream, HasUnsent> with_unsent;
@@ -38,7 +41,7 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
     std::pmr::unsynchronized_pool_resource memory{{.largest_required_pool_block = 128 << 10}};
   };
 
-  RecordStream(Common& common, Reader& reader, Links& links, const Agreement& agreement,
+  RecordStream(Set& set, Reader& reader, Links& links, const Agreement& agreement,
                const AwakeClock& clock);
 
   // `token` is our name for the peer, which writes its frames at `ring`.
@@ -59,17 +62,17 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   // Has what is unsent go out.
   void send_soon(Due due = Due::now) {
     if (due == Due::any_time) return;
-    const uint64_t deadline = common_.batching.deadline(due);
+    const uint64_t deadline = set_.batching.deadline(due);
     const bool listed = Hook<HasUnsent>::linked();
     deadline_ = listed ? std::min(deadline_, deadline) : deadline;
-    if (!listed) common_.with_unsent.push_back(*this);
+    if (!listed) set_.with_unsent.push_back(*this);
   }
   // The same, with a frame even if it has only an acknowledgement to carry.
   void acknowledge_soon(Due due = Due::now) {
     acknowledgement_due_ = true;
     send_soon(due);
   }
-  bool due() const { return common_.batching.has_passed(deadline_); }
+  bool due() const { return set_.batching.has_passed(deadline_); }
   void send();
   void tick(Time now);
 
@@ -80,6 +83,13 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   }
 
   const Outbox& outbox() const { return outbox_; }
+  // Up to here the stream has left this process, as far as the provider can tell.
+  uint64_t left() const {
+    return set_.queues_frames ? std::max(flushed_, outbox_.acknowledged()) : outbox_.sent();
+  }
+  void on_flushed(uint64_t position) { flushed_ = std::max(flushed_, position); }
+  uint64_t received() const { return inbox_.received(); }
+  void on_acknowledgement(uint64_t position);
   // The peer has acted on the record that ends at `position`, so it has all up to there.
   void note_received(uint64_t position) {
     if (position <= outbox_.acknowledged()) return;
@@ -107,9 +117,7 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   // Since when something has waited in vain to be acknowledged.
   Time waiting_since() const { return progress_at_; }
 
-  // Whether the stream up to `position` will arrive even if this process ends now.
-  bool safe_until(uint64_t position) const;
-  // Makes it so.
+  // Sends what is unacknowledged over the sideband as well.
   void spill(Sideband& sideband);
   // Repeats what was spilled, unless it has been acknowledged.
   void spill_again(Sideband& sideband) {
@@ -126,7 +134,7 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   void read_ring_frames();
   void watch_ring();
 
-  Common& common_;
+  Set& set_;
   Reader& reader_;
   Links& links_;
   const Agreement& agreement_;
@@ -139,6 +147,7 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   uint64_t deadline_ = 0;
   uint64_t told_ = 0;  // what our last frame acknowledged
   bool acknowledgement_due_ = false;
+  uint64_t flushed_ = 0;
   uint64_t spilled_ = 0;
   Time linked_at_{};
   Time progress_at_;

@@ -30,7 +30,7 @@ Connection::Connection(Common& common, Side side, uint32_t id)
   cause_ = std::move(cause);
   on_failed();
   for (const Wait wait : {Wait::connect, Wait::send, Wait::receive, Wait::grant}) {
-    peer_.liveness().stop_awaiting(wait, std::exchange(awaited_[static_cast<size_t>(wait)], 0));
+    peer_.stop_awaiting(wait, std::exchange(awaited_[static_cast<size_t>(wait)], 0));
   }
 }
 
@@ -84,7 +84,7 @@ DrainingLinks Connection::abort() {
   fail(Status::invalid_usage,
        "A connection was used after an open request's memory was deregistered");
   if (!peer_.failed()) stream_.send();
-  return revoke() ? DrainingLinks(peer_.links()) : DrainingLinks();
+  return revoke() ? peer_.draining_links() : DrainingLinks();
 }
 
 [[gnu::cold, gnu::noinline]] void Connection::refuse_oversized(uint32_t size, uint32_t room) {

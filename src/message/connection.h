@@ -61,7 +61,7 @@ class Connection : protected ChunkOwner {
 
   virtual void on_close(const wire::Close& close);
   // The peer needs the stream up to here, to finish what we have reported done.
-  uint64_t owed_until() const { return owed_until_; }
+  uint64_t must_deliver() const { return must_deliver_; }
 
   // Whether the peer writes to its buffers, and so needs their keys.
   bool takes_writes() const { return side_ == Side::receiver && !agreement_.tagged; }
@@ -92,15 +92,15 @@ class Connection : protected ChunkOwner {
   // The peer is watched while it is awaited. A failure ends all waits.
   void await(Wait wait) {
     ++awaited_[static_cast<size_t>(wait)];
-    peer_.liveness().await(wait);
+    peer_.await(wait);
   }
   void stop_awaiting(Wait wait) {
     if (failed()) return;
     --awaited_[static_cast<size_t>(wait)];
-    peer_.liveness().stop_awaiting(wait);
+    peer_.stop_awaiting(wait);
   }
   unsigned awaited(Wait wait) const { return awaited_[static_cast<size_t>(wait)]; }
-  uint64_t owe_stream() { return owed_until_ = peer_.owe_stream(); }
+  uint64_t mark_must_deliver() { return must_deliver_ = peer_.mark_must_deliver(); }
 
   // Its last words before a Close, and its part of that record.
   virtual void prepare_close(wire::Close& close) = 0;
@@ -128,7 +128,7 @@ class Connection : protected ChunkOwner {
   std::string cause_;
   bool reported_ = false;
   std::array<unsigned, 4> awaited_{};
-  uint64_t owed_until_ = 0;
+  uint64_t must_deliver_ = 0;
 };
 
 }  // namespace weft

@@ -81,7 +81,7 @@ void Connections::on_open(const wire::Open& open) {
   } else if (!peer.disagreement().empty()) {
     found->second.refusal = peer.disagreement();
     peer.stream().append(wire::Close{sender, wire::Close::Reason::disagreement});
-    peer.owe_stream();
+    peer.mark_must_deliver();
   } else {
     found->second.arrivals.push_back(
         &add<Receiver>(sender, carrier_for(peer.agreement()).receiving));

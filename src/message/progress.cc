@@ -29,7 +29,7 @@ void retire(Request& request, int* sizes) {
 
 // NCCL tests a small send when it has no more to post, so that one need not wait for the others.
 bool may_work_for(Request& request, const Batching& batching) {
-  return !batching.lets_others_go_first(request.news_seen) ||
+  return !batching.should_yield(request.news_seen) ||
          (request.kind == Request::Kind::send && static_cast<Send&>(request).finished);
 }
 
@@ -50,7 +50,7 @@ bool may_yet_finish(const Request& request) {
 
 Status post_send(Peers& peers, Sender& sender, const Buffer& buffer, Request*& request) {
   const Status status = sender.post(buffer, request);
-  peers.tcp_acks().on_request();
+  peers.acks().on_request();
   if (request == nullptr || peers.batching().goes_alone(true)) peers.send_all();
   return status;
 }
@@ -58,7 +58,7 @@ Status post_send(Peers& peers, Sender& sender, const Buffer& buffer, Request*& r
 Status post_receive(Peers& peers, Receiver& receiver, std::span<const Buffer> buffers,
                     Request*& request) {
   const Status status = receiver.post(buffers, request);
-  peers.tcp_acks().on_request();
+  peers.acks().on_request();
   if (peers.batching().goes_alone(false)) peers.send_all();
   return status;
 }
@@ -77,7 +77,7 @@ Status test_request(Peers& peers, Request& request, bool& done, int* sizes) {
       done = is_done(request);
       if (!done && peers.batching().sends_after_poll()) peers.send_due();
     } else if (!done) {
-      peers.tcp_acks().on_idle_poll();
+      peers.acks().on_idle_poll();
     }
   }
   if (!done) {

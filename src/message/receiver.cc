@@ -111,7 +111,6 @@ void Receiver::resend_keys() {
 bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
   if (!agreement_.fits_early(message.size())) return false;
   peer_.stream_rail().count_received(message.size());
-  peer_.tcp_acks().note_message();
   last_eager_size_ = message.size();
   ReceiveBuffer* buffer = buffers_.find([&](const ReceiveBuffer& open) {
     return open.tag == eager.tag && !open.has_eager &&
@@ -149,7 +148,7 @@ bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
   size_t count = 0;
   for (MessageChunk& chunk : buffer.chunks) chunks.at(count++) = &chunk;
   for (MessageChunk* chunk : std::span(chunks).first(count)) {
-    chunk->busy ? chunk->link->cancel(*chunk) : drop_chunk(*chunk);
+    chunk->with_lane() ? chunk->link->cancel(*chunk) : Peer::conclude(*chunk, false);
   }
 }
 
@@ -199,33 +198,25 @@ void Receiver::on_event(Chunk& base, const Event& event) {
   auto& chunk = static_cast<MessageChunk&>(base);
   ReceiveBuffer& buffer = *chunk.buffer;
   if (event.type == Event::Type::posted) return carrier_.on_posted(*this, chunk);
-  if (buffer.has_eager) return drop_chunk(chunk);
+  if (buffer.has_eager) return Peer::conclude(chunk, false);
   if (event.type != Event::Type::done) return;
 
   Link& link = *chunk.link;
   const unsigned index = chunk.index;
   const size_t length = std::min<size_t>(event.length, chunk.size);
-  if (!agreement_.proves_delivery(length) && !link.up() &&
-      peer_.rails().tuning().doubts_late_receives) {
+  if (!agreement_.proves_delivery(length) && !link.up() && peer_.tuning().doubts_late_receives) {
     return link.on_chunk_landed();
   }
   buffer.size += length;
   link.path().rail.count_received(length);
-  peer_.scheduler().release(chunk, true);
-  pools_.chunks.free(chunk);
+  Peer::conclude(chunk, true);
   land(buffer, index, link, length);
 }
 
-void Receiver::on_lost(Chunk& base) {
+void Receiver::on_over(Chunk& base, bool arrived) {
   auto& chunk = static_cast<MessageChunk&>(base);
-  if (failed()) return drop_chunk(chunk);
-  peer_.scheduler().release(chunk, false);
-  peer_.scheduler().place(chunk);
-}
-
-void Receiver::drop_chunk(MessageChunk& chunk) {
   ReceiveBuffer& buffer = *chunk.buffer;
-  peer_.scheduler().release(chunk, false);
+  if (!arrived && !failed() && !buffer.has_eager) return peer_.place(chunk);
   pools_.chunks.free(chunk);
   if (buffer.has_eager && buffer.chunks.empty()) finish(buffer);
 }
@@ -242,7 +233,7 @@ void Receiver::land(ReceiveBuffer& buffer, unsigned index, Link& link, size_t le
   } else {
     stream_.append(wire::Landed{their_id_, buffer.number, wire::ChunkSet().set(index)}, {},
                    buffer.room > long_message ? Due::now : Due::when_idle);
-    owe_stream();
+    mark_must_deliver();
   }
   finish_if_whole(buffer);
 }
@@ -252,11 +243,11 @@ void Receiver::finish_if_whole(ReceiveBuffer& buffer) {
   --buffer.receive.unarrived;
   finish(buffer);
   if (++filled_by_chunks_ == closes_after_) return Connection::on_close({});
-  if (owed_until() == confirmed_until_) return;
+  if (must_deliver() == confirmed_until_) return;
 
   // Confirmations may wait while NCCL has other sends in flight, and it keeps four or more. Send
   // them now if this was the last receive, or if the previous message's are still here.
-  const uint64_t previous = std::exchange(confirmed_until_, owed_until());
+  const uint64_t previous = std::exchange(confirmed_until_, must_deliver());
   if (buffers_.empty() || stream_.outbox().sent() < previous) stream_.send_soon();
 }
 
@@ -274,7 +265,7 @@ void Receiver::confirm_landed() {
     if (buffer.landed.any()) stream_.append(wire::Landed{their_id_, buffer.number, buffer.landed});
   }
   confirm_up_to(next_number_);
-  owe_stream();
+  mark_must_deliver();
 }
 
 void Receiver::finish(ReceiveBuffer& buffer) {
@@ -353,7 +344,7 @@ void Receiver::on_failed() {
   for (const EarlyMessage& message : early_) common_.held_early.give_back(message.bytes.size());
   for (ReceiveBuffer& buffer : buffers_) {
     for (MessageChunk& chunk : buffer.chunks) {
-      if (chunk.link == nullptr) pools_.chunks.free(chunk);
+      if (chunk.state == Chunk::State::waiting) pools_.chunks.free(chunk);
     }
   }
 }
@@ -367,7 +358,7 @@ bool Receiver::uses(const Region& region) const {
 bool Receiver::revoke() {
   for (Copy& copy : copies_) peer_.rails().copier().abandon(copy);
   if (buffers_.find([](const auto& buffer) { return buffer.exposed; }) == nullptr) return false;
-  peer_.links().withdraw_exposed();
+  peer_.withdraw_exposed();
   return true;
 }
 

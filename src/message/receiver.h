@@ -85,7 +85,7 @@ class Receiver final : public Connection, private NicCopy::Owner {
 
   void launch(Chunk& chunk) override { carrier_.launch(*this, static_cast<MessageChunk&>(chunk)); }
   void on_event(Chunk& chunk, const Event& event) override;
-  void on_lost(Chunk& chunk) override;
+  void on_over(Chunk& chunk, bool arrived) override;
   void on_copy_ended(NicCopy& copy, const Rail* rail) override;
   void prepare_close(wire::Close& /*close*/) override { confirm_landed(); }
   void on_failed() override;
@@ -96,7 +96,6 @@ class Receiver final : public Connection, private NicCopy::Owner {
   void want_grants();
   void copy_into(ReceiveBuffer& buffer, wire::Bytes message);
   void copy_to_gpu(ReceiveBuffer& buffer, wire::Bytes message);
-  void drop_chunk(MessageChunk& chunk);
   void finish(ReceiveBuffer& buffer);
   void free(ReceiveBuffer& buffer);
 

@@ -4,6 +4,7 @@
 #include <memory_resource>
 
 #include "link/chunk.h"
+#include "link/links.h"
 #include "nic/copier.h"
 #include "nic/flusher.h"
 #include "weft/abi/net.h"
@@ -50,8 +51,6 @@ struct MessageChunk : Chunk, Hook<InMessage> {
   };
   uint32_t offset;
   uint8_t index;
-  bool concluded = false;    // it was confirmed, or never will be
-  bool unannounced = false;  // it is posted to receive, and the sender has yet to be told
 };
 
 // The sender's view of one message. It begins with either half, the message or the grant.
@@ -119,6 +118,7 @@ struct ReceiveBuffer : Hook<>, Hook<AwaitsRoom> {
   uint32_t size = 0;
 
   // The Write carrier's.
+  Exposure exposure;
   uint32_t ticket;
   std::array<uint8_t, wire::max_rails> landed_by_rail{};
   // The Tagged carrier's.

@@ -21,7 +21,7 @@ auto has_tag(int tag) {
 }  // namespace
 
 Sender::Sender(Common& common, uint32_t id, uint64_t listener)
-    : Connection(common, Side::sender, id), tuning_(peer_.rails().tuning()) {
+    : Connection(common, Side::sender, id), tuning_(peer_.tuning()) {
   stream_.append(wire::Open{listener, id});
   await(Wait::connect);
 }
@@ -164,8 +164,8 @@ void Sender::start(Send& send) {
 void Sender::send_eagerly(Send& send, uint32_t number) {
   grants_wanted_ = awaited(Wait::grant) > 0 || small_run_ < long_run;
   stream_.append(wire::Eager{their_id_, number, send.tag, grants_wanted_}, {send.data, send.size});
-  send.leaves_at = owe_stream();
-  peer_.liveness().await_sending(send.leaves_at);
+  send.leaves_at = mark_must_deliver();
+  peer_.await_sending(send.leaves_at);
   peer_.batching().note_news();
   peer_.stream_rail().count_sent(send.size);
   finish(send);
@@ -173,7 +173,7 @@ void Sender::send_eagerly(Send& send, uint32_t number) {
 
 void Sender::announce_size(Send& send) {
   stream_.append(wire::Size{their_id_, send.number, send.size});
-  send.leaves_at = owe_stream();
+  send.leaves_at = mark_must_deliver();
 }
 
 // Null if its message has gone in the stream, or has been delivered.
@@ -211,42 +211,29 @@ bool Sender::on_filled(const wire::Filled& filled, wire::Bytes /*tail*/) {
 
 void Sender::confirm(Send& send, const wire::ChunkSet& chunks) {
   for (MessageChunk& chunk : send.chunks) {
-    const bool under_way = send.has_message && chunk.link != nullptr && !chunk.concluded;
-    if (under_way && chunks[chunk.index]) conclude(chunk, true);
+    if (chunk.under_way() && chunks[chunk.index]) confirm(chunk);
   }
-  peer_.scheduler().resume();
+  peer_.resume_placing();
+}
+
+void Sender::confirm(MessageChunk& chunk) {
+  ++chunk.send->confirmed;
+  Peer::conclude(chunk, true);
 }
 
 // An operation that failed may have arrived all the same. Only the receiver can say, and it will.
-[[gnu::flatten]] void Sender::on_event(Chunk& base, const Event& event) {
-  auto& chunk = static_cast<MessageChunk&>(base);
-  if (chunk.concluded) return free_if_over(chunk);
+[[gnu::flatten]] void Sender::on_event(Chunk& chunk, const Event& event) {
   if (event.type != Event::Type::done || !agreement_.proves_delivery(chunk.size)) return;
-  conclude(chunk, true);
-  peer_.scheduler().resume();
+  confirm(static_cast<MessageChunk&>(chunk));
+  peer_.resume_placing();
 }
 
-void Sender::on_lost(Chunk& base) {
+void Sender::on_over(Chunk& base, bool arrived) {
   auto& chunk = static_cast<MessageChunk&>(base);
-  carrier_->on_lost(*this, chunk);
-  conclude(chunk, false);
-}
-
-void Sender::conclude(MessageChunk& chunk, bool arrived) {
-  if (arrived) {
-    chunk.link->confirm(chunk);
-    ++chunk.send->confirmed;
-  }
-  peer_.scheduler().release(chunk, arrived);
-  chunk.concluded = true;
-  free_if_over(chunk);
-}
-
-void Sender::free_if_over(MessageChunk& chunk) {
-  if (chunk.busy) return;
+  if (!arrived && !failed() && carrier_->repeats_chunks()) return peer_.place(chunk);
   Send& send = *chunk.send;
   pools_.chunks.free(chunk);
-  if (send.confirmed != send.chunk_count || !send.chunks.empty()) return;
+  if (send.confirmed == 0 || send.confirmed != send.chunk_count || !send.chunks.empty()) return;
   ++delivered_in_chunks_;
   finish(send);
 }
@@ -268,9 +255,7 @@ void Sender::on_failed() {
   }
   for (const List<Send>* list : {&grants_, &messages_, &matched_}) {
     for (Send& send : *list) {
-      for (MessageChunk& chunk : send.chunks) {
-        if (!chunk.concluded) conclude(chunk, false);
-      }
+      for (MessageChunk& chunk : send.chunks) Peer::conclude(chunk, false);
     }
   }
   peer_.request_tick();  // for the chunks that were queued behind ours

@@ -21,7 +21,8 @@ class SendCarrier {
   virtual void begin(Sender& sender, Send& send) const = 0;
   // The scheduler has chosen a link for a chunk that the carrier placed.
   virtual void launch(MessageChunk& chunk) const = 0;
-  virtual void on_lost(Sender& sender, const MessageChunk& chunk) const = 0;
+  // Whether a chunk that was lost is placed again. Otherwise the receiver asks for another.
+  virtual bool repeats_chunks() const = 0;
 
   // Records that only one carrier has. False means that the peer broke the protocol.
   virtual bool on_new_keys(Send& /*send*/, wire::Bytes /*keys*/) const { return false; }
@@ -43,9 +44,7 @@ class Sender final : public Connection {
 
   // Leaves `request` null when the caller should try again.
   Status post(const Buffer& message, Request*& request);
-  bool done(const Send& send) const {
-    return send.finished && stream_.outbox().sent() >= send.leaves_at;
-  }
+  bool done(const Send& send) const { return send.finished && stream_.left() >= send.leaves_at; }
   void retire(Send& send) {
     count_retired();
     send.reported = true;
@@ -74,7 +73,7 @@ class Sender final : public Connection {
   // Whether a message that NCCL's thread could send had better be handed over all the same.
   bool is_worth_a_worker(size_t size) const {
     // A lone exchange, one send and one receive, is quickest on the thread that is already there.
-    return tuning_.workers > 0 && size > tuning_.inline_max / 2 && pools_.open_requests > 2;
+    return peer_.uses_workers() && size > tuning_.inline_max / 2 && pools_.open_requests > 2;
   }
 
   bool uses(const Region& region) const override;
@@ -83,7 +82,7 @@ class Sender final : public Connection {
  private:
   void launch(Chunk& chunk) override { carrier_->launch(static_cast<MessageChunk&>(chunk)); }
   void on_event(Chunk& chunk, const Event& event) override;
-  void on_lost(Chunk& chunk) override;
+  void on_over(Chunk& chunk, bool arrived) override;
   void prepare_close(wire::Close& close) override { close.messages = delivered_in_chunks_; }
   void on_failed() override;
   bool revoke() override;
@@ -95,8 +94,7 @@ class Sender final : public Connection {
   void start(Send& send);
   void send_eagerly(Send& send, uint32_t number);
   void confirm(Send& send, const wire::ChunkSet& chunks);
-  void conclude(MessageChunk& chunk, bool arrived);
-  void free_if_over(MessageChunk& chunk);
+  static void confirm(MessageChunk& chunk);
   void finish(Send& send);
   Send* granted(uint32_t number) const;
 

@@ -15,7 +15,7 @@ class TaggedSending final : public SendCarrier {
 
   bool on_posted(Sender& sender, Send& send, const wire::Posting& posting) const override {
     Peer& peer = sender.peer();
-    Link* link = peer.links().at(posting.link);
+    Link* link = peer.link(posting.link);
     if (link == nullptr || posting.index >= posting.count || posting.count > wire::max_chunks ||
         posting.size > peer.agreement().largest_transfer ||
         uint64_t{posting.offset} + posting.size > send.room) {
@@ -49,7 +49,7 @@ class TaggedSending final : public SendCarrier {
 
   // The receiver chooses the links, and posts again what is lost.
   void launch(MessageChunk& /*chunk*/) const override {}
-  void on_lost(Sender& /*sender*/, const MessageChunk& /*chunk*/) const override {}
+  bool repeats_chunks() const override { return false; }
 
   // Sends what the receiver has posted for, unless its link has gone down since.
   static void answer(Sender& sender, MessageChunk& chunk) {
@@ -60,7 +60,7 @@ class TaggedSending final : public SendCarrier {
     chunk.data = send.data + offset;
     chunk.size = std::min<size_t>(chunk.size, send.size - offset);
     chunk.region = send.region.get();
-    link.send(chunk);
+    link.submit(chunk);
   }
 };
 
@@ -86,18 +86,20 @@ class TaggedReceiving final : public ReceiveCarrier {
     // A frame may be too short for more postings than these; the rest follow the grant.
     size_t size = 0;
     for (MessageChunk& chunk : buffer.chunks) {
-      if (!chunk.unannounced || size == sizeof tail) continue;
+      if (chunk.state != Chunk::State::posted || size == sizeof tail) continue;
       const wire::Posting posting = posting_of(chunk);
       std::memcpy(&tail[size], &posting, sizeof posting);
       size += sizeof posting;
-      chunk.unannounced = false;
     }
     return std::span(tail).first(size);
   }
 
   void on_granted(Receiver& receiver, ReceiveBuffer& buffer) const override {
+    size_t posted = 0;
     for (MessageChunk& chunk : buffer.chunks) {
-      if (chunk.unannounced) on_posted(receiver, chunk);
+      const bool beyond_grant =
+          chunk.state == Chunk::State::posted && ++posted > sizeof(Tail) / sizeof(wire::Posting);
+      if (beyond_grant) on_posted(receiver, chunk);
     }
   }
 
@@ -120,13 +122,13 @@ class TaggedReceiving final : public ReceiveCarrier {
 
   void launch(Receiver& receiver, MessageChunk& chunk) const override {
     chunk.key = receiver.pools().tags.next();
-    if (chunk.link->expect(chunk)) on_posted(receiver, chunk);
+    chunk.link->submit(chunk);
+    if (chunk.state == Chunk::State::posted) on_posted(receiver, chunk);
   }
 
   void on_posted(Receiver& receiver, MessageChunk& chunk) const override {
     const ReceiveBuffer& buffer = *chunk.buffer;
-    chunk.unannounced = buffer.granted_until == 0;
-    if (chunk.unannounced || receiver.failed() || buffer.has_eager) return;
+    if (buffer.granted_until == 0 || receiver.failed() || buffer.has_eager) return;
     receiver.stream().append(wire::Posted{receiver.their_id(), buffer.number, posting_of(chunk)});
   }
 
@@ -137,14 +139,14 @@ class TaggedReceiving final : public ReceiveCarrier {
 
   static void post(Receiver& receiver, ReceiveBuffer& buffer) {
     Peer& peer = receiver.peer();
-    const size_t step = peer.scheduler().chunk_size(buffer.room);
+    const size_t step = peer.chunk_size(buffer.room);
     buffer.chunk_count = std::max<size_t>(divide_up(buffer.room, step), 1);
     buffer.sized = true;  // as the sum of what lands
     for (size_t index = 0, offset = 0; index < buffer.chunk_count; ++index, offset += step) {
       MessageChunk& chunk =
           receiver.add_chunk(buffer, index, offset, std::min<size_t>(step, buffer.room - offset));
-      chunk.small = buffer.room <= peer.rails().tuning().inline_max;
-      peer.scheduler().place(chunk);
+      chunk.small = buffer.room <= peer.tuning().inline_max;
+      peer.place(chunk);
     }
   }
 };

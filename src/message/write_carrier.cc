@@ -36,7 +36,7 @@ class WriteSending final : public SendCarrier {
   }
 
   static void cut_into_chunks(Sender& sender, Send& send) {
-    const size_t step = sender.peer().scheduler().chunk_size(send.size);
+    const size_t step = sender.peer().chunk_size(send.size);
     send.chunk_count = send.size <= step ? 1 : divide_up(send.size, step);
     if (send.chunk_count == 1) return place(sender, send, 0, 0, send.size);
     for (size_t index = 0, offset = 0; offset < send.size; ++index, offset += step) {
@@ -57,27 +57,25 @@ class WriteSending final : public SendCarrier {
         .fills = send.size == send.room,
         .size = send.connection.peer().agreement().wide_data ? send.size : 0};
     chunk.completion_data = data.pack();
-    link.send(chunk);
+    link.submit(chunk);
   }
 
-  void on_lost(Sender& sender, const MessageChunk& chunk) const override {
-    place(sender, *chunk.send, chunk.index, chunk.offset, chunk.size);
-  }
+  bool repeats_chunks() const override { return true; }
 
   static void place(Sender& sender, Send& send, size_t index, size_t offset, size_t size) {
     MessageChunk& chunk = sender.add_chunk(send, Op::Kind::write, index, offset, size);
     chunk.data = send.data + offset;
     chunk.region = send.region.get();
-    chunk.small = send.size <= sender.peer().rails().tuning().inline_max &&
-                  !sender.is_worth_a_worker(send.size);
-    sender.peer().scheduler().place(chunk);
+    chunk.small =
+        send.size <= sender.peer().tuning().inline_max && !sender.is_worth_a_worker(send.size);
+    sender.peer().place(chunk);
   }
 };
 
 class WriteReceiving final : public ReceiveCarrier {
   wire::Bytes expose(Receiver& receiver, ReceiveBuffer& buffer, wire::Grant& grant,
                      Tail& tail) const override {
-    receiver.peer().links().expose();
+    buffer.exposure = receiver.peer().expose();
     grant.ticket = buffer.ticket = receiver.pools().tickets.add(buffer);
     grant.address = buffer.region->address_of(buffer.data);
     buffer.deferred = !receiver.pools().arrivals.take_ahead(most_chunks(buffer));
@@ -87,7 +85,6 @@ class WriteReceiving final : public ReceiveCarrier {
 
   void conceal(Receiver& receiver, ReceiveBuffer& buffer) const override {
     Peer& peer = receiver.peer();
-    peer.links().conceal();
     receiver.pools().tickets.remove(buffer.ticket);
     if (!buffer.deferred) receiver.pools().arrivals.give_back(most_chunks(buffer));
     List<ReceiveBuffer, AwaitsRoom>::remove(buffer);
@@ -151,7 +148,7 @@ Carrier write_carrier() { return {write_sending, write_receiving}; }
   Receiver& receiver = receiver_of(*buffer);
   Peer& peer = receiver.peer();
   const Agreement& agreement = peer.agreement();
-  Link* link = peer.links().at(agreement.wide_data ? data.link : data.link % (wire::max_links / 2));
+  Link* link = peer.link(agreement.wide_data ? data.link : data.link % (wire::max_links / 2));
   if (link == nullptr) return peer.reject("chunk");
 
   uint64_t size = buffer->size;

@@ -31,12 +31,12 @@ void Copier::start(NicCopy& copy, const Rail& rail) {
 void Copier::post_waiting() {
   for (NicCopy& copy : waiting_) {
     if (free_buffers_.empty()) return;
-    BufferedEndpoint* endpoint = rails_[copy.rail_].shared_endpoint();
+    SharedEndpoint* endpoint = rails_[copy.rail_].shared_endpoint();
     endpoint != nullptr ? post(copy, *endpoint) : failed_.push_back(copy);
   }
 }
 
-void Copier::post(NicCopy& copy, BufferedEndpoint& endpoint) {
+void Copier::post(NicCopy& copy, SharedEndpoint& endpoint) {
   std::byte* const buffer = pages_.data() + free_buffers_.back() * buffer_size_;
   std::memcpy(buffer, copy.bytes_.data(), copy.bytes_.size());
   copy.bounce_buffer_ = free_buffers_.back();

@@ -65,7 +65,7 @@ class Copier final : private LocalReader {
  private:
   void on_read_ended(Rail& rail, const Event& event) override;
   void post_waiting();
-  void post(NicCopy& copy, BufferedEndpoint& endpoint);
+  void post(NicCopy& copy, SharedEndpoint& endpoint);
 
   std::deque<Rail>& rails_;
   const AwakeClock& clock_;

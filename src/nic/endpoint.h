@@ -1,64 +1,69 @@
-// An endpoint with its frame buffers. Where endpoints are cheap each link has one of its own;
-// elsewhere all the links on a rail share one.
+// The way from a link to libfabric, with its frame buffers. It is one of two kinds: a
+// SharedEndpoint, which all the links on a rail use, or a ConnectedEndpoint for a single link.
 #pragma once
 
-#include <list>
+#include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/pages.h"
+#include "fabric/domain.h"
 #include "fabric/sockets.h"
 #include "nic/op.h"
 
 namespace weft {
 
-// Whoever may use its lane may use it.
+class Lane;
+class StreamListeners;
+
+// The rail of an endpoint.
+class EndpointOwner {
+ public:
+  virtual const Nic& nic() const = 0;
+  virtual StreamListeners& listeners() const = 0;
+  virtual void retire(BufferedEndpoint& endpoint, Time now) = 0;
+  virtual void count_error() = 0;
+
+ protected:
+  ~EndpointOwner() = default;
+};
+
+// What a link that is going down knows.
+struct Draining {
+  bool sealed;      // by its own count, nothing more can arrive
+  bool stuck;       // it has had its time, and something may still arrive or is still being sent
+  bool wants_rest;  // the peer may have ended, and what it had sent is still wanted
+};
+
+// The device's lock guards it. It keeps its lane's worker out by itself.
 class BufferedEndpoint {
  public:
-  // With a `frame_size` of 0 it carries only chunks.
-  BufferedEndpoint(Domain& domain, unsigned lane, size_t frame_size, int traffic_class);
-  ~BufferedEndpoint() { close(); }
+  virtual ~BufferedEndpoint() = default;
 
-  // Its lane's place on the rail.
-  unsigned lane() const { return lane_; }
-  bool shared() const { return !nic_.quirks->cpu_copies; }
-  bool is_open() const { return endpoint_.has_value(); }
-  Endpoint& get() { return *endpoint_; }
-  // These may be the same as the one that receives.
-  fid_ep* frame_sender() const { return frame_sender_; }
-  fid_ep* chunk_sender() const { return chunk_sender_; }
-  // Only Lane::close may call this while operations are posted.
-  void close();
-
-  // What a peer needs for `connect`.
-  Address address() const;
-  void attach(Route& route);
-  // Has a link's own endpoint keep to its NIC, as host/egress.h describes.
-  void bind_to(const Interface& interface);
-  // For after a refused post, which is when the provider dials.
-  void bind_dialled_socket(const Route& route);
-  // The socket of a link's own endpoint, as it was last found. Finding it takes a call for each
-  // descriptor of the process.
-  const ProviderSocket& socket() const { return socket_; }
-  void find_socket(const Route& route);
-  // Throws if the address is of no use.
-  void connect(Route& route, const Address& peer);
-  void detach(Route& route, Time now);
-  // Takes out of the address vector those that no link has used for a while.
-  void forget_old_peers(Time now) {
-    if (!departures_.empty() && now >= departures_.front().forget_at) forget_departed(now);
-  }
+  Lane& lane() const { return lane_; }
+  bool is_open() const { return open_; }
   // Every route that may have operations here.
   const std::vector<Route*>& routes() const { return routes_; }
 
-  // Those that have to be severed before it closes.
-  void add_sockets(EndpointSockets& sockets);
-  void add_dialled(EndpointSockets& sockets, const Route& route) const;
+  // The life of a link's route, in order. `address` is what the peer needs for `connect`, which
+  // throws if the peer's is of no use. The route's user is told when it has connected.
+  virtual void attach(Route& route);
+  virtual Address address() const = 0;
+  virtual void connect(Route& route, const Address& peer) = 0;
+  // Call it at each tick until the link has drained. False means that it cannot have yet.
+  virtual bool drain(Route& route, const Draining& link, Time now) = 0;
+  // Takes over the frames that the provider still holds, and returns how many they are.
+  virtual unsigned adopt_frames(Route& /*route*/) { return 0; }
+  // `stalled` says that the route's frames were delivered and never answered.
+  virtual void detach(Route& route, bool stalled, Time now);
 
-  // The buffers that are to be kept posted, and their route.
-  std::span<Op> receive_buffers() { return std::span(frames_).first(receives_); }
-  Route& inbound() { return inbound_; }
-  bool short_of_receives() const { return !inbound_.waiting_receives.empty(); }
+  // Whether bytes that the peer sent before it ended may still come.
+  virtual bool may_receive_rest() const { return false; }
+  // What the kernel has counted and measured for the route, where it does. Only `bytes_received`
+  // concerns what comes in.
+  virtual std::optional<TcpCounts> sent_counts() const { return std::nullopt; }
+  virtual uint64_t bytes_received() const { return 0; }
 
   // A buffer for a frame to send. Null when all are in use.
   Op* take_frame() {
@@ -68,52 +73,38 @@ class BufferedEndpoint {
     return frame;
   }
   void return_frame(Op& frame) { free_frames_.push_back(&frame); }
-
   // Points `op` at a few registered bytes, for a flush to read into or an empty chunk to name.
   void use_scratch(Op& op) const;
-  Route& route_to_self();
 
-  // Takes over a frame that the provider still holds when its link ends.
-  void adopt(Op& frame);
-  void count_abandoned_send() { ++abandoned_sends_; }
-  // Whether these two have used up so much room that the endpoint had better be replaced.
-  bool clogged() const;
+  // For the lane and the rails.
+  bool short_of_receives() const { return !inbound_.waiting_receives.empty(); }
+  // The receive of a frame has ended without one. Returns whether to post it again.
+  virtual bool on_failed_receive(const Event& event) = 0;
+  // `poll` reads completions, and returns whether there were any.
+  virtual void prepare_to_close(const std::function<bool()>& poll) = 0;
+  // Only Lane::close may call this while operations are posted.
+  virtual void close() { open_ = false; }
+
+ protected:
+  // It has `frames` buffers for each direction. With a `frame_size` of 0 it carries only chunks.
+  BufferedEndpoint(EndpointOwner& rail, Lane& lane, size_t frames, size_t frame_size);
+
+  size_t frames_each_way() const { return frames_.size() / 2; }
+  Memory frame_memory() const { return {memory_.data(), memory_.size()}; }
+  // Keeps the receive buffers posted there from now on.
+  void start_receiving(fid_ep* endpoint, void* descriptor);
+
+  EndpointOwner& rail_;
+  Lane& lane_;
 
  private:
-  static constexpr size_t scratch_size = 128;
-
-  struct Departure {
-    Address peer;
-    Time forget_at;
-    bool has_orphans;
-  };
-
-  Address first_address(const Address& peer) const {
-    return peer.substr(0, second_ ? peer.size() / 2 : peer.size());
-  }
-  void forget_departed(Time now);
-  Endpoint& for_frames() { return second_ ? *second_ : *endpoint_; }
-  Endpoint& for_chunks();
-
-  const Nic& nic_;
-  const unsigned lane_;
-  const size_t receives_;
+  bool open_ = true;
   std::vector<Op> frames_;  // the receives come first
   std::vector<Op*> free_frames_;
   Pages memory_;
-  Registration registration_;
-  std::optional<Endpoint> endpoint_;
-  std::optional<Endpoint> second_;
-  fid_ep* frame_sender_;
-  fid_ep* chunk_sender_;
+  void* descriptor_ = nullptr;
   Route inbound_;
-  Route self_;
-  Route orphans_;
   std::vector<Route*> routes_;
-  std::list<Departure> departures_;
-  size_t abandoned_sends_ = 0;
-  const Interface* bound_to_ = nullptr;
-  ProviderSocket socket_;
 };
 
 }  // namespace weft

@@ -41,7 +41,7 @@ void Flusher::post(GpuFlush& flush) {
   for (unsigned left = flush.unposted_; left != 0; left &= left - 1) {
     Rail& rail = rails_[std::countr_zero(left)];
     const unsigned bit = 1U << rail.index();
-    BufferedEndpoint* endpoint = rail.shared_endpoint();
+    SharedEndpoint* endpoint = rail.shared_endpoint();
     const bool able = endpoint != nullptr && (unable_ & bit) == 0;
     if (!able && now - rail.arrival_at() > time_to_cross) {
       flush.unposted_ &= ~bit;

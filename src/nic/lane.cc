@@ -5,24 +5,18 @@
 #include <rdma/fi_tagged.h>
 #include <cstdio>
 
-#include "fabric/sever.h"
-
 namespace weft {
 namespace {
 
-// A provider refuses a post while it connects, and over IP each try may be a fresh attempt to do
-// so. After this many refusals with nothing happening in between, the tries are spaced out, and
-// twice as far after each as many again.
+// A provider refuses a post while it connects, and each try may be a fresh attempt to do so. After
+// this many refusals with nothing happening in between, the tries are spaced out. The delay doubles
+// every 256 refusals.
 constexpr unsigned prompt_retries = 256;
 constexpr Time retry_interval = 250us;
 constexpr unsigned most_retry_doublings = 6;
 
-// Long enough for what a peer had already sent to arrive.
-constexpr Time quiet_time = 30ms;
-
 ssize_t post(Op& op, void* context, const Quirks& quirks, uint64_t flags) {
   const Route& route = *op.route;
-  BufferedEndpoint& endpoint = *route.endpoint;
   const iovec bytes{op.data, op.size};
   const fi_rma_iov target{op.address, op.size, op.key};
   const auto rma = [&](fi_addr_t peer, uint64_t data = 0) {
@@ -32,38 +26,37 @@ ssize_t post(Op& op, void* context, const Quirks& quirks, uint64_t flags) {
   switch (op.kind) {
     case Op::Kind::frame_out: {
       const fi_msg message{&bytes, &op.descriptor, 1, route.frame_peer, context, 0};
-      return fi_sendmsg(endpoint.frame_sender(), &message, flags);
+      return fi_sendmsg(route.frame_poster, &message, flags);
     }
     case Op::Kind::frame_to_ring: {
       const fi_msg_rma message = rma(route.frame_peer);
-      return fi_writemsg(endpoint.frame_sender(), &message, flags);
+      return fi_writemsg(route.frame_poster, &message, flags);
     }
     case Op::Kind::frame_in:
-      return fi_recv(endpoint.get().get(), op.data, op.size, op.descriptor, FI_ADDR_UNSPEC,
-                     context);
+      return fi_recv(route.poster, op.data, op.size, op.descriptor, FI_ADDR_UNSPEC, context);
+    case Op::Kind::connection: break;
     case Op::Kind::tagged_receive:
-      return fi_trecv(endpoint.get().get(), op.data, op.size, op.descriptor, FI_ADDR_UNSPEC, op.key,
-                      0, context);
+      return fi_trecv(route.poster, op.data, op.size, op.descriptor, FI_ADDR_UNSPEC, op.key, 0,
+                      context);
     case Op::Kind::tagged_send: {
       const fi_msg_tagged message{&bytes, &op.descriptor, 1, route.peer, op.key, 0, context, 0};
-      return fi_tsendmsg(endpoint.chunk_sender(), &message, flags | quirks.send_proof);
+      return fi_tsendmsg(route.poster, &message, flags | quirks.send_proof);
     }
     case Op::Kind::write: {
       if (quirks.only_writedata) {
-        return fi_writedata(endpoint.chunk_sender(), op.data, op.size, op.descriptor,
-                            op.completion_data, route.peer, op.address, op.key, context);
+        return fi_writedata(route.poster, op.data, op.size, op.descriptor, op.completion_data,
+                            route.peer, op.address, op.key, context);
       }
       const fi_msg_rma message = rma(route.peer, op.completion_data);
-      return fi_writemsg(endpoint.chunk_sender(), &message,
-                         flags | FI_REMOTE_CQ_DATA | quirks.write_proof);
+      return fi_writemsg(route.poster, &message, flags | FI_REMOTE_CQ_DATA | quirks.write_proof);
     }
     case Op::Kind::plain_write: {
       const fi_msg_rma message = rma(route.peer);
-      return fi_writemsg(endpoint.chunk_sender(), &message, flags | FI_DELIVERY_COMPLETE);
+      return fi_writemsg(route.poster, &message, flags | FI_DELIVERY_COMPLETE);
     }
     case Op::Kind::read: {
       const fi_msg_rma message = rma(route.peer);
-      return fi_readmsg(endpoint.chunk_sender(), &message, flags);
+      return fi_readmsg(route.poster, &message, flags);
     }
   }
   return -FI_EINVAL;
@@ -72,7 +65,7 @@ ssize_t post(Op& op, void* context, const Quirks& quirks, uint64_t flags) {
 // Chunks leave a quarter of a NIC's transmit queue to frames.
 size_t most_chunks_out(const Nic& nic) {
   const size_t size = nic.info->tx_attr->size;
-  return nic.quirks->over_ip ? SIZE_MAX : size - size / 4;
+  return nic.quirks->connected ? SIZE_MAX : size - size / 4;
 }
 
 bool writes_to_contexts(const fi_info& info) {
@@ -86,16 +79,14 @@ List<Op, OnLane>& queue_for(const Op& op) {
 
 }  // namespace
 
-Lane::Lane(const Nic& nic, unsigned index, bool has_worker, const Tuning& tuning,
-           const AwakeClock& clock, bool& doorbell_due)
-    : domain_(nic, tuning.cq_size, has_worker),
+Lane::Lane(const Nic& nic, unsigned index, std::optional<unsigned> worker, LaneContext& context)
+    : domain_(nic, context.tuning.cq_size, worker.has_value()),
       quirks_(*nic.quirks),
       index_(index),
-      has_worker_(has_worker),
+      has_worker_(worker.has_value()),
+      worker_index_(worker.value_or(0)),
       most_chunks_out_(most_chunks_out(nic)),
-      tuning_(tuning),
-      clock_(clock),
-      doorbell_due_(doorbell_due),
+      context_(context),
       posted_(writes_to_contexts(*nic.info)) {
   taken_.reserve(1024);
   events_.reserve(1024);
@@ -107,13 +98,17 @@ std::unique_lock<PoliteMutex> Lane::hold() {
 
 void Lane::start_worker() {
   if (!has_worker_ || worker_) return;
-  worker_ = std::make_unique<Worker>(static_cast<Job&>(*this), domain_.wait_descriptor(),
-                                     domain_.nic().place.numa_node, tuning_);
+  worker_ =
+      &context_.workers.hire(worker_index_, *this, domain_.nic().place.numa_node, context_.tuning);
+}
+
+void Lane::stop_worker() {
+  if (std::exchange(worker_, nullptr) != nullptr) context_.workers.release(worker_index_, *this);
 }
 
 bool Lane::work() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock) return false;
+  if (!lock || (posted_.empty() && blocked_.empty() && submissions_.empty())) return false;
   const bool submitted = !submissions_.empty();
   if (submitted) {
     take_submissions();
@@ -127,7 +122,7 @@ bool Lane::work() {
 int Lane::prepare_to_sleep() {
   const std::lock_guard lock(mutex_);
   if (!submissions_.empty() || !domain_.may_sleep()) return 0;
-  return blocked_.empty() ? -1 : 1;
+  return blocked_.empty() && connecting_ == 0 ? -1 : 1;
 }
 
 void Lane::on_error(const char* what) noexcept {
@@ -155,7 +150,7 @@ bool Lane::submit(Op& op, Route& route) {
     return false;
   }
   if (!quirks_.shares_doorbells || op.receives()) return post_or_queue(op) == Outcome::posted;
-  doorbell_due_ = true;
+  context_.doorbell_due = true;
   if (Op* previous = std::exchange(last_, &op)) {
     const bool same_queue =
         previous->route == &route && previous->sends_frame() == op.sends_frame();
@@ -167,7 +162,8 @@ bool Lane::submit(Op& op, Route& route) {
 
 bool Lane::poll() {
   for (Route& route : blocked_) retry(route);
-  const bool completed = read_completions();
+  const bool connected = connecting_ > 0 && read_connection_events();
+  const bool completed = read_completions() || connected;
   if (completed) {
     for (Route& route : blocked_) route.refusals = 0;
   }
@@ -196,7 +192,7 @@ void Lane::take_submissions() {
 
 [[gnu::noinline]] void Lane::retry(Route& route) {
   if (route.refusals >= prompt_retries) {
-    const Time now = clock_.read_source();
+    const Time now = context_.clock.read_source();
     if (now < route.retry_at) return;
     const unsigned doublings = std::min(route.refusals / prompt_retries, most_retry_doublings);
     route.retry_at = now + retry_interval * (1 << doublings);
@@ -224,10 +220,10 @@ bool Lane::must_wait(const Op& op) {
   // The receives for frames come first: without them no chunk would ever be sent.
   if (op.kind == Op::Kind::tagged_receive) return op.route->endpoint->short_of_receives();
   if (!op.reaches_peer()) return false;
-  if (!quirks_.cpu_copies) return chunks_out_ >= most_chunks_out_;
+  if (!quirks_.connected) return chunks_out_ >= most_chunks_out_;
   // Where posting a chunk is copying it, a route posts one and then lets the lane read. So what has
   // arrived does not wait behind a whole queue of sends, and is read while it is in the cache.
-  return op.size > tuning_.inline_max && std::exchange(op.route->last_turn, turn_) == turn_;
+  return op.size > context_.tuning.inline_max && std::exchange(op.route->last_turn, turn_) == turn_;
 }
 
 Lane::Outcome Lane::try_post(Op& op, uint64_t flags) {
@@ -239,7 +235,6 @@ Lane::Outcome Lane::try_post(Op& op, uint64_t flags) {
     posted_.remove(op);
     if (result == -FI_EAGAIN) {
       retries_.store(retries() + 1, std::memory_order_relaxed);
-      route.endpoint->bind_dialled_socket(route);
       return Outcome::must_wait;
     }
     if (route.failure.empty()) route.failure = fi_strerror(static_cast<int>(-result));
@@ -287,11 +282,33 @@ bool Lane::read_completions(bool explain_failures) {
   finish(*op, Event::Type::failed);
 }
 
+void* Lane::await_connection(Op& op, Route& route) {
+  void* context = posted_.add(op);
+  if (context == nullptr) throw Error(Status::system_error, "too many transfers are open at once");
+  op.route = &route;
+  route.posted.push_back(op);
+  ++connecting_;
+  if (worker_) worker_->wake();
+  return context;
+}
+
+[[gnu::noinline]] bool Lane::read_connection_events() {
+  for (bool any = false;; any = true) {
+    const ConnectionEvent event = read_connection_event(*domain_.connection_events());
+    if (event.context == nullptr) return any;
+    Op* op = posted_.find(event.context);
+    if (op == nullptr) continue;  // the end of a connection shows in its operations
+    if (event.error != 0) op->route->failure = fi_strerror(event.error);
+    finish(*op, event.error == 0 ? Event::Type::done : Event::Type::failed);
+  }
+}
+
 void Lane::finish(Op& op, Event::Type type, uint32_t length) {
   events_.push_back({type, length, &op});  // first, since it may throw
   if (op.slot != nullptr) {
     posted_.remove(op);
     chunks_out_ -= op.reaches_peer();
+    connecting_ -= op.kind == Op::Kind::connection;
   }
   op.unlink();
 }
@@ -323,7 +340,7 @@ void Lane::withdraw(Route& route) {
   take_submissions();
   op.cancelled = true;
   if (op.slot != nullptr) {
-    fi_cancel(&op.route->endpoint->get().get()->fid, OpTable::name_of(op));
+    fi_cancel(&op.route->poster->fid, OpTable::name_of(op));
   } else if (op.linked()) {
     finish(op, Event::Type::withdrawn);
   }
@@ -337,57 +354,19 @@ void Lane::cancel_receives(Route& route) {
   }
 }
 
-// rxm keeps a long send for ever if its peer never comes to read it. But the peer can read only
-// over the connection that announced the send, which is ours to cut.
-void Lane::abandon_sends(Route& route) {
-  if (quirks_.second_endpoint != SecondEndpoint::sends_all) return;
-  EndpointSockets sockets;
-  route.endpoint->add_dialled(sockets, route);
-  if (!sever(sockets, [this] { read_completions(); })) return;
-  for (Op& op : route.posted) {
-    if (op.kind != Op::Kind::tagged_send) continue;
-    finish(op, Event::Type::withdrawn);
-    route.endpoint->count_abandoned_send();
-  }
-}
-
-// No receive is posted again meanwhile, so the completions do run out.
-void Lane::read_until_quiet() {
-  for (auto last = SteadyClock::now();; std::this_thread::yield()) {
-    const auto now = SteadyClock::now();
-    if (read_completions()) {
-      last = SteadyClock::now();
-    } else if (now - last > quiet_time) {
-      return;
-    }
-  }
-}
-
-void Lane::close(std::span<BufferedEndpoint* const> endpoints,
-                 const std::function<void()>& before_closing) {
+void Lane::close(BufferedEndpoint& endpoint, const std::function<void()>& before_closing) {
   const auto held = hold();
   ring_doorbell();
   take_submissions();
-  EndpointSockets sockets;
-  for (BufferedEndpoint* endpoint : endpoints) {
-    for (Route* route : endpoint->routes()) withdraw_waiting(*route);
-    if (quirks_.over_ip) endpoint->add_sockets(sockets);
-  }
-  if (quirks_.over_ip) sever(sockets, [this] { read_completions(); });
-  if (quirks_.drain_before_close) read_until_quiet();
-  // A NIC drops the completions of a closed endpoint, though their senders have seen success.
-  // And efa-direct keeps its queue locked from an error until a read finds it empty.
-  while (!quirks_.over_ip && read_completions()) {
-  }
+  for (Route* route : endpoint.routes()) withdraw_waiting(*route);
+  endpoint.prepare_to_close([this] { return read_completions(); });
   before_closing();
-  for (BufferedEndpoint* endpoint : endpoints) endpoint->close();
+  endpoint.close();
   // Some providers complete what was under way, and others drop it.
   while (read_completions(false)) {
   }
-  for (BufferedEndpoint* endpoint : endpoints) {
-    for (Route* route : endpoint->routes()) {
-      for (Op& op : route->posted) finish(op, Event::Type::withdrawn);
-    }
+  for (Route* route : endpoint.routes()) {
+    for (Op& op : route->posted) finish(op, Event::Type::withdrawn);
   }
   publish();
 }

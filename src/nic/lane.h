@@ -6,9 +6,11 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "base/polite_mutex.h"
+#include "fabric/stream_listeners.h"
 #include "nic/batch_queue.h"
 #include "nic/endpoint.h"
 #include "nic/op_table.h"
@@ -16,15 +18,23 @@
 
 namespace weft {
 
+// What the lanes and rails of one device share.
+struct LaneContext {
+  const Tuning& tuning;
+  const AwakeClock& clock;
+  Workers& workers;
+  StreamListeners& listeners;
+  bool doorbell_due = false;  // an operation waits for `ring_doorbell`; Rails clears this
+};
+
 // The holder of the device's lock calls every public function. It also polls the lane, unless the
 // lane has a worker. Then the worker does, under the lane's own lock, and operations and events
 // pass between the two threads without that lock.
 class Lane final : private Worker::Job {
  public:
-  // `index` is its place among all the lanes of the device. It sets `doorbell_due`, which those
-  // share, whenever an operation begins to wait for `ring_doorbell`.
-  Lane(const Nic& nic, unsigned index, bool has_worker, const Tuning& tuning,
-       const AwakeClock& clock, bool& doorbell_due);
+  // `index` is its place among all the lanes of the device, and `worker` that of its worker, if
+  // any.
+  Lane(const Nic& nic, unsigned index, std::optional<unsigned> worker, LaneContext& context);
   ~Lane() { stop_worker(); }
 
   unsigned index() const { return index_; }
@@ -39,7 +49,7 @@ class Lane final : private Worker::Job {
   std::string take_worker_error();
 
   void start_worker();
-  void stop_worker() { worker_.reset(); }
+  void stop_worker();
 
   // Returns whether a tagged receive is with the provider already. If not, an event will say when.
   bool submit(Op& op, Route& route);
@@ -47,6 +57,9 @@ class Lane final : private Worker::Job {
   void ring_doorbell() {
     if (last_ != nullptr) post_or_queue(*std::exchange(last_, nullptr));
   }
+  // Returns the context for a connected endpoint, whose connecting then ends `op`. The caller holds
+  // the lane.
+  void* await_connection(Op& op, Route& route);
   // Moves what has happened since the last call into `events`, which is empty.
   void collect(std::vector<Event>& events) {
     if (has_worker_) return published_.take(events);
@@ -60,20 +73,17 @@ class Lane final : private Worker::Job {
   // Ends a tagged receive, unless a message has matched it.
   void cancel(Op& op);
   void cancel_receives(Route& route);
-  // For a peer that has ended. Its sends get their last event, if the provider can be kept from
-  // ever touching their buffers again.
-  void abandon_sends(Route& route);
-  // Every operation on the endpoints then has its last event. Nothing is polled between
+  // Every operation on the endpoint then has its last event. Nothing is polled between
   // `before_closing` and the close.
   void close(
-      std::span<BufferedEndpoint* const> endpoints,
-      const std::function<void()>& before_closing = [] {});
+      BufferedEndpoint& endpoint, const std::function<void()>& before_closing = [] {});
 
  private:
   enum class Outcome { posted, failed, must_wait };
 
   bool work() override;
   int prepare_to_sleep() override;
+  int descriptor() const override { return domain_.wait_descriptor(); }
   void on_error(const char* what) noexcept override;
 
   // Returns whether anything happened.
@@ -86,7 +96,7 @@ class Lane final : private Worker::Job {
   Outcome try_post(Op& op, uint64_t flags);
   bool read_completions(bool explain_failures = true);
   void read_failure(bool explain);
-  void read_until_quiet();
+  bool read_connection_events();
   void finish(Op& op, Event::Type type, uint32_t length = 0);
   void withdraw_waiting(Route& route);
   void publish();
@@ -95,11 +105,10 @@ class Lane final : private Worker::Job {
   const Quirks& quirks_;
   const unsigned index_;
   const bool has_worker_;
+  const unsigned worker_index_;
   const size_t most_chunks_out_;
-  const Tuning& tuning_;
-  const AwakeClock& clock_;
-  bool& doorbell_due_;
-  std::unique_ptr<Worker> worker_;
+  LaneContext& context_;
+  Worker* worker_ = nullptr;  // while it drives the lane
 
   BatchQueue<Op*> submissions_;
   BatchQueue<Event> published_;
@@ -107,6 +116,7 @@ class Lane final : private Worker::Job {
   alignas(64) PoliteMutex mutex_;
   OpTable posted_;
   size_t chunks_out_ = 0;
+  unsigned connecting_ = 0;
   Op* last_ = nullptr;           // it waits for the doorbell
   List<Route, OnLane> blocked_;  // routes with operations that are not yet posted
   uint64_t turn_ = 1;            // a new one begins with each read of the completion queue

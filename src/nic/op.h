@@ -22,6 +22,7 @@ struct Op : Hook<OnLane> {
     frame_out,
     frame_to_ring,
     frame_in,
+    connection,  // it stands for a connected endpoint until that has connected
     tagged_receive,
     tagged_send,
     write,        // with completion data
@@ -65,6 +66,10 @@ struct Event {
 class RouteUser {
  public:
   virtual void on_event(const Event& event) = 0;
+  // From now on operations may be submitted.
+  virtual void on_connected() = 0;
+  // The endpoint could not connect, or its connection has ended.
+  virtual void on_broken(std::string why) = 0;
   // The endpoint is going to close, so nothing more may be submitted.
   virtual void withdraw() = 0;
   // Whether the endpoint can now close without harm, or has waited long enough.
@@ -77,9 +82,11 @@ class RouteUser {
 // The way from an endpoint to one address. The lane guards the lists and every field below them.
 struct Route : Hook<OnLane> {
   BufferedEndpoint* endpoint = nullptr;
+  fid_ep* poster = nullptr;
   fi_addr_t peer = FI_ADDR_UNSPEC;
-  fi_addr_t frame_peer = FI_ADDR_UNSPEC;  // the same, as the endpoint that sends frames knows it
-  RouteUser* user = nullptr;              // null for an endpoint's own routes
+  fid_ep* frame_poster = nullptr;  // these two are the same, unless frames leave another endpoint
+  fi_addr_t frame_peer = FI_ADDR_UNSPEC;
+  RouteUser* user = nullptr;  // null for an endpoint's own routes
 
   // Each kind waits apart: a provider can be short of room for one alone, and frames go first.
   List<Op, OnLane> waiting_frames;
@@ -91,8 +98,7 @@ struct Route : Hook<OnLane> {
   unsigned refusals = 0;   // in a row
   Time retry_at{};
   std::string failure;       // the provider's words for the first one
-  std::string peer_address;  // as the peer gave it; empty until it is connected
-  bool has_orphans = false;  // frames that the endpoint has adopted
+  std::string peer_address;  // on a shared endpoint; empty until it is connected
 };
 
 }  // namespace weft

@@ -45,6 +45,7 @@ class OpTable {
     return name_of(op);
   }
 
+  bool empty() const { return free_count_ == used_; }
   static void* name_of(const Op& op) { return reinterpret_cast<void*>(op.slot->name); }
 
   // Null unless `context` is the name of an operation in the table.

@@ -20,20 +20,19 @@ bool all_users(const BufferedEndpoint& endpoint, Test test) {
 
 }  // namespace
 
-Rail::Rail(const Nic& nic, unsigned index, unsigned first_lane, bool standby, const Tuning& tuning,
-           const AwakeClock& clock, bool& doorbell_due)
+Rail::Rail(const Nic& nic, unsigned index, unsigned first_lane, bool standby, LaneContext& context)
     : nic_(nic),
       index_(index),
       first_lane_(first_lane),
-      workers_(tuning.offer.rails.at(index).workers),
-      tuning_(tuning),
-      clock_(clock),
-      doorbell_due_(doorbell_due),
+      workers_(context.tuning.offer.rails.at(index).workers),
+      context_(context),
       wanted_(!standby),
       counters_{nic.name, nic.provider} {}
 
 Rail::~Rail() {
   for (const auto& lane : lanes_) lane->stop_worker();
+  connected_.clear();
+  listeners().take_calls(&as_owner());
 }
 
 bool Rail::accepts_links() const {
@@ -55,12 +54,18 @@ void Rail::begin_opening() {
 
 void Rail::open(Registrar& registrar, int traffic_class) {
   while (lanes_.size() <= workers_) {
-    lanes_.push_back(std::make_unique<Lane>(nic_, first_lane_ + lanes_.size(), !lanes_.empty(),
-                                            tuning_, clock_, doorbell_due_));
+    const unsigned index = first_lane_ + lanes_.size();
+    // A standby rail takes the workers of the rails that it stands in for.
+    const unsigned worker = (index - index_ - 1) % std::max(context_.tuning.workers, 1U);
+    lanes_.push_back(std::make_unique<Lane>(
+        nic_, index, lanes_.empty() ? std::nullopt : std::optional(worker), context_));
   }
   close_shared(registrar);
   try {
-    if (shares_endpoint()) shared_ = &open_endpoint(0, true, traffic_class);
+    if (shares_endpoint()) {
+      shared_ = std::make_unique<SharedEndpoint>(as_owner(), lane(0), context_.tuning.offer.frame_size,
+                                                 traffic_class);
+    }
     if (shares_endpoint() && nic_.gpu.direct) shared_->route_to_self();
     if (!registered_) register_regions(registrar);
   } catch (...) {
@@ -90,44 +95,28 @@ void Rail::register_regions(Registrar& registrar) {
 // Under FI_MR_ENDPOINT a registration lives and dies with the endpoint.
 void Rail::close_shared(Registrar& registrar) {
   if (shared_ == nullptr) return;
-  lane(0).close({&shared_, 1}, [&] {
+  lane(0).close(*shared_, [&] {
     if (nic_.needs(FI_MR_ENDPOINT) && std::exchange(registered_, false)) {
       registrar.remove_rail(index_);
     }
   });
-  retired_.push_back(std::exchange(shared_, nullptr));
+  retired_.push_back(std::move(shared_));
 }
 
-BufferedEndpoint& Rail::endpoint_for(unsigned number, bool with_frames, int traffic_class,
-                                     const IpAddress& peer) {
+BufferedEndpoint& Rail::endpoint_for(unsigned number, bool with_frames, Approach& approach) {
   if (shares_endpoint()) return *shared_;
-  const bool bound = nic_.interface && must_bind(*nic_.interface, peer);
-  if (bound) announce_nics(*nic_.interface, peer);
-  BufferedEndpoint& endpoint = open_endpoint(number, with_frames, traffic_class);
-  if (bound) {
-    const auto held = lane(number).hold();
-    endpoint.bind_to(*nic_.interface);
+  lane(number).start_worker();
+  auto endpoint = std::make_unique<ConnectedEndpoint>(
+      as_owner(), lane(number), with_frames ? context_.tuning.offer.frame_size : 0, approach);
+  const uint64_t token = endpoint->token();
+  return *(connected_[token] = std::move(endpoint));
+}
+
+void Rail::answer_calls() {
+  for (StreamCall& call : listeners().take_calls(&as_owner())) {
+    const auto found = connected_.find(call.token() & ~uint64_t{1});
+    if (found != connected_.end()) found->second->answer(call);
   }
-  return endpoint;
-}
-
-BufferedEndpoint& Rail::open_endpoint(unsigned number, bool with_frames, int traffic_class) {
-  Lane& home = lane(number);
-  home.start_worker();
-  const auto held = home.hold();
-  BufferedEndpoint& endpoint = endpoints_.emplace_back(
-      home.domain(), number, with_frames ? tuning_.offer.frame_size : 0, traffic_class);
-  for (Op& buffer : endpoint.receive_buffers()) home.submit(buffer, endpoint.inbound());
-  return endpoint;
-}
-
-void Rail::find_socket(const Route& route) {
-  constexpr ptrdiff_t most_known = 32;
-  // Those on other lanes carry no frames, and belong to their workers.
-  const auto is_known = [](const BufferedEndpoint& each) {
-    return each.lane() == 0 && each.socket().was_found();
-  };
-  if (std::ranges::count_if(endpoints_, is_known) < most_known) route.endpoint->find_socket(route);
 }
 
 void Rail::correct_arp(const IpAddress& peer) const {
@@ -139,7 +128,7 @@ void Rail::correct_arp(const IpAddress& peer) const {
   }
 }
 
-void Rail::read_locally(LocalReader& reader, LocalRead& read, BufferedEndpoint& endpoint,
+void Rail::read_locally(LocalReader& reader, LocalRead& read, SharedEndpoint& endpoint,
                         const Region& region, const std::byte* source) {
   read.reader = &reader;
   read.kind = Op::Kind::read;
@@ -157,11 +146,11 @@ void Rail::retire_if_overdue(const LocalRead& read, Time posted_at, Time now) {
 // turn, and so on through the whole job. So its links first get time to drain.
 void Rail::retire(BufferedEndpoint& endpoint, Time now) {
   if (!endpoint.is_open()) return;
-  if (endpoint.shared()) {
+  if (&endpoint == shared_.get()) {
     if (shared_closes_at_) return;
     shared_closes_at_ = now + drain_time;
-  } else if (std::ranges::count(retired_, &endpoint) == 0) {
-    retired_.push_back(&endpoint);
+  } else if (auto node = connected_.extract(static_cast<ConnectedEndpoint&>(endpoint).token())) {
+    retired_.push_back(std::move(node.mapped()));
   }
   for (const Route* route : endpoint.routes()) {
     if (route->user != nullptr) route->user->withdraw();
@@ -169,27 +158,20 @@ void Rail::retire(BufferedEndpoint& endpoint, Time now) {
 }
 
 bool Rail::close_retired() {
-  if (!in_use_ || retired_.empty()) return false;
+  if (!in_use_) return false;
   bool any = false;
-  for (unsigned number = 0; number < lanes_.size(); ++number) {
-    std::vector<BufferedEndpoint*> due;
-    std::ranges::copy_if(retired_, std::back_inserter(due), [&](const BufferedEndpoint* endpoint) {
-      return endpoint->is_open() && endpoint->lane() == number;
-    });
-    if (!due.empty()) lane(number).close(due);
-    any |= !due.empty();
+  for (const auto& endpoint : retired_) {
+    if (!endpoint->is_open()) continue;
+    endpoint->lane().close(*endpoint);
+    any = true;
   }
   return any;
 }
 
 void Rail::free_closed() {
   if (!in_use_) return;
-  std::erase_if(retired_, [&](BufferedEndpoint* endpoint) {
-    if (endpoint->is_open() || !all_users(*endpoint, [](const RouteUser&) { return false; })) {
-      return false;
-    }
-    endpoints_.remove_if([&](const BufferedEndpoint& other) { return &other == endpoint; });
-    return true;
+  std::erase_if(retired_, [](const auto& endpoint) {
+    return !endpoint->is_open() && all_users(*endpoint, [](const RouteUser&) { return false; });
   });
 }
 
@@ -197,7 +179,7 @@ void Rail::close_all(Registrar& registrar) {
   wanted_ = false;
   shared_closes_at_.reset();
   close_shared(registrar);
-  for (BufferedEndpoint& endpoint : endpoints_) retire(endpoint, {});
+  while (!connected_.empty()) retire(*connected_.begin()->second, {});
   close_retired();
 }
 

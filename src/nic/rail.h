@@ -1,12 +1,14 @@
 // One NIC of a device: its lanes, and the endpoints on them.
 #pragma once
 
-#include <list>
+#include <map>
 #include <memory>
 #include <vector>
 
+#include "nic/connected_endpoint.h"
 #include "nic/lane.h"
 #include "nic/region.h"
+#include "nic/shared_endpoint.h"
 #include "report/report.h"
 
 namespace weft {
@@ -34,15 +36,13 @@ struct LocalRead : Op {
 // Opening a rail, and replacing its shared endpoint, can take long: the provider may wait for sends
 // in flight, and GPU memory may have to be registered again. So `begin_opening` takes the rail out
 // of use, any thread calls `open` without the lock, and `end_opening` puts it back.
-class Rail {
+class Rail final : private EndpointOwner {
  public:
   // Its lanes are numbered from `first_lane`. A standby rail stays closed until it is wanted.
-  // `doorbell_due` is as for a Lane.
-  Rail(const Nic& nic, unsigned index, unsigned first_lane, bool standby, const Tuning& tuning,
-       const AwakeClock& clock, bool& doorbell_due);
+  Rail(const Nic& nic, unsigned index, unsigned first_lane, bool standby, LaneContext& context);
   ~Rail();
 
-  const Nic& nic() const { return nic_; }
+  const Nic& nic() const override { return nic_; }
   unsigned index() const { return index_; }
   // While it is not, nothing of its lanes or endpoints may be touched.
   bool in_use() const { return in_use_; }
@@ -57,32 +57,31 @@ class Rail {
   std::span<const std::unique_ptr<Lane>> lanes() const { return lanes_; }
   // Lane 0 has no worker, and carries the frames.
   Lane& lane(unsigned number) const { return *lanes_[number]; }
-  unsigned lane_for_bulk(unsigned turn) const { return workers_ == 0 ? 0 : 1 + turn % workers_; }
+  unsigned worker_lane(unsigned turn) const { return workers_ == 0 ? 0 : 1 + turn % workers_; }
 
   // Whether `endpoint_for` has one to give.
   bool accepts_links() const;
   // The shared endpoint, or a new one where each link has its own. Throws if it will not open.
-  BufferedEndpoint& endpoint_for(unsigned lane, bool with_frames, int traffic_class,
-                                 const IpAddress& peer);
+  BufferedEndpoint& endpoint_for(unsigned lane, bool with_frames, Approach& approach);
   // Null unless there is one that accepts work.
-  BufferedEndpoint* shared_endpoint() const { return accepts_links() ? shared_ : nullptr; }
+  SharedEndpoint* shared_endpoint() const { return accepts_links() ? shared_.get() : nullptr; }
 
   // For after a fault. Where subnets share a switch, another NIC may have answered ARP for this
   // one.
   void correct_arp(const IpAddress& peer) const;
 
-  // Finds the socket of a link's own endpoint, unless many are known already. That is slow, and
-  // would take the square of the time in a job where all peers talk to all.
-  void find_socket(const Route& route);
+  // Hands the calls that have come in to their connected endpoints.
+  void answer_calls();
+  StreamListeners& listeners() const override { return context_.listeners; }
 
   // Reads from `source` into the buffer that `read` names.
-  void read_locally(LocalReader& reader, LocalRead& read, BufferedEndpoint& endpoint,
+  void read_locally(LocalReader& reader, LocalRead& read, SharedEndpoint& endpoint,
                     const Region& region, const std::byte* source);
   // A NIC that does not finish such a read has its endpoint replaced, which ends it.
   void retire_if_overdue(const LocalRead& read, Time posted_at, Time now);
 
   // Withdraws every link from the endpoint, which closes once they have drained or had their time.
-  void retire(BufferedEndpoint& endpoint, Time now);
+  void retire(BufferedEndpoint& endpoint, Time now) override;
   // Closes the retired endpoints that are not shared. Returns whether there were any.
   bool close_retired();
   // Frees the closed endpoints that every link has left. Their events must have been handled.
@@ -91,17 +90,17 @@ class Rail {
 
   void count_sent(size_t bytes) { counters_.sent_bytes += bytes; }
   void count_received(size_t bytes) { counters_.received_bytes += bytes; }
-  void count_error() { ++counters_.errors; }
+  void count_error() override { ++counters_.errors; }
   void count_failover() { ++counters_.failovers; }
   RailReport report() const;
 
   // When the NIC last received anything from a peer.
   Time arrival_at() const { return arrival_at_; }
-  void note_arrival() { arrival_at_ = clock_.now(); }
+  void note_arrival() { arrival_at_ = context_.clock.now(); }
 
  private:
-  bool shares_endpoint() const { return !nic_.quirks->cpu_copies; }
-  BufferedEndpoint& open_endpoint(unsigned lane, bool with_frames, int traffic_class);
+  bool shares_endpoint() const { return !nic_.quirks->connected; }
+  EndpointOwner& as_owner() { return *this; }
   void close_shared(Registrar& registrar);
   void register_regions(Registrar& registrar);
 
@@ -109,9 +108,7 @@ class Rail {
   const unsigned index_;
   const unsigned first_lane_;
   const unsigned workers_;
-  const Tuning& tuning_;
-  const AwakeClock& clock_;
-  bool& doorbell_due_;
+  LaneContext& context_;
   bool wanted_;
   bool opening_ = false;
   bool in_use_ = false;
@@ -120,9 +117,9 @@ class Rail {
 
   std::vector<std::unique_ptr<Lane>> lanes_;
   bool registered_ = false;
-  std::list<BufferedEndpoint> endpoints_;
-  BufferedEndpoint* shared_ = nullptr;
-  std::vector<BufferedEndpoint*> retired_;
+  std::unique_ptr<SharedEndpoint> shared_;
+  std::map<uint64_t, std::unique_ptr<ConnectedEndpoint>> connected_;  // by their tokens
+  std::vector<std::unique_ptr<BufferedEndpoint>> retired_;
 
   RailReport counters_;
   Time arrival_at_{};

@@ -9,30 +9,20 @@ size_t lane_count(const wire::Offer& offer, size_t rails) {
   return lanes;
 }
 
-// A lost frame is sent again. But the receive may have been used up by a write, whose sender has
-// seen success. Only a fence shows that such a chunk is missing.
-[[gnu::cold]] void on_failed_receive(Rail& rail, const BufferedEndpoint& endpoint) {
-  rail.count_error();
-  if (!rail.nic().writes_use_receives()) return;
-  for (const Route* route : endpoint.routes()) {
-    if (route->user != nullptr) route->user->withdraw();
-  }
-}
-
 }  // namespace
 
 Rails::Rails(std::span<const Nic> nics, const Tuning& tuning, const AwakeClock& clock,
-             int traffic_class)
+             Workers& workers, StreamListeners& listeners, int traffic_class)
     : tuning_(tuning),
       traffic_class_(traffic_class),
+      context_{tuning_, clock, workers, listeners},
       registrar_(nics.front(), lane_count(tuning.offer, nics.size()),
                  tuning.offer.standby_count > 0 || nics.front().needs(FI_MR_ENDPOINT)),
       flusher_(rails_, clock) {
   for (const Nic& nic : nics) {
     const size_t index = rails_.size();
     const bool standby = index >= nics.size() - tuning.offer.standby_count;
-    rails_.emplace_back(nic, index, lane_count(tuning.offer, index), standby, tuning_, clock,
-                        doorbell_due_);
+    rails_.emplace_back(nic, index, lane_count(tuning.offer, index), standby, context_);
     if (!standby) name_ += (name_.empty() ? "" : "+") + nic.name;
   }
   events_.reserve(1024);
@@ -55,13 +45,9 @@ void Rails::handle_events(Rail& rail, Arrivals& arrivals) {
     Route& route = *op.route;
     BufferedEndpoint& endpoint = *route.endpoint;
     if (op.kind == Op::Kind::frame_in) {
-      if (event.length > 0) {
-        rail.note_arrival();
-        arrivals.on_frame({op.data, std::min<size_t>(event.length, op.size)});
-      }
-      if (!endpoint.is_open()) continue;
-      if (event.type == Event::Type::failed) on_failed_receive(rail, endpoint);
-      rail.lane(endpoint.lane()).submit(op, route);
+      on_receive(rail, event, arrivals);
+    } else if (op.kind == Op::Kind::connection) {
+      static_cast<ConnectedEndpoint&>(endpoint).on_connection_event(event);
     } else if (op.sends_frame()) {
       if (route.user != nullptr) route.user->on_event(event);  // the frame may have outlived it
       endpoint.return_frame(op);
@@ -74,13 +60,34 @@ void Rails::handle_events(Rail& rail, Arrivals& arrivals) {
   events_.clear();
 }
 
+void Rails::on_receive(Rail& rail, const Event& event, Arrivals& arrivals) {
+  Op& op = *event.op;
+  BufferedEndpoint& endpoint = *op.route->endpoint;
+  if (event.length > 0) {
+    rail.note_arrival();
+    arrivals.on_frame({op.data, std::min<size_t>(event.length, op.size)});
+  }
+  if (!endpoint.is_open()) return;
+  if (event.type != Event::Type::done) {
+    if (!endpoint.on_failed_receive(event)) return;
+  } else if (rail.nic().quirks->connected) {
+    acks_.on_frame(static_cast<ConnectedEndpoint&>(endpoint));
+  }
+  endpoint.lane().submit(op, *op.route);
+}
+
+void Rails::answer_calls() {
+  for (Rail& rail : rails_) rail.answer_calls();
+}
+
 bool Rails::tick(Time now) {
+  acks_.send_all();
   flusher_.tick(now);
   if (copier_) copier_->tick(now);
   bool closed = false;
   for (Rail& rail : rails_) {
     rail.free_closed();
-    if (BufferedEndpoint* shared = rail.shared_endpoint()) shared->forget_old_peers(now);
+    if (SharedEndpoint* shared = rail.shared_endpoint()) shared->forget_old_peers(now);
     closed |= rail.close_retired();
   }
   return closed;

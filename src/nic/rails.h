@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nic/copier.h"
+#include "nic/delayed_acks.h"
 #include "nic/flusher.h"
 
 namespace weft {
@@ -20,8 +21,8 @@ class Arrivals {
 class Rails {
  public:
   // Opens all but the standby rails. `nics` must outlive it.
-  Rails(std::span<const Nic> nics, const Tuning& tuning, const AwakeClock& clock,
-        int traffic_class);
+  Rails(std::span<const Nic> nics, const Tuning& tuning, const AwakeClock& clock, Workers& workers,
+        StreamListeners& listeners, int traffic_class);
   ~Rails() { close_all(); }
 
   const Tuning& tuning() const { return tuning_; }
@@ -35,8 +36,8 @@ class Rails {
   // There is one if messages for GPU memory can come in the record stream.
   Copier& copier() { return copier_.value(); }
 
+  DelayedAcks& acks() { return acks_; }
   // For endpoints that are opened from now on.
-  int traffic_class() const { return traffic_class_; }
   void set_traffic_class(int traffic_class) { traffic_class_ = traffic_class; }
 
   // A region's keys, up to the last rail that has ever been open. They are stored in `space`, which
@@ -64,11 +65,12 @@ class Rails {
   // Most calls have nothing to ring. They must not look at the lanes, since what they would read
   // lies in cache lines that the workers keep writing.
   void ring_doorbells() {
-    if (!doorbell_due_) return;
-    doorbell_due_ = false;
+    if (!context_.doorbell_due) return;
+    context_.doorbell_due = false;
     for (const auto& [rail, lane] : polled_) lane->ring_doorbell();
   }
 
+  void answer_calls();
   // Call it after `poll`. Returns whether it has closed endpoints, which makes for more events.
   bool tick(Time now);
 
@@ -86,12 +88,14 @@ class Rails {
 
  private:
   void handle_events(Rail& rail, Arrivals& arrivals);
+  void on_receive(Rail& rail, const Event& event, Arrivals& arrivals);
   void list_polled_lanes();
 
   const Tuning tuning_;
   std::string name_;
   std::atomic<int> traffic_class_;
-  bool doorbell_due_ = false;
+  LaneContext context_;
+  DelayedAcks acks_;
   std::deque<Rail> rails_;
   Registrar registrar_;
   Flusher flusher_;

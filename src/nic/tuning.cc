@@ -25,7 +25,7 @@ constexpr uint64_t megabits_per_worker = 8'000;
 constexpr unsigned cpus_for_nccl = 2;
 
 unsigned workers_for(const Nic& nic, size_t rails, unsigned cpus, const Settings& settings) {
-  if (!nic.quirks->cpu_copies) return 0;
+  if (!nic.quirks->connected) return 0;
   if (settings.lanes) return divide_up(*settings.lanes, rails);
   const unsigned spare = std::min(cpus - std::min(cpus, cpus_for_nccl), most_workers) / rails;
   const uint64_t speed = nic.place.megabits_per_second;
@@ -33,13 +33,19 @@ unsigned workers_for(const Nic& nic, size_t rails, unsigned cpus, const Settings
   return std::min<uint64_t>(spare, divide_up(speed, megabits_per_worker));
 }
 
+// Job scripts set these two for NCCL's own sockets where a site knows that one flow is not enough.
+unsigned flows_asked_for() {
+  const auto count = [](const char* name) {
+    return std::clamp<long long>(nccl_number(name), 1, wire::max_links);
+  };
+  return count("NCCL_SOCKET_NTHREADS") * count("NCCL_NSOCKS_PERTHREAD");
+}
+
 // Receives whose messages may be long in coming must not fill a shared endpoint's queue: the one
 // that is then kept out could be the one that they all wait for. Frames take up to half of it.
 size_t most_posted_ahead(std::span<const Nic> rails) {
   size_t most = SIZE_MAX;
-  for (const Nic& nic : rails) {
-    if (!nic.quirks->cpu_copies) most = std::min(most, nic.info->rx_attr->size / 2);
-  }
+  for (const Nic& nic : rails) most = std::min(most, nic.info->rx_attr->size / 2);
   return most;
 }
 
@@ -54,7 +60,7 @@ uint8_t abilities_of(const Nic& nic) {
       {quirks.write_proof != 0, Offer::proves_writes},
       {quirks.send_proof != 0, Offer::proves_sends},
       {quirks.write_proof != 0 && !emulates_writes, Offer::ring},
-      {quirks.cpu_copies, Offer::cpu_copies}};
+      {quirks.connected, Offer::bulk_links}};
   uint8_t abilities = 0;
   for (const auto& [has, bit] : bits) abilities |= has ? bit : 0;
   return abilities;
@@ -70,7 +76,10 @@ void offer_carriers(Offer& offer, std::span<const Nic> rails, const Settings& se
   if (settings.carrier == CarrierChoice::automatic) return;
   const bool tagged = settings.carrier == CarrierChoice::tagged;
   offer.forced = (tagged ? Offer::tagged : Offer::write) & offer.abilities;
-  if (offer.forced == 0) {
+  // Job scripts name a carrier for their RDMA fabric, and run unchanged on Ethernet.
+  if (offer.forced == 0 && rails[0].quirks->connected) {
+    log::info("WEFT_CARRIER has no effect on provider {}, which has only Write", rails[0].provider);
+  } else if (offer.forced == 0) {
     log::warn("WEFT_CARRIER={} is not followed: provider {} cannot do that on {}",
               tagged ? "tagged" : "write", rails[0].provider, rails[0].name);
   }
@@ -100,7 +109,7 @@ uint32_t send_proof_limit(std::span<const Nic> rails) {
 // A provider that does not guard its queue must never have more in flight than fits.
 size_t queue_size(std::span<const Nic> rails, const Settings& settings) {
   const fi_info& info = *rails.front().info;
-  if (rails.front().quirks->over_ip) return 2048;
+  if (rails.front().quirks->connected) return 2048;
   const auto bounded = [](size_t size) { return std::min<size_t>(size, 32768); };
   return std::max(settings.cq_size, bounded(info.tx_attr->size) + bounded(info.rx_attr->size));
 }
@@ -114,7 +123,7 @@ size_t most_arrivals(const Nic& nic, size_t cq_size) {
 
 void offer_sizes(Offer& offer, std::span<const Nic> rails, const Settings& settings) {
   const Nic& first = rails.front();
-  const bool tcp = first.quirks->cpu_copies;
+  const bool tcp = first.quirks->connected;
   offer.gpu_direct = first.gpu.direct;
   // The CPU must not touch GPU memory, so the NIC has to put a message from the stream there.
   offer.eager_max =
@@ -152,8 +161,10 @@ size_t largest_transfer(std::span<const Nic> rails) {
 
 Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,
             const Settings& settings) {
-  Tuning tuning{.cpu_copies = rails.front().quirks->cpu_copies,
+  Tuning tuning{.frames_are_costly = rails.front().quirks->connected,
+                .queues_frames = rails.front().quirks->connected,
                 .cpus = cpus,
+                .least_flows = flows_asked_for(),
                 .inline_max = settings.inline_max,
                 .stripe_min = settings.stripe_min,
                 .most_posted_ahead = most_posted_ahead(rails),
@@ -165,7 +176,6 @@ Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,
   offer.send_proof_limit = send_proof_limit(rails);
   offer_carriers(offer, rails, settings);
   offer_sizes(offer, rails, settings);
-  if (rails.front().quirks->one_version_only) offer.dialect = fi_version();
 
   offer.standby_count = standby_count;
   const size_t own_rails = rails.size() - standby_count;

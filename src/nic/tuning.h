@@ -16,9 +16,13 @@ inline constexpr size_t most_shared_frames = 256;
 
 struct Tuning {
   wire::Offer offer{};
-  bool cpu_copies = false;  // as in Quirks
-  unsigned workers = 0;     // without those of standby rails
-  unsigned cpus = 1;        // this rank's share of the host
+  // A frame holds up NCCL's thread at both ends, so records had better wait for company.
+  bool frames_are_costly = false;
+  // A frame that has been posted may still be in this process, and would end with it.
+  bool queues_frames = false;
+  unsigned workers = 0;      // without those of standby rails
+  unsigned cpus = 1;         // this rank's share of the host
+  unsigned least_flows = 0;  // on each path
   size_t inline_max = 0;
   size_t stripe_min = 0;
   size_t most_posted_ahead = 0;  // tagged receives, before their messages are known to exist

@@ -1,17 +1,14 @@
 #include "nic/worker.h"
 
-#include <poll.h>
-
 #include "host/cpus.h"
 #include "host/thread.h"
 
 namespace weft {
 
-Worker::Worker(Job& job, int descriptor, int numa_node, const Tuning& tuning)
-    : job_(job),
-      descriptor_(descriptor),
-      tuning_(tuning),
-      thread_(start_thread("weft-worker", [this, numa_node] { run(numa_node); })) {}
+Worker::Worker(int numa_node, const Tuning& tuning)
+    : spin_(tuning.spin),
+      thread_(start_thread("weft-worker",
+                           [this, numa_node, cpus = tuning.cpus] { run(numa_node, cpus); })) {}
 
 Worker::~Worker() {
   stopping_ = true;
@@ -19,33 +16,76 @@ Worker::~Worker() {
   thread_.join();
 }
 
-void Worker::run(int numa_node) {
-  stay_on_node(numa_node, tuning_.cpus);
+void Worker::add(Job& job) {
+  const std::lock_guard lock(mutex_);
+  jobs_.push_back(&job);
+  wakeup_.wake();
+}
+
+bool Worker::remove(Job& job) {
+  const std::lock_guard lock(mutex_);
+  std::erase(jobs_, &job);
+  wakeup_.wake();
+  return !jobs_.empty();
+}
+
+template <class Call>
+void Worker::for_each_job(Call call) {
+  // Whoever waits to change the jobs goes first.
+  while (!mutex_.try_lock()) std::this_thread::yield();
+  const std::lock_guard lock(mutex_, std::adopt_lock);
+  for (Job* job : jobs_) {
+    try {
+      call(*job);
+    } catch (const std::exception& error) {
+      job->on_error(error.what());
+      std::this_thread::sleep_for(1ms);
+    }
+  }
+}
+
+void Worker::run(int numa_node, unsigned cpus) {
+  stay_on_node(numa_node, cpus);
   auto last_work = SteadyClock::now();
   while (!stopping_) {
-    try {
-      if (job_.work()) {
-        last_work = SteadyClock::now();
-      } else if (SteadyClock::now() - last_work < tuning_.spin) {
-        std::this_thread::yield();
-      } else {
-        sleep();
-      }
-    } catch (const std::exception& error) {
-      job_.on_error(error.what());
-      std::this_thread::sleep_for(1ms);
+    bool worked = false;
+    for_each_job([&](Job& job) { worked |= job.work(); });
+    if (worked) {
+      last_work = SteadyClock::now();
+    } else if (SteadyClock::now() - last_work < spin_) {
+      std::this_thread::yield();
+    } else {
+      sleep();
     }
   }
 }
 
 void Worker::sleep() {
   wakeup_.set_asleep(true);
-  if (const int milliseconds = job_.prepare_to_sleep(); milliseconds != 0) {
-    pollfd sources[] = {{wakeup_.descriptor(), POLLIN, 0}, {descriptor_, POLLIN, 0}};
-    ::poll(sources, std::size(sources), milliseconds);
-    if (sources[0].revents != 0) wakeup_.reset();
+  unsigned milliseconds = -1;  // as an int, no limit
+  sources_.assign({{wakeup_.descriptor(), POLLIN, 0}});
+  for_each_job([&](Job& job) {
+    const unsigned others = std::exchange(milliseconds, 0);  // in case this job throws
+    sources_.push_back({job.descriptor(), POLLIN, 0});
+    milliseconds = std::min<unsigned>(others, job.prepare_to_sleep());
+  });
+  if (milliseconds != 0) {
+    ::poll(sources_.data(), sources_.size(), static_cast<int>(milliseconds));
+    if (sources_.front().revents != 0) wakeup_.reset();
   }
   wakeup_.set_asleep(false);
+}
+
+Worker& Workers::hire(unsigned index, Worker::Job& job, int numa_node, const Tuning& tuning) {
+  const std::lock_guard lock(mutex_);
+  Worker& worker = workers_.try_emplace(index, numa_node, tuning).first->second;
+  worker.add(job);
+  return worker;
+}
+
+void Workers::release(unsigned index, Worker::Job& job) {
+  const std::lock_guard lock(mutex_);
+  if (!workers_.at(index).remove(job)) workers_.erase(index);
 }
 
 }  // namespace weft

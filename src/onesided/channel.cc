@@ -21,20 +21,23 @@ bool has_signal(const Operation& operation) {
 }  // namespace
 
 Channel::Channel(Common& common, Peer& peer, uint32_t rank, uint32_t id)
-    : common_(common), peer_(peer), stream_(peer.stream()), rank_(rank), id_(id) {
-  peer_.liveness().await(Wait::connect);
-  peer_.links().expose();
+    : common_(common),
+      peer_(peer),
+      stream_(peer.stream()),
+      rank_(rank),
+      id_(id),
+      exposure_(peer.expose()) {
+  peer_.await(Wait::connect);
 }
 
 Channel::~Channel() {
-  if (!joined_) peer_.liveness().stop_awaiting(Wait::connect);
-  peer_.links().conceal();
+  if (!joined_) peer_.stop_awaiting(Wait::connect);
 }
 
 void Channel::on_joined(uint32_t their_id) {
   if (std::exchange(joined_, true)) return;
   if (!failed()) their_id_ = their_id;
-  peer_.liveness().stop_awaiting(Wait::connect);
+  peer_.stop_awaiting(Wait::connect);
 }
 
 // ---- Our operations
@@ -48,7 +51,7 @@ Operation& Channel::start(Kind kind, const Transfer& transfer) {
   if (transfer.signal.segment != nullptr) ++remote(*transfer.signal.segment).users;
   if (kind == Kind::get) common_.gets.push_back(operation);
   ++open_;
-  peer_.liveness().await(Wait::send);
+  peer_.await(Wait::send);
   unissued_.push_back(operation);
   if (!linked()) common_.busy.push_back(*this);
   return operation;
@@ -61,7 +64,7 @@ void Channel::advance() {
     if (has_signal(operation)) send_put(operation, 0, {}, true);
     unsent_.push_back(operation);
   }
-  while (!unsent_.empty() && stream_.outbox().sent() >= unsent_.front().leaves_at) {
+  while (!unsent_.empty() && stream_.left() >= unsent_.front().leaves_at) {
     finish(unsent_.front());
   }
   if (unissued_.empty() && unsent_.empty()) {
@@ -98,7 +101,7 @@ bool Channel::issue_chunks(Operation& operation, Op::Kind kind) {
   if (chunks_out_ >= most_chunks_out) return false;
   const Transfer& transfer = operation.transfer;
   const LocalPart& local = transfer.local.segment->local;
-  const size_t step = peer_.scheduler().chunk_size(transfer.size);
+  const size_t step = peer_.chunk_size(transfer.size);
   while (operation.issued < transfer.size) {
     OperationChunk& chunk =
         common_.chunks.make(static_cast<ChunkOwner&>(*this), kind, local.region.get(),
@@ -108,10 +111,10 @@ bool Channel::issue_chunks(Operation& operation, Op::Kind kind) {
     ++chunks_out_;
     chunk.operation = &operation;
     chunk.offset = operation.issued;
-    chunk.small = transfer.size <= peer_.rails().tuning().inline_max;
+    chunk.small = transfer.size <= peer_.tuning().inline_max;
     operation.issued += chunk.size;
     ++operation.pending;
-    peer_.scheduler().place(chunk);
+    peer_.place(chunk);
   }
   return true;
 }
@@ -164,7 +167,7 @@ void Channel::send_put(Operation& operation, uint64_t offset, wire::Bytes data, 
     put.value = transfer.value;
   }
   stream_.append(put, data);
-  operation.leaves_at = owed_until_ = peer_.owe_stream();
+  operation.leaves_at = must_deliver_ = peer_.mark_must_deliver();
 }
 
 void Channel::on_gpu_read(const GpuWork::Read& read) {
@@ -178,25 +181,17 @@ void Channel::launch(Chunk& base) {
   const RemotePart& part = remote(*place.segment);
   chunk.address = part.address + place.offset + chunk.offset;
   chunk.key = part.keys[chunk.link->path().pair.theirs];
-  chunk.link->send(chunk);
+  chunk.link->submit(chunk);
 }
 
 // These operations succeed only once their data is in place. One that fails waits for the fence,
 // because until then it may still land.
 void Channel::on_event(Chunk& base, const Event& event) {
   auto& chunk = static_cast<OperationChunk&>(base);
-  if (failed()) return free_chunk(chunk);
-  // If the read has failed with its link, the write has had far longer than the bus takes.
-  if (chunk.reads_back) {
-    peer_.scheduler().release(chunk, true);
-    return free_chunk(chunk);
-  }
-  if (std::exchange(chunk.lost, false)) return peer_.scheduler().place(chunk);
+  // If that read has failed with its link, the write has had far longer than the bus takes.
+  if (chunk.reads_back()) return Peer::conclude(chunk, event.type == Event::Type::done);
   if (event.type != Event::Type::done) return;
-
   const Path& path = chunk.link->path();
-  chunk.link->confirm(chunk);
-  peer_.scheduler().release(chunk, true);
   Operation& operation = *chunk.operation;
   if (chunk.kind == Op::Kind::plain_write) {
     written_rails_ |= 1U << path.pair.theirs;
@@ -208,8 +203,8 @@ void Channel::on_event(Chunk& base, const Event& event) {
     ++operation.pending;
     common_.on_gpu_work();
   }
-  free_chunk(chunk);
-  peer_.scheduler().resume();
+  Peer::conclude(chunk, true);
+  peer_.resume_placing();
 }
 
 // A signal that comes through another NIC could overtake a write that is still crossing the rank's
@@ -226,22 +221,16 @@ void Channel::read_back(const OperationChunk& write) {
   ++chunks_out_;
   ++operation.pending;
   read.operation = &operation;
-  read.reads_back = true;
   read.link = &link;
   read.epoch = link.epoch();
   read.address = write.address + write.size - 1;
   read.key = write.key;
-  link.send(read);
+  link.submit(read);
 }
 
-void Channel::on_lost(Chunk& base) {
+void Channel::on_over(Chunk& base, bool arrived) {
   auto& chunk = static_cast<OperationChunk&>(base);
-  peer_.scheduler().release(chunk, false);
-  chunk.lost = chunk.busy;
-  if (!chunk.busy) peer_.scheduler().place(chunk);
-}
-
-void Channel::free_chunk(OperationChunk& chunk) {
+  if (!arrived && !failed() && !chunk.reads_back()) return peer_.place(chunk);
   Operation& operation = *chunk.operation;
   common_.chunks.free(chunk);
   --chunks_out_;
@@ -262,7 +251,7 @@ void Channel::finish(Operation& operation) {
   operation.status = status_;
   --open_;
   ++common_.events;
-  peer_.liveness().stop_awaiting(Wait::send);
+  peer_.stop_awaiting(Wait::send);
   if (transfer.size > 0) --transfer.local.segment->users;
   for (Segment* segment :
        {transfer.size > 0 ? transfer.remote.segment : nullptr, transfer.signal.segment}) {
@@ -462,7 +451,7 @@ bool Channel::uses_local(const Segment& segment) const {
 void Channel::send_leave(wire::Leave::Reason reason) {
   if (their_id_ == 0 || peer_.failed()) return;
   stream_.append(wire::Leave{std::exchange(their_id_, 0), reason});
-  owed_until_ = peer_.owe_stream();
+  must_deliver_ = peer_.mark_must_deliver();
 }
 
 void Channel::leave() {
@@ -485,7 +474,7 @@ bool Channel::on_leave(const wire::Leave& leave, wire::Bytes /*tail*/) {
 void Channel::fail(Status status, std::string cause) {
   if (failed()) return;
   for (Operation& operation : unsent_) {
-    if (stream_.outbox().sent() >= operation.leaves_at) finish(operation);
+    if (stream_.left() >= operation.leaves_at) finish(operation);
   }
   send_leave(wire::Leave::Reason::failed);
   their_id_ = 0;
@@ -498,11 +487,11 @@ void Channel::fail(Status status, std::string cause) {
     }
   }
   for (OperationChunk& chunk : chunks_) {
-    peer_.scheduler().release(chunk, false);
-    chunk.busy ? chunk.link->withdraw() : free_chunk(chunk);
+    if (chunk.with_lane()) chunk.link->withdraw();
+    Peer::conclude(chunk, false);
   }
   // Until the rank has read that we have given up, it may go on writing to our segments.
-  if (!left_) peer_.links().withdraw_exposed();
+  if (!left_) peer_.withdraw_exposed();
   peer_.request_tick();
 }
 

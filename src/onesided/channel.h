@@ -48,7 +48,7 @@ class Channel final : public Hook<>, private ChunkOwner {
   void advance();
   bool has_operations() const { return open_ > 0; }
   // The peer needs the stream up to here, to finish what we have reported done.
-  uint64_t owed_until() const { return owed_until_; }
+  uint64_t must_deliver() const { return must_deliver_; }
 
   // Segments.
   void announce(const Segment& segment, bool ok);
@@ -86,7 +86,7 @@ class Channel final : public Hook<>, private ChunkOwner {
  private:
   void launch(Chunk& chunk) override;
   void on_event(Chunk& chunk, const Event& event) override;
-  void on_lost(Chunk& chunk) override;
+  void on_over(Chunk& chunk, bool arrived) override;
 
   RemotePart& remote(Segment& segment) const { return segment.remotes[rank_]; }
   Segment* find_segment(uint32_t index) const;
@@ -95,7 +95,6 @@ class Channel final : public Hook<>, private ChunkOwner {
   bool issue_records(Operation& operation);
   void send_put(Operation& operation, uint64_t offset, wire::Bytes data, bool with_signal);
   void read_back(const OperationChunk& write);
-  void free_chunk(OperationChunk& chunk);
   void finish(Operation& operation);
   void release_if_unused(Segment& segment);
   bool end_get(uint64_t number);
@@ -107,6 +106,7 @@ class Channel final : public Hook<>, private ChunkOwner {
   RecordStream& stream_;
   const uint32_t rank_;
   const uint32_t id_;
+  const Exposure exposure_;
   uint32_t their_id_ = 0;  // 0 until it has joined, and after either end has left
   bool joined_ = false;
 
@@ -120,7 +120,7 @@ class Channel final : public Hook<>, private ChunkOwner {
   List<OperationChunk, InOperation> chunks_;
   size_t chunks_out_ = 0;
   unsigned written_rails_ = 0;  // the peer's, since the last signal
-  uint64_t owed_until_ = 0;
+  uint64_t must_deliver_ = 0;
 
   // Data in the stream, in bytes since the start.
   uint64_t issued_bytes_ = 0;

@@ -133,9 +133,9 @@ std::vector<DrainingLinks> Group::revoke(Segment& segment) {
     }
     if (!part.released && !channel->failed()) {
       channel->withdraw(segment, true);
-      if (segment.local.region) channel->peer().links().withdraw_exposed();
+      if (segment.local.region) channel->peer().withdraw_exposed();
     }
-    if (!part.released) draining.emplace_back(channel->peer().links());
+    if (!part.released) draining.push_back(channel->peer().draining_links());
   }
   return draining;
 }

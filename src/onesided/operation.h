@@ -46,8 +46,8 @@ struct OperationChunk : Chunk, Hook<InOperation> {
 
   Operation* operation;
   uint64_t offset;
-  bool reads_back = false;  // it only makes sure that a write has reached the rank's memory
-  bool lost = false;        // it goes again once the lane has let go of it
+  // Whether it only makes sure that a write has reached the rank's memory.
+  bool reads_back() const { return region == nullptr; }
 };
 
 // What only the GPU's driver can do, or has to wait for something that only it can. The parts of a

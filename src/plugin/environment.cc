@@ -31,7 +31,7 @@ Ordering ordering_of(std::span<const DevicePlan> devices) {
   for (const DevicePlan& device : devices) {
     const Nic& nic = device.rails.front();
     all.unsafe.ll128 |= !nic.gpu.ordered_128;
-    all.unsafe.ll |= !nic.gpu.ordered_128 && !nic.quirks->over_ip && !nic.quirks->whole_words;
+    all.unsafe.ll |= !nic.gpu.ordered_128 && !nic.quirks->whole_words;
     all.default_has_ll128 |= nic.gpu.direct;
   }
   return all;

@@ -29,7 +29,7 @@ void announce_provider(const Inventory& inventory, const Settings& settings) {
   log::info("Selected Provider is {}, with the {} carrier", fabric.prov_name,
             write ? "write" : "tagged");
   log::info("Using transport protocol {}{}", write ? "RDMA" : "SENDRECV",
-            nic.quirks->over_ip ? ", in software over sockets" : "");
+            nic.interface ? ", in software over sockets" : "");
 }
 
 void announce_devices(const Inventory& inventory, const Settings& settings) {

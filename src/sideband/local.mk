@@ -1,6 +1,8 @@
 noinst_LTLIBRARIES += libsideband.la
 nodist_libsideband_la_SOURCES = src/sideband/unity.cc
 sideband_files = \
+	src/sideband/listener.cc \
+	src/sideband/listener.h \
 	src/sideband/server.cc \
 	src/sideband/server.h \
 	src/sideband/sideband.h \

@@ -1,9 +1,10 @@
-// A device's listening sockets, and its sidebands: one for each peer, whichever end called first.
+// A device's sidebands: one for each peer, whichever end called first.
 #pragma once
 
 #include <memory>
 #include <unordered_map>
 
+#include "sideband/listener.h"
 #include "sideband/tcp_sideband.h"
 
 namespace weft {
@@ -16,14 +17,17 @@ class SidebandServer {
     std::vector<uint64_t> tokens;                     // of those that may have news
   };
 
-  // It listens on the first few of `interfaces`, and adds those addresses to the greeting.
-  SidebandServer(std::vector<Interface> interfaces, Greeting greeting,
+  // It is called on the first few of `interfaces`, and adds those addresses to the greeting.
+  SidebandServer(SidebandListener& listener, std::vector<Interface> interfaces, Greeting greeting,
                  std::optional<PortRange> ports);
+  ~SidebandServer();
 
   const Greeting& greeting() const { return greeting_; }
 
   // The sideband to a device, which is dialled unless there is one.
   std::shared_ptr<Sideband> call(uint64_t their_device, const wire::SidebandAddresses& addresses);
+  // For the listener, which has read the caller's hello.
+  void admit(Socket socket, const wire::Hello& hello, const wire::Record& note);
   // Since the last call.
   Changes take_changes();
 
@@ -32,31 +36,20 @@ class SidebandServer {
   bool serve(bool readable);
 
  private:
-  // It has not yet said hello.
-  struct Caller {
-    Socket socket;
-    SteadyClock::time_point since;
-  };
-
-  void add_listener(PrivateDescriptor listener);
-  void accept_callers();
-  bool hear(Caller& caller);
-  void admit(Socket socket, const wire::Hello& hello, const wire::Record& note);
   std::shared_ptr<TcpSideband> open(uint64_t their_device,
                                     const wire::SidebandAddresses& addresses);
 
+  SidebandListener& listener_;
   std::vector<Interface> interfaces_;
   Greeting greeting_;
   Descriptor epoll_;
-  std::vector<PrivateDescriptor> listeners_;
 
   std::mutex mutex_;
-  std::list<Caller> callers_;
   std::unordered_map<uint64_t, std::shared_ptr<TcpSideband>> sidebands_;  // by the peer's device
   Changes changes_;
   std::atomic<bool> has_changes_ = false;
   SteadyClock::time_point ticked_at_;
-  bool accept_failed_ = false;
+  bool has_admitted_ = false;
 };
 
 }  // namespace weft

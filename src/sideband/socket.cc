@@ -28,11 +28,13 @@ PrivateDescriptor open_socket(int family) {
 
 }  // namespace
 
-PrivateDescriptor listen_at(wire::SidebandAddress& place, const std::optional<PortRange>& ports) {
+PrivateDescriptor listen_at(wire::SidebandAddress& place, const Interface& interface,
+                            const std::optional<PortRange>& ports) {
+  place.address = interface.address;
   PrivateDescriptor listener;
   take_port(ports, place.address.text(), [&](uint16_t port) {
     sockaddr_storage storage{};
-    socklen_t size = place.address.to_sockaddr(port, storage);
+    socklen_t size = place.address.to_sockaddr(port, storage, interface.index);
     auto* address = reinterpret_cast<sockaddr*>(&storage);
     listener = open_socket(storage.ss_family);
     if (port != 0) set_option(listener.get(), SOL_SOCKET, SO_REUSEADDR, 1);
@@ -73,9 +75,10 @@ Socket::Socket(PrivateDescriptor descriptor, bool connected)
 
 Socket Socket::dial(const wire::SidebandAddress& place, const Interface* through) {
   sockaddr_storage address{};
-  const socklen_t size = place.address.to_sockaddr(place.port, address);
+  const socklen_t size =
+      place.address.to_sockaddr(place.port, address, through ? through->index : 0);
   Socket result(open_socket(address.ss_family), false);
-  if (through != nullptr) bind_to_nic(result.descriptor_.get(), *through);
+  if (through != nullptr && through->shares_subnet) bind_to_nic(result.descriptor_.get(), *through);
   if (connect(result.descriptor_.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 &&
       errno != EINPROGRESS) {
     result.error_ = errno;
@@ -95,8 +98,9 @@ std::optional<Socket> Socket::accept(const PrivateDescriptor& listener) {
 
 void Socket::watch(int epoll, uint64_t name) {
   epoll_event event{EPOLLIN | EPOLLOUT | EPOLLET, {.u64 = name}};
-  const int action = std::exchange(watched_, true) ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-  if (epoll_ctl(epoll, action, descriptor_.get(), &event) != 0) error_ = errno;
+  if (watcher_ >= 0) epoll_ctl(watcher_, EPOLL_CTL_DEL, descriptor_.get(), nullptr);
+  watcher_ = epoll;
+  if (epoll_ctl(epoll, EPOLL_CTL_ADD, descriptor_.get(), &event) != 0) error_ = errno;
 }
 
 void Socket::write(wire::Bytes bytes) {

@@ -11,8 +11,9 @@
 
 namespace weft {
 
-// Stores the port in `place`.
-PrivateDescriptor listen_at(wire::SidebandAddress& place, const std::optional<PortRange>& ports);
+// Stores the address and the port in `place`.
+PrivateDescriptor listen_at(wire::SidebandAddress& place, const Interface& interface,
+                            const std::optional<PortRange>& ports);
 // A second listener at the same place, whose sockets keep to `nic`. It gets the calls that come in
 // there, and so can answer them when the NIC that the kernel would send by is dead.
 PrivateDescriptor listen_beside(const PrivateDescriptor& first, const wire::SidebandAddress& place,
@@ -25,7 +26,7 @@ class Socket {
   // Empty when nobody is waiting.
   static std::optional<Socket> accept(const PrivateDescriptor& listener);
 
-  // Has `epoll` report this socket under `name`.
+  // Has `epoll`, and no other set, report this socket under `name`.
   void watch(int epoll, uint64_t name);
 
   // What the kernel does not take at once is kept for `flush`.
@@ -53,7 +54,7 @@ class Socket {
   size_t consumed_ = 0;
   std::vector<std::byte> output_;
   bool connected_;
-  bool watched_ = false;
+  int watcher_ = -1;
   int error_ = 0;
   int write_error_ = 0;
 };

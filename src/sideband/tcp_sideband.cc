@@ -213,7 +213,6 @@ bool TcpSideband::on_note(Call& call, const wire::Record& note) {
     hello_.your_token = hello->token;
     call.greeted = true;
     for (Attempt& attempt : attempts_) attempt.error = 0;
-    call.spare = false;
     if (hello_.from_device > hello_.to_device) {
       tidy_at_ = SteadyClock::now() + spare_time;
       needs_tick_ = true;
@@ -256,20 +255,15 @@ void TcpSideband::on_loss(const Call& call, int error) {
   needs_tick_ = true;
 }
 
-// One end decides: the one that does not dial the links. It keeps a socket that it has dialled, if
-// it can get one, so that each end is left with one dialled port.
+// One end decides which socket stays.
 void TcpSideband::drop_spare_calls() {
   tidy_at_.reset();
-  const auto worth = [](const Call& call) {
-    return std::pair(call.greeted && !call.spare, call.attempt != accepted);
-  };
+  const auto worth = [](const Call& call) { return call.greeted && !call.spare; };
   const auto kept = std::ranges::max_element(calls_, {}, worth);
   for (Call& call : calls_) {
     if (&call == &*kept || !call.greeted || std::exchange(call.spare, true)) continue;
     call.socket.write(note_of(wire::Spare{}));
   }
-  const bool has_dialled = attempts_.empty() || attempts_[0].at != SteadyClock::time_point{};
-  if (!has_dialled && try_to_dial(0)) calls_.back().spare = true;  // until it is answered
 }
 
 void TcpSideband::tick() {

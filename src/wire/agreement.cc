@@ -37,6 +37,7 @@ std::vector<RailPair> rank_pairs(const Offer& a, const Offer& b, bool one_host) 
       pair.standby = standby_ends(pair) > 0;
       const IpAddress& ours = a.rails[i].address;
       const IpAddress& theirs = b.rails[j].address;
+      pair.local = one_host && a.rails[i].prefix_bits > 0 && ours == theirs;
       pair.doubtful = a.rails[i].prefix_bits > 0 &&
                       (ours.is_ipv4() != theirs.is_ipv4() || (!one_host && ours == theirs));
     }
@@ -73,15 +74,13 @@ size_t prefer_pairs(std::vector<RailPair>& pairs, const Offer& a, const Offer& b
   return chosen - pairs.begin();
 }
 
-// Where the CPU copies the bytes, each worker gets a link of its own.
+// The pairs share the numbers that `links` allows. A link opens only when it is wanted.
 void add_bulk_links(std::span<RailPair> pairs, size_t links, const Offer& a, const Offer& b) {
   for (RailPair& pair : pairs) {
     const unsigned most = links / pairs.size() - 1;
-    const unsigned workers = std::max(a.rails[pair.ours].workers, b.rails[pair.theirs].workers);
-    // A socket is locked during a copy. Where one thread makes them all, the two ends would take
-    // turns.
-    pair.one_way = workers == 0 && most >= 2;
-    pair.bulk_links = pair.one_way ? 2 : std::min(std::max(workers, 1U), most);
+    pair.workers = std::max(a.rails[pair.ours].workers, b.rails[pair.theirs].workers);
+    pair.worker_links = pair.workers > 0 ? std::min(std::max(most / 2, pair.workers), most) : 0;
+    pair.inline_links = most - pair.worker_links;
   }
 }
 
@@ -93,7 +92,7 @@ void pair_rails(Agreement& agreement, const Offer& a, const Offer& b, bool one_h
   pairs = rank_pairs(a, b, one_host);
   const size_t preferred = agreement.preferred_pairs = prefer_pairs(pairs, a, b);
   pairs.resize(std::min(pairs.size(), preferred + half));
-  if ((a.abilities & b.abilities & Offer::cpu_copies) == 0) return;
+  if (!agreement.has_bulk_links) return;
   add_bulk_links(std::span(pairs).first(preferred), half, a, b);
   add_bulk_links(std::span(pairs).subspan(preferred), half, a, b);
 }
@@ -135,6 +134,7 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
     agreement.proof_limit =
         agreement.tagged ? std::min(ours.send_proof_limit, theirs.send_proof_limit) : SIZE_MAX;
   }
+  agreement.has_bulk_links = both(Offer::bulk_links);
   agreement.ring = both(Offer::ring);
   agreement.speaks_first = our_hello.from_device <= their_hello.from_device;
   agreement.frame_size = std::min(ours.frame_size, theirs.frame_size);
@@ -169,15 +169,6 @@ Disagreement disagreement(const wire::Hello& ours, std::string_view our_values,
     return format("{} has {} and {} has {}", name(ours), printable(here), name(theirs),
                   printable(there));
   };
-  const auto version = [](const wire::Hello& hello) {
-    return format("libfabric {}.{}", hello.offer.dialect >> 16, hello.offer.dialect & 0xffff);
-  };
-  if (ours.offer.dialect != theirs.offer.dialect) {
-    return {
-        format("{}, which cannot work together on this provider: use the same libfabric "
-               "version on every host",
-               contrast(version(ours), version(theirs)))};
-  }
   std::string differences;
   bool refused = false;
   while (!our_values.empty() || !their_values.empty()) {

@@ -14,11 +14,16 @@ namespace weft {
 struct RailPair {
   unsigned ours = 0;
   unsigned theirs = 0;
-  unsigned bulk_links = 0;    // besides the lead link, which otherwise carries chunks too
-  bool one_way = false;       // there are two bulk links, and each end places chunks on one
+  // The most bulk links that there may be besides the lead, which otherwise carries chunks too.
+  unsigned inline_links = 0;  // which NCCL's threads drive
+  unsigned worker_links = 0;
+  unsigned workers = 0;       // at the end that has more
+  bool local = false;         // both rails are one NIC, so no wire lies between them
   bool standby = false;       // one of its rails is
   bool doubtful = false;      // its addresses suggest that it cannot work
   IpAddress their_address{};  // for a rail that has one
+
+  unsigned bulk_links() const { return inline_links + worker_links; }
 };
 
 struct Agreement {
@@ -26,6 +31,7 @@ struct Agreement {
   bool wide_data = false;
   bool write_lengths = false;
   bool ring = false;
+  bool has_bulk_links = false;
   bool speaks_first = false;  // on a new link; the other end does not
   size_t proof_limit = 0;  // a shorter chunk's success proves delivery, and needs no confirmation
   size_t frame_size = 0;

@@ -71,6 +71,7 @@ enum class Type : uint32_t {
   spill,
   goodbye,
   spare,
+  received,
 };
 
 enum class Layer : uint32_t { link, message, onesided };

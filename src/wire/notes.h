@@ -26,7 +26,7 @@ struct Offer {
   static constexpr uint8_t proves_writes = 16;  // a write's success means that it has arrived
   static constexpr uint8_t proves_sends = 32;   // and a tagged send's
   static constexpr uint8_t ring = 64;           // the NIC places a write without the CPU's help
-  static constexpr uint8_t cpu_copies = 128;    // as in Quirks
+  static constexpr uint8_t bulk_links = 128;    // links are cheap, and more of them carry more
 
   struct Rail {
     IpAddress address;
@@ -38,7 +38,7 @@ struct Offer {
   uint32_t eager_max;
   uint32_t largest_transfer;
   uint32_t send_proof_limit;  // `proves_sends` holds for chunks that are shorter than this
-  uint32_t dialect;  // the provider's libfabric version, if versions cannot work together; or 0
+  uint32_t unused;
   uint8_t abilities;
   uint8_t forced;     // the carrier that the user asked for, if any
   uint8_t preferred;  // the one that suits the provider
@@ -94,6 +94,7 @@ struct LinkState {
     followed,   // closed because the other end was
     withdrawn,  // closed by choice
     failed,
+    broken,  // its connection ended, as it does when the other end closes
   };
   uint32_t epoch;
   uint16_t link;
@@ -112,6 +113,13 @@ struct LinkState {
 struct Spill {
   static constexpr Type type = Type::spill;
   uint64_t offset;
+};
+
+// The answer to a Spill.
+struct Received {
+  static constexpr Type type = Type::received;
+
+  uint64_t position;  // up to which the stream has arrived
 };
 
 static_assert(sizeof(Offer) == 176 && sizeof(Hello) == 424 && sizeof(LinkState) == 40);

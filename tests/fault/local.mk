@@ -5,6 +5,7 @@ check_PROGRAMS += tests/fault/fault-tests
 tests_fault_fault_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_fault_fault_tests_LDADD = libtestchild.la $(TEST_LIBS)
 tests_fault_fault_tests_SOURCES = \
+	tests/fault/addresses_test.cc \
 	tests/fault/crowd.h \
 	tests/fault/dead_nic_test.cc \
 	tests/fault/dead_peer_test.cc \

@@ -77,24 +77,21 @@ TEST(Misconfigured, AProtocolThatIsChosenAfterTheFirstCommunicatorIsChecked) {
   EXPECT_TRUE(warned_once(log, {"NCCL_PROTO=LL128 can give wrong results"}));
 }
 
-// Small messages would never arrive.
-TEST(MixedVersions, OfLibfabricOnRxmAreNamedAtOnce) {
+// Debian 12's net provider and the tcp provider of 2.x speak one protocol.
+TEST(MixedVersions, OfLibfabricWorkTogether) {
   const std::string other(variable("TEST_LIBFABRIC2"));
   if (other.empty()) GTEST_SKIP() << "needs libfabric 2.x in TEST_LIBFABRIC2";
-  const std::vector<std::string> words{"has libfabric 1.", "has libfabric 2.", "cannot work"};
   Child peer([&](Channel& parent) {
     const Environment theirs{{"WEFT_LIBFABRIC", other}};
-    const LogCapture log;
-    const Plugin plugin;
-    EXPECT_EQ(status_of([&] { accept_from(parent, plugin); }), Status::invalid_usage);
-    EXPECT_TRUE(warned_once(log, words));
-    parent.meet();
+    follow_traffic(parent);
   });
   const LogCapture log;
   const Plugin plugin;
-  EXPECT_EQ(status_of([&] { connect_to(peer, plugin); }), Status::invalid_usage);
-  EXPECT_TRUE(warned_once(log, words));
-  peer.meet();
+  const Duplex duplex(peer, plugin);
+  Traffic traffic(duplex);
+  traffic.advance();
+  traffic.stop(peer);
+  EXPECT_EQ(log.warnings(), std::vector<std::string>{});
 }
 
 // Either end may be the one that finds the cause. The other then only hears that the rail is down.

@@ -9,7 +9,6 @@
 
 #include "fault/fault.h"
 #include "fault/round_trips.h"
-#include "shim/shim.h"
 
 namespace weft::test {
 namespace {
@@ -45,41 +44,6 @@ TEST(Communicators, GoOnWhileAnothersThreadIsHeldInACall) {
     released = true;
     await("the thread to go on", [] { return !held; });
   }
-}
-
-// The victim has posted receives and is frozen, so rxm holds sends that nobody will come to read.
-TEST(Rxm, KeepsItsEndpointWhenAPeerIsKilled) {
-  Child victim([](Channel& parent) {
-    const Plugin plugin;
-    const Duplex duplex(parent, plugin);
-    carry(duplex);
-    Flow posted(duplex.in, Plan::of({bulk}));
-    repeat_for(Seconds(0.5), [&] { posted.step(); });
-    parent.signal();
-    await_death();
-  });
-  const Plugin plugin;
-  Duplex duplex(victim, plugin);
-  carry(duplex);
-  victim.await_signal();
-  victim.freeze();
-  const long opened = shim::count("endpoint");
-  {
-    Flow unread(duplex.out, Plan::of({bulk}));
-    repeat_for(Seconds(0.2), [&] { unread.step(); });
-    victim.kill();
-    EXPECT_EQ(status_of([&] { unread.finish(); }), Status::remote_error);
-  }
-  duplex.out.close();
-  carry(Duplex(plugin));
-  EXPECT_EQ(shim::count("endpoint"), opened);
-}
-
-// On one connection, the request to read a message would wait behind the data going the other way.
-TEST(Rxm, SendsAndReceivesOnEndpointsOfTheirOwn) {
-  const Plugin plugin;
-  carry(Duplex(plugin));
-  EXPECT_EQ(shim::count("endpoints"), 2);
 }
 
 // Each thread sends to itself, so that it needs one processor. This prints and does not judge.

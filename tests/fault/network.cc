@@ -52,7 +52,7 @@ Network::Network(int rails, const Child::Body& far_host, Subnets subnets)
   switch_.await_signal();
   peer_.await_signal();
   run_on(peer_.pid(), "ip link set lo up");
-  for (int rail = 0; rail < rails; ++rail) wire(rail, subnets == Subnets::one_for_all ? 0 : rail);
+  for (int rail = 0; rail < rails; ++rail) wire(rail, subnets);
   peer_.signal();
   await_carriers(rails);
 }
@@ -61,7 +61,8 @@ std::string Network::far_interface(int rail) const {
   return format("rail{}", rates_.size() - 1 - rail);
 }
 
-void Network::wire(int rail, int subnet) {
+void Network::wire(int rail, Subnets subnets) {
+  const int subnet = subnets == Subnets::one_for_all ? 0 : rail;
   if (rail == subnet) run_on(switch_.pid(), format("ip link add bridge{} up type bridge", subnet));
   run_on(switch_.pid(), format(R"(ip -batch - <<END
       link add near{0} up master bridge{4} type veth peer name rail{0} netns {1}
@@ -69,8 +70,11 @@ void Network::wire(int rail, int subnet) {
 END)",
                                rail, getpid(), far_interface(rail), peer_.pid(), subnet));
   const auto add_address = [&](pid_t host, int number, const std::string& interface) {
-    run_on(host, format("ip address add 198.18.{}.{}/24 dev {}", subnet,
-                        10 * (rail - subnet) + number, interface));
+    std::string address = format("198.18.{}.{}/24", subnet, 10 * (rail - subnet) + number);
+    if (subnets == Subnets::link_local_ipv4) address = format("169.254.{}.{}/16", rail, number);
+    if (subnets == Subnets::link_local_ipv6) address = format("fe80::{}:{}/64 nodad", rail, number);
+    run_on(host, format("ip link set {0} addrgenmode none; ip address add {1} dev {0}", interface,
+                        address));
   };
   add_address(getpid(), 1, format("rail{}", rail));
   add_address(peer_.pid(), 2, far_interface(rail));
@@ -121,6 +125,15 @@ void Network::reject_connections(const std::string& answer) {
       add rule inet wall in tcp flags & (syn | ack) == syn reject with {}
 END)",
                              answer));
+}
+
+void Network::translate_source(int rail) {
+  run_on(getpid(), format(R"(ip address add 198.18.{0}.99/24 dev rail{0}; nft -f - <<END
+      add table ip translation
+      add chain ip translation out {{ type nat hook postrouting priority 100; }}
+      add rule ip translation out oifname rail{0} snat to 198.18.{0}.99
+END)",
+                          rail));
 }
 
 uint64_t Network::bytes_sent_on(int rail) {

@@ -13,7 +13,7 @@ namespace weft::test {
 // A host whose end is down sees it at once. To the other host that is a black hole too.
 enum class Cut { near_end_down, far_end_down, black_hole, outbound_lost, inbound_lost };
 
-enum class Subnets { one_for_each_rail, one_for_all };
+enum class Subnets { one_for_each_rail, one_for_all, link_local_ipv4, link_local_ipv6 };
 
 // While it lives, both hosts fuse all rails into device 0. A rail's number is that of its subnet
 // and of the near interface; the far host numbers its interfaces the other way round.
@@ -31,6 +31,8 @@ class Network {
   // The far host's firewall refuses new connections. `answer` is in the words of nft's `reject
   // with`.
   void reject_connections(const std::string& answer);
+  // This host's calls leave with another address, as through a masquerading router.
+  void translate_source(int rail);
   // In both directions, so far.
   static uint64_t bytes_on(int rail) { return bytes_sent_on(rail) + bytes_received_on(rail); }
   // By this host.
@@ -44,7 +46,7 @@ class Network {
     ~Switch() override { kill(); }
   };
 
-  void wire(int rail, int subnet);
+  void wire(int rail, Subnets subnets);
   void set_queue(const std::string& port, const std::string& discipline);
   std::string far_interface(int rail) const;
 

@@ -1,6 +1,6 @@
 // The TCP ports and the descriptors that a rank takes.
-#include <netinet/in.h>
-#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <deque>
 #include <set>
@@ -10,28 +10,6 @@
 
 namespace weft::test {
 namespace {
-
-// The local ports of this process's sockets.
-struct OpenPorts {
-  OpenPorts() {
-    constexpr int highest = 1023;
-    for (int descriptor = 0; descriptor <= highest; ++descriptor) {
-      sockaddr_in address{};
-      socklen_t size = sizeof address;
-      if (getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &size) != 0) continue;
-      if (address.sin_family != AF_INET && address.sin_family != AF_INET6) continue;
-      const uint16_t port = ntohs(address.sin_port);  // IPv6 has it there too
-      int listens = 0;
-      size = sizeof listens;
-      getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
-      all.insert(port);
-      if (listens != 0) listening.insert(port);
-    }
-  }
-
-  std::set<uint16_t> all;
-  std::set<uint16_t> listening;
-};
 
 class Ports : public testing::Test {
  protected:
@@ -49,13 +27,56 @@ TEST_F(Ports, EveryListenerStaysInTheRange) {
   Traffic traffic(duplex);
   for (int round = 0; round < 5; ++round) {
     traffic.advance();
-    const std::set<uint16_t> ports = OpenPorts().listening;
+    const std::set<uint16_t> ports = listening_ports();
     ASSERT_GE(ports.size(), 2U);  // Weft's own, and the provider's
     EXPECT_GE(*ports.begin(), 20000);
     EXPECT_LE(*ports.rbegin(), 20099);
   }
   traffic.stop(peer);
   EXPECT_EQ(log_.warnings(), std::vector<std::string>{});
+}
+
+TEST_F(Ports, AreTwoHoweverManyWorkersShardsAndPeers) {
+  const Environment settings{{"WEFT_LANES", "4"}, {"WEFT_SHARDS", "2"}};
+  const Plan plan = Plan::of({bulk}).repeated(32);
+  std::deque<Child> peers;
+  while (peers.size() < 4) {
+    peers.emplace_back([&](Channel& parent) {
+      const Plugin plugin;
+      const Duplex duplex(parent, plugin);
+      carry(duplex, plan);
+      parent.meet();
+    });
+  }
+  const std::array<Plugin, 2> plugins;
+  std::deque<Duplex> connections;
+  for (Child& peer : peers) {
+    carry(connections.emplace_back(peer, plugins.at(connections.size() % 2)), plan);
+  }
+  EXPECT_EQ(listening_ports().size(), 2U);
+  for (Child& peer : peers) peer.meet();
+}
+
+// A data loader's workers outlive a rank that is killed, and must not keep its ports.
+TEST_F(Ports, AndSocketsPassToNoChild) {
+  const Environment settings{{"WEFT_LANES", "2"}};
+  Child peer(follow_traffic);
+  const Plugin plugin;
+  const Duplex duplex(peer, plugin);
+  Traffic traffic(duplex);
+  traffic.advance();
+  ASSERT_GE(ip_sockets().size(), 5U);
+  const pid_t forked = fork();
+  if (forked == 0) _exit(static_cast<int>(ip_sockets().size()));
+  int status = 0;
+  ASSERT_EQ(waitpid(forked, &status, 0), forked);
+  EXPECT_EQ(status, 0);
+  // A spawned program runs no handler of ours.
+  for (const int socket : ip_sockets()) {
+    EXPECT_EQ(std::system(format("test ! -S /proc/self/fd/{}", socket).c_str()), 0) << socket;
+  }
+  traffic.advance();
+  traffic.stop(peer);
 }
 
 TEST_F(Ports, AFullRangeIsAnErrorThatGivesTheNeed) {
@@ -67,7 +88,7 @@ TEST_F(Ports, AFullRangeIsAnErrorThatGivesTheNeed) {
 
 // The peers first send large messages, so their bulk links have to be given back. Both ends call at
 // once, so there may be a socket too many as well.
-TEST_F(Ports, AnIdlePeerHoldsAtMostTwoAndFourDescriptors) {
+TEST_F(Ports, AnIdlePeerHoldsThreeDescriptors) {
   constexpr size_t count = 4;
   const Plan plan = Plan::of({bulk}).repeated(8);
   std::deque<Child> peers;
@@ -80,15 +101,14 @@ TEST_F(Ports, AnIdlePeerHoldsAtMostTwoAndFourDescriptors) {
     });
   }
   const Plugin plugin;
-  const Listener opens_the_device(plugin);
-  const size_t most_ports = OpenPorts().all.size() + 2 * count;
-  const long most_descriptors = open_descriptors() + 4 * long{count};
+  const Duplex opens_the_listeners(plugin);
+  const long most_descriptors = open_descriptors() + 3 * long{count};
   std::deque<Duplex> connections;
   for (Child& peer : peers) carry(connections.emplace_back(peer, plugin), plan);
 
-  await("the ports and descriptors to be given back", [&] {
+  await("the descriptors to be given back", [&] {
     sleep_for(Seconds(0.1));
-    return OpenPorts().all.size() <= most_ports && open_descriptors() <= most_descriptors;
+    return open_descriptors() <= most_descriptors;
   });
   EXPECT_EQ(log_.warnings(), std::vector<std::string>{});
   for (Child& peer : peers) peer.kill();

@@ -106,7 +106,7 @@ TEST(RunningOut, OfThreads) {
   work();
 }
 
-// The idle receives are more than rxm or cxi's profile holds, and wait for the one that comes after
+// The idle receives are more than cxi's profile holds, and wait for the one that comes after
 // them.
 TEST(RunningOut, OfRoomForReceivesHoldsUpNoOtherConnection) {
   Group group;

@@ -7,6 +7,7 @@
 
 #include "fault/fault.h"
 #include "support/usage.h"
+#include "wire/completion_data.h"
 #include "wire/handle.h"
 
 namespace weft::test {
@@ -50,19 +51,32 @@ class Stranger {
   int socket_;
 };
 
-std::vector<uint16_t> own_listening_ports() {
-  std::vector<uint16_t> ports;
-  for (int socket = 0; socket < 1024; ++socket) {
-    sockaddr_in name{};
-    int listens = 0;
-    socklen_t sizes[] = {sizeof name, sizeof listens};
-    if (getsockname(socket, reinterpret_cast<sockaddr*>(&name), &sizes[0]) == 0 &&
-        getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &listens, &sizes[1]) == 0 && listens != 0 &&
-        name.sin_family == AF_INET) {
-      ports.push_back(ntohs(name.sin_port));
-    }
-  }
-  return ports;
+// The tcp provider's request to connect, which brings `size` bytes of the caller's.
+std::vector<std::byte> connection_request(uint16_t size, size_t sent) {
+  constexpr size_t header = 32;
+  std::vector<std::byte> request(header + sent, std::byte{0});
+  request[0] = std::byte{3};  // the version; the type, 0, follows
+  request[2] = std::byte(size >> 8);
+  request[3] = std::byte(size);
+  request[31] = std::byte{1};  // tells the caller's byte order
+  fill(std::span(request).subspan(header), size);
+  return request;
+}
+
+// The provider's header for a write that names no memory, and so needs no key, but still gives its
+// target a completion. Then an acknowledgement that nobody awaits.
+std::vector<std::byte> forged_completion(uint32_t ticket) {
+  struct Header {
+    uint8_t version, operation;
+    uint16_t flags;
+    uint8_t operation_data, targets, header_size, id;
+    uint64_t size, completion_data;
+  };
+  const uint64_t data = wire::CompletionData{.ticket = ticket, .last = true, .size = bulk}.pack();
+  const std::array<Header, 2> headers{Header{3, 4, 1, 0, 0, 24, 0, 24, data},
+                                      Header{3, 0, 0, 2, 0, 16, 0, 16, 0}};
+  const wire::Bytes bytes = wire::bytes_of(headers);
+  return {bytes.begin(), bytes.end()};
 }
 
 class Strangers : public testing::Test {
@@ -103,6 +117,29 @@ TEST_F(Strangers, JunkDisturbsNoTraffic) {
   traffic.advance();
 }
 
+TEST_F(Strangers, NoProviderTrafficIsReadWithoutTheToken) {
+  const LogCapture log;
+  const Duplex duplex(plugin_);
+  Traffic traffic(duplex);
+  traffic.advance();
+  const Duplex idle(plugin_);
+  const Buffer target(idle.in, bulk);
+  void* receive = idle.in.receive(target.whole());
+  const std::pair<uint16_t, size_t> requests[] = {{0, 0}, {8, 8}, {256, 256}, {65535, 4096}};
+  for (uint32_t round = 0; round < 64; ++round) {
+    for (const uint16_t port : listening_ports()) {
+      const Stranger stranger(port);
+      const auto [claimed, sent] = requests[round % std::size(requests)];
+      if (round % 5 != 0) stranger.say(connection_request(claimed, sent));
+      for (uint32_t ticket = 0; ticket < 512; ++ticket) stranger.say(forged_completion(ticket));
+      traffic.run_until("the socket to close", [&] { return stranger.turned_away(); });
+    }
+  }
+  traffic.advance();
+  EXPECT_FALSE(idle.in.test(receive));
+  EXPECT_EQ(log.warnings(), std::vector<std::string>{});
+}
+
 TEST_F(Strangers, AHelloWithoutTheTokenIsTurnedAway) {
   const auto handle = std::bit_cast<Handle>(listener_.handle());
   std::vector<std::byte> note;
@@ -127,17 +164,28 @@ TEST_F(Strangers, AnEndlessNoteIsNotBuffered) {
 }
 
 TEST_F(Strangers, ThoseWhoSayNothingKeepNobodyOut) {
+  const LogCapture log;
+  const Duplex duplex(plugin_);
   std::deque<Stranger> crowd;
-  while (crowd.size() < 300) crowd.emplace_back(listener_.handle());
-  carry(Duplex(plugin_));
+  for (const uint16_t port : listening_ports()) {
+    for (int count = 0; count < 200; ++count) {
+      // Some stop in the middle of a request.
+      const Stranger& stranger = crowd.emplace_back(port);
+      if (count % 2 == 0) stranger.say(connection_request(256, 8));
+    }
+  }
+  carry(duplex, Plan::of({bulk}).repeated(64));
+  await(
+      "all to be dropped", [&] { return std::ranges::all_of(crowd, &Stranger::turned_away); },
+      2 * patience());
+  EXPECT_EQ(log.warnings(), std::vector<std::string>{});
 }
 
-// The tcp provider would keep such a socket, with a pointer to the endpoint that has closed.
 TEST_F(Strangers, OneWhoSpeaksAfterItsEndpointHasClosedDoesNoHarm) {
   const Duplex duplex(plugin_);
   carry(duplex, Plan::of({bulk}));
   std::deque<Stranger> callers;
-  for (const uint16_t port : own_listening_ports()) callers.emplace_back(port);
+  for (const uint16_t port : listening_ports()) callers.emplace_back(port);
   carry(duplex, Plan::of({bulk}));
   Flow(duplex.in, Plan::of({bulk})).post();  // and aborts, which closes the endpoints
   const std::vector<std::byte> junk(64);

@@ -11,21 +11,16 @@ fault_suite() {
     "${@:4}" "${fault_tests[@]}"
 }
 
-# net and tcp2 have an endpoint for each link, and the others one that all peers share.
+# The TCP providers have an endpoint for each link, and the others one that all peers share.
 all='-Schedules.*:ShapedRails.*:SharedEndpoint.*:*Nic.*:Kills.*:LostArrival.*'
-all+=':ManyPeers.*:Measured.*:MixedVersions.*:Rxm.*'
-fault_suite net/write net "$all" WEFT_CARRIER=write
-# A firewall meets only Weft's own sockets, so one provider is enough for that. The carrier has no
+all+=':ManyPeers.*:Measured.*:MixedVersions.*'
+fault_suite net net "$all" WEFT_LANES=0
+# A firewall meets only Weft's own sockets, so one provider is enough for that. The provider has no
 # part in the other two, which are slow.
-fault_suite tcp2/tagged tcp2 "$all:Firewall.*:Ports.AnIdle*:OneSidedSource.*" \
-  WEFT_CARRIER=tagged WEFT_LANES=2
-fault_suite rxm/tagged rxm "$all:Firewall.*:OneSubnet.*:OneRail.*rail1*"
-# With so short a queue, most receives wait for word of their message.
-fault_suite rxm2/tagged rxm2 "$all:Firewall.*:OneSubnet.*:Misconfigured.*:Ports.*:Standby.*:OneRail.*rail0*" \
-  FI_OFI_RXM_RX_SIZE=264
-fault_suite rxm/endpoints rxm 'Rxm.*'
+fault_suite tcp2 tcp2 "$all:Firewall.*:Ports.AnIdle*:OneSidedSource.*" WEFT_LANES=2
+fault_suite old-tcp old-tcp 'DeadPeer.*:*Abort.*:*EarlyExit.*:Strangers.*:Threads.*:Ports.*-Ports.AnIdle*'
 # The test library would load a libfabric before the plugin can choose one.
-fault_suite rxm/versions rxm 'MixedVersions.*' TEST_PRELOAD=
+fault_suite versions net 'MixedVersions.*' TEST_PRELOAD=
 fault_suite opx opx 'SharedEndpoint.*'
 fault_suite cxi cxi \
   'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'
@@ -45,13 +40,13 @@ for name in tcp2 p5; do fault_suite "peers/$name" "$name" 'ManyPeers.*-*Place' T
 fault_suite peers/p5-system p5-system 'ManyPeers.*Place' TEST_PRELOAD=
 fault_suite cycles tcp2 'StayingFlat.*' TEST_CYCLES="${TEST_CYCLES:-10000}"
 
-for name in net/write tcp2/tagged cxi/tagged; do
+for name in net/write tcp2/write cxi/tagged; do
   fault_suite "schedules/$name" "${name%/*}" 'Schedules.*' WEFT_CARRIER="${name#*/}" SHIM_NICS=2
 done
 
 optional_suite measure/shaped-rails 120 GTEST_FILTER='ShapedRails.*' \
   "$TEST_SOURCE/tests/support/each-case" 1 tests/fault/fault-tests
-for name in tcp2 rxm rxm2 p4d p5; do
+for name in tcp2 p4d p5; do
   choose_rig "$name"
   optional_suite "measure/neighbours/$name" 120 GTEST_FILTER="${GTEST_FILTER:-Measured.*}" "${rig[@]}" \
     "$TEST_SOURCE/tests/support/each-case" 1 tests/fault/fault-tests

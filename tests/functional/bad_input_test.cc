@@ -39,7 +39,7 @@ TEST_F(BadInput, AnotherTransportsHandle) {
 TEST_F(BadInput, APeerOnAnotherProvider) {
   Child peer([](Channel& parent) {
     parent.await_signal();
-    const Environment settings{{"FI_PROVIDER", "tcp;ofi_rxm"}};
+    const Environment settings{{"FI_PROVIDER", "tcp"}};
     const Plugin plugin;
     const Listener listener(plugin);
     parent.tell(listener.handle());
@@ -52,7 +52,7 @@ TEST_F(BadInput, APeerOnAnotherProvider) {
   }
   peer.signal();
   const Plugin plugin;
-  expect_error(Status::invalid_usage, {"shm", "tcp;ofi_rxm"}, [&] { connect_to(peer, plugin); });
+  expect_error(Status::invalid_usage, {"shm", "tcp"}, [&] { connect_to(peer, plugin); });
   peer.signal();
 }
 

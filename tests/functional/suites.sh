@@ -18,23 +18,23 @@ done
 # The full form.
 mpi_suite tables net 2 'Connection.*:Transfer.*:BothCarriers.*'
 mpi_suite ring net 4 'Ring.*:AllToAll.*'
-mpi_suite long/write net 2 'LongTransfer.*' WEFT_CARRIER=write
-mpi_suite long/tagged tcp2 2 'LongTransfer.*' WEFT_CARRIER=tagged WEFT_LANES=2
+mpi_suite long/inline net 2 'LongTransfer.*' WEFT_LANES=0
+mpi_suite long/workers tcp2 2 'LongTransfer.*' WEFT_LANES=2
+mpi_suite long/tagged shm2 2 'LongTransfer.*' WEFT_CARRIER=tagged
 mpi_suite all-to-all tcp2 "${TEST_RANKS:-16}" 'AllToAll.*'
 
 # The short form, on every provider and with each carrier that it allows.
 short='Connection.*/v12:Transfer.*/v12:LargeMessage.*:Sharing.*:Regions.*:UnlikeEnds.*'
 with_rails=$TEST_SOURCE/tests/support/with-rails
-for carrier in write tagged; do
-  for name in net tcp2; do
-    mpi_suite "$name/$carrier/inline" "$name" 2 "$short" WEFT_CARRIER="$carrier" WEFT_LANES=0
-    mpi_suite "$name/$carrier/workers" "$name" 2 "$short" WEFT_CARRIER="$carrier" WEFT_LANES=2
-  done
-  for name in rxm shm rxm2 shm2; do
-    mpi_suite "$name/$carrier" "$name" 2 "$short" WEFT_CARRIER="$carrier"
-  done
-  mpi_suite "rails/net/$carrier" net 2 'Rails.*' WEFT_CARRIER="$carrier" WEFT_LANES=2 "$with_rails"
-  mpi_suite "rails/rxm/$carrier" rxm 2 'Rails.*' WEFT_CARRIER="$carrier" "$with_rails"
+for name in net tcp2; do
+  mpi_suite "$name/inline" "$name" 2 "$short" WEFT_LANES=0
+  mpi_suite "$name/workers" "$name" 2 "$short" WEFT_LANES=2
+  mpi_suite "rails/$name" "$name" 2 'Rails.*' WEFT_LANES=2 "$with_rails"
+done
+# A script that names rxm and a carrier works, though TCP uses neither.
+mpi_suite old-tcp old-tcp 2 "$short" WEFT_CARRIER=tagged
+for name in {shm,shm2}/{write,tagged}; do
+  mpi_suite "$name" "${name%/*}" 2 "$short" WEFT_CARRIER="${name#*/}"
 done
 for name in {cxi-writedata,opx,psm3}/{write,tagged} cxi/tagged; do
   mpi_suite "$name" "${name%/*}" 2 "$short:Rails.*" WEFT_CARRIER="${name#*/}" SHIM_NICS=4
@@ -45,7 +45,7 @@ for name in {p4d,p5,p5en}/{write,tagged} p4d-system/tagged p5-system/write; do
 done
 
 if grep -qs '^0*1 .* lo$' /proc/net/if_inet6; then
-  for name in net tcp2 rxm; do
+  for name in net tcp2; do
     mpi_suite "ipv6/$name" "$name" 2 'Connection.*/v12' NCCL_SOCKET_FAMILY=AF_INET6
   done
 else

@@ -1,4 +1,4 @@
-// TCP's acknowledgements, as src/link/tcp_acks.h describes them.
+// TCP's acknowledgements, as src/nic/delayed_acks.h describes them.
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -16,10 +16,9 @@ struct Socket {
   tcp_info info{};
 };
 
-Socket busiest_socket() {
-  const auto segments = [](const Socket& socket) {
-    return socket.info.tcpi_data_segs_out + socket.info.tcpi_data_segs_in;
-  };
+// Each direction has a socket of its own, and `count` is that of the segments in one.
+Socket busiest_socket(uint32_t tcp_info::*count) {
+  const auto segments = [&](const Socket& socket) { return socket.info.*count; };
   Socket busiest;
   for (const std::string& name : list_directory("/proc/self/fd")) {
     Socket socket{std::stoi(name)};
@@ -30,12 +29,15 @@ Socket busiest_socket() {
   return busiest;
 }
 
-bool all_is_acknowledged() { return busiest_socket().info.tcpi_unacked == 0; }
+bool all_is_acknowledged() {
+  return busiest_socket(&tcp_info::tcpi_data_segs_out).info.tcpi_unacked == 0;
+}
 
 bool holds_back_the_next_ack() {
   int quick = 1;
   socklen_t size = sizeof quick;
-  getsockopt(busiest_socket().descriptor, IPPROTO_TCP, TCP_QUICKACK, &quick, &size);
+  getsockopt(busiest_socket(&tcp_info::tcpi_data_segs_in).descriptor, IPPROTO_TCP, TCP_QUICKACK,
+             &quick, &size);
   return quick == 0;
 }
 

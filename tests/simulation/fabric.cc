@@ -35,6 +35,7 @@ size_t Fabric::open_endpoint(Domain& domain) {
 
 // What it had begun to send is either lost or left on the wire.
 void Fabric::close_endpoint(size_t number) {
+  if (endpoints_[number].events != nullptr) return close_connection(number);
   for (Transfer& transfer : transfers_) {
     if (transfer.from != number) continue;
     const bool stays = !transfer.landed && transfer.kind != Kind::read && dice_.one_in(2);
@@ -54,6 +55,9 @@ uint64_t Fabric::open_region(Domain& domain, std::span<std::byte> memory, uint64
 void Fabric::check_local(const Endpoint& endpoint, std::span<std::byte> buffer,
                          void* descriptor) const {
   require(endpoint.domain != nullptr, "a post on a closed endpoint");
+  if (endpoint.events != nullptr) {
+    return require(endpoint.connected, "a post on an endpoint that has not connected");
+  }
   const auto found = regions_.find(reinterpret_cast<uintptr_t>(descriptor));
   require(
       found != regions_.end() && found->second.domain == endpoint.domain &&
@@ -73,13 +77,20 @@ ssize_t Fabric::post(Transfer transfer, void* descriptor) {
   if (refused) return -FI_EAGAIN;
   ++requests_;
   doorbells_ += !transfer.awaits_doorbell;
-  transfers_.push_back(std::move(transfer));
+  if (const Endpoint& source = endpoints_[transfer.from]; source.events) transfer.to = source.peer;
+  add(std::move(transfer));
   return 0;
+}
+
+void Fabric::add(Transfer transfer) {
+  transfer.serial = ++last_serial_;
+  transfer.due = clock_() + delay;
+  transfers_.push_back(std::move(transfer));
 }
 
 ssize_t Fabric::post(size_t endpoint, Receive receive, void* descriptor) {
   check_local(endpoints_[endpoint], receive.buffer, descriptor);
-  if (dice_.one_in(faults.refusal_odds)) return -FI_EAGAIN;
+  if (dice_.one_in(faults.refusal_odds) || endpoints_[endpoint].ended) return -FI_EAGAIN;
   endpoints_[endpoint].receives.push_back(receive);
   return 0;
 }
@@ -149,24 +160,36 @@ Fabric::Outcome Fabric::advance(Transfer& transfer) {
   if (transfer.awaits_doorbell) return Outcome::blocked;
   if (transfer.landed && !transfer.owes_completion) return Outcome::over;
   if (transfer.owes_completion && dice_.one_in(faults.error_odds)) return end(transfer, FI_EIO);
+  if (transfer.owes_completion && endpoints_[transfer.from].ended)
+    return end(transfer, FI_ENOTCONN);
   if (transfer.owes_completion && !waits_for_delivery(transfer)) {
+    if (must_wait_its_turn(transfer, false)) return Outcome::blocked;
     keep_copy(transfer);
     end(transfer, 0);
     return Outcome::moved;
   }
+  if (clock_() < transfer.due || must_wait_its_turn(transfer, true)) return Outcome::blocked;
+  const bool connected = endpoints_[transfer.from].events != nullptr;
   const Port& source = *endpoints_[transfer.from].port;
   Endpoint* target = transfer.to < endpoints_.size() ? &endpoints_[transfer.to] : nullptr;
-  if (target == nullptr || source.cut || target->port->cut || target->port->dead ||
+  if (target == nullptr || source.cut || target->port->cut || (target->port->dead && !connected) ||
       source.network != target->port->network) {
     // A write that has failed may still be on the wire.
-    if (faults.cuts_are_silent || !transfer.owes_completion) return Outcome::blocked;
+    if (faults.cuts_are_silent || connected || !transfer.owes_completion) return Outcome::blocked;
     const bool stays = !transfer.landed && transfer.kind == Kind::write && dice_.one_in(2);
     if (stays) keep_copy(transfer);
     end(transfer, FI_EHOSTUNREACH);
     return stays ? Outcome::moved : Outcome::over;
   }
   if (transfer.landed) return end(transfer, 0);
-  if (target->domain == nullptr) return end(transfer, FI_ENOTCONN);
+  if (connected && target->domain == nullptr && transfer.kind != Kind::end) {
+    end_connection(endpoints_[transfer.from]);
+    for (Transfer& unsent : transfers_) {
+      if (unsent.from == transfer.to && unsent.kind != Kind::end) unsent.landed = true;
+    }
+  }
+  if (target->domain == nullptr || target->ended) return end(transfer, FI_ENOTCONN);
+  if (transfer.kind >= Kind::call) return land_signal(transfer, *target);
   return transfer.kind < Kind::write ? land_message(transfer, *target)
                                      : land_rma(transfer, *target);
 }

@@ -3,6 +3,7 @@
 //
 // It promises less than any real provider: nothing keeps its order, a write lands in two halves,
 // what was in flight when its endpoint closed may still arrive, and completions may come twice.
+// Connected endpoints keep their order, and end as TCP's do; connections.cc has those.
 #pragma once
 
 #include <rdma/fi_eq.h>
@@ -13,6 +14,7 @@
 #include <span>
 #include <vector>
 
+#include "base/clock.h"
 #include "fabric/nic.h"
 #include "simulation/dice.h"
 
@@ -51,10 +53,25 @@ class Fabric {
     std::span<std::byte> buffer;
     uint64_t tag = untagged;
   };
+  // Of a connected endpoint or a listener.
+  struct ConnectionEvent {
+    fid* object;
+    uint32_t kind;
+    int error = 0;
+    size_t caller = 0;  // these two for a request
+    uint64_t token = 0;
+  };
+  using Events = std::deque<ConnectionEvent>;
   struct Endpoint {
     Domain* domain;  // null once it is closed
     Port* port;
     std::deque<Receive> receives;
+    // For a connected endpoint, or a listener.
+    fid* object = nullptr;
+    Events* events = nullptr;
+    size_t peer = SIZE_MAX;
+    bool connected = false;
+    bool ended = false;
   };
   struct Region {
     Domain* domain;
@@ -62,7 +79,7 @@ class Fabric {
     uint64_t access;
   };
   struct Transfer {
-    enum class Kind { send, tagged, write, read };
+    enum class Kind { send, tagged, write, read, call, answer, end };
 
     Kind kind;
     size_t from;
@@ -79,14 +96,18 @@ class Fabric {
     bool awaits_doorbell = false;
     unsigned halves_left = 3;  // bits
     bool landed = false;
+    uint64_t serial = 0;
+    Time due{};
   };
 
   // There is one at a time, since libfabric's calls have no argument for it.
-  explicit Fabric(Dice& dice);
+  Fabric(Dice& dice, AwakeClock::Source clock);
   ~Fabric();
   static Fabric& current();
 
   Faults faults;
+  Time delay{};  // of each transfer
+  Dice& dice() const { return dice_; }
   // Is told of each piece of memory that a NIC reads or writes.
   std::function<void(std::span<const std::byte>)> on_touch = [](auto) {};
 
@@ -110,6 +131,13 @@ class Fabric {
   ssize_t post(Transfer transfer, void* descriptor);
   ssize_t post(size_t endpoint, Receive receive, void* descriptor);
   void cancel(size_t endpoint, void* context);
+  size_t open_listener(const fi_fabric_attr* attributes);
+  Endpoint& endpoint(size_t number) { return endpoints_[number]; }
+  void call(size_t endpoint, size_t listener, uint64_t token);
+  // `endpoint` is SIZE_MAX to turn the caller away.
+  void answer(size_t caller, size_t endpoint);
+  // The kernel of a process that has been killed closes its connections.
+  void close_connections(int host);
   // From a post with FI_MORE until its doorbell, efa-direct holds a lock that polling needs.
   void check_doorbells(const Domain& polled) const;
 
@@ -120,11 +148,19 @@ class Fabric {
   Outcome land_message(Transfer& transfer, Endpoint& target);
   Outcome land_rma(Transfer& transfer, Endpoint& target);
   Outcome end(Transfer& transfer, int error);
+  void add(Transfer transfer);
+  void signal(Transfer::Kind kind, size_t from, size_t to, uint64_t data = 0);
+  bool must_wait_its_turn(const Transfer& transfer, bool to_land) const;
+  Outcome land_signal(const Transfer& transfer, Endpoint& target);
+  void close_connection(size_t number);
+  void end_connection(Endpoint& endpoint);
   void keep_copy(Transfer& transfer) const;
   void check_local(const Endpoint& endpoint, std::span<std::byte> buffer, void* descriptor) const;
   void complete(Domain& domain, const fi_cq_err_entry& entry);
 
   Dice& dice_;
+  const AwakeClock::Source clock_;
+  uint64_t last_serial_ = 0;
   std::map<const fi_fabric_attr*, Domain> plugs_;
   std::deque<Domain> domains_;
   std::deque<Endpoint> endpoints_;

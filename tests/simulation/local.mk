@@ -4,6 +4,7 @@ EXTRA_DIST += tests/simulation/planted-faults tests/simulation/suites.sh
 check_LTLIBRARIES += libsimulation.la
 libsimulation_la_CPPFLAGS = $(TEST_CPPFLAGS)
 libsimulation_la_SOURCES = \
+	tests/simulation/connections.cc \
 	tests/simulation/dice.h \
 	tests/simulation/fabric.cc \
 	tests/simulation/fabric.h \

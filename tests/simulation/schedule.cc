@@ -11,15 +11,14 @@ int gpu_of(World& world, size_t host) {
 }  // namespace
 
 Schedule::Process::Process(World& world, size_t number)
-    : link_budget(world.dice.one_of<size_t>({0, 2, 64})),
-      stack({.nics = world.hosts[number].nics,
+    : stack({.nics = world.hosts[number].nics,
              .tuning = world.hosts[number].tuning,
              .settings = world.hosts[number].settings,
              .hello = world.hosts[number].hello,
              .nccl_values = world.hosts[number].nccl_values,
              .clock = world.hosts[number].clock,
              .traffic_class = -1,
-             .link_budget = link_budget,
+             .resources = *world.hosts[number].resources,
              .first_tag = UINT64_MAX - world.dice.below(20)}),
       region(stack.regions.add(std::make_unique<Region>(
           stack.rails.registrar(),
@@ -101,7 +100,7 @@ void Schedule::inject_fault() {
     world_.run_until([] { return false; }, dice.one_of<Time>({600ms, 1500ms, 3500ms}));
   } else if (choice < 19) {
     Rail& rail = (*host.rails)[dice.below(host.nics.size())];
-    BufferedEndpoint* shared = host.dead ? nullptr : rail.shared_endpoint();
+    SharedEndpoint* shared = host.dead ? nullptr : rail.shared_endpoint();
     if (shared != nullptr) rail.retire(*shared, host.clock.now());
   } else {
     world_.kill(number);

@@ -33,7 +33,6 @@ class Schedule {
     Process(World& world, size_t number);
 
     Arena arena;
-    LinkBudget link_budget;
     Stack stack;
     Region& region;
   };

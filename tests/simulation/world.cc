@@ -16,8 +16,8 @@ constexpr size_t largest_transfer = 1024;
 Shape Shape::random(Dice& dice) {
   using enum Provider;
   Shape shape;
-  shape.provider = dice.one_of({tcp, rxm, efa_direct, efa_direct, efa, cxi});
-  const bool tagged = shape.provider != efa_direct && dice.one_in(2);
+  shape.provider = dice.one_of({tcp, tcp, rxm, efa_direct, efa_direct, efa, cxi});
+  const bool tagged = shape.provider != efa_direct && shape.provider != tcp && dice.one_in(2);
   shape.carrier = tagged ? CarrierChoice::tagged : CarrierChoice::write;
   shape.hosts = dice.one_of({2, 2, 3});
   shape.rails = dice.one_of({1, 2, 2, 3});
@@ -25,13 +25,16 @@ Shape Shape::random(Dice& dice) {
   shape.eager_max = dice.one_of({0, 64, 200});
   shape.gpu_direct = shape.provider != tcp && dice.one_in(3);
   shape.crossed = shape.hosts == 2 && dice.one_in(12);
+  shape.bulk_links = dice.one_of({0, 2, 64});
+  shape.local = shape.provider == tcp && dice.one_in(4);
+  shape.delay = shape.local ? Time{} : dice.one_of<Time>({0ms, 0ms, 0ms, 500us, 5ms, 30ms});
   return shape;
 }
 
 World::World(uint64_t seed, const Shape& shape)
     : dice(seed), quirks_(quirks_of(provider_names[static_cast<size_t>(shape.provider)])) {
-  // These need real sockets, or real time.
-  quirks_.over_ip = quirks_.drain_before_close = false;
+  quirks_.drain_before_close = false;  // it needs real time
+  fabric.delay = shape.delay;
   while (hosts.size() < shape.hosts) add_host(shape);
 }
 
@@ -56,13 +59,14 @@ void World::add_host(const Shape& shape) {
     parts.domain.cq_data_size = wide ? 8 : 4;
     parts.domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY |
                            (shape.provider == Provider::cxi ? FI_MR_ENDPOINT : 0);
-    host.nics.push_back({.name = format("nic{}", i),
-                         .quirks = &quirks_,
-                         .info = {std::shared_ptr<void>(), &parts.info},
-                         .can = {.write = true,
-                                 .tagged = shape.provider != Provider::efa_direct,
-                                 .largest_send = frame_size,
-                                 .largest_transfer = largest_transfer}});
+    host.nics.push_back(
+        {.name = format("nic{}", i),
+         .quirks = &quirks_,
+         .info = {std::shared_ptr<void>(), &parts.info},
+         .can = {.write = true,
+                 .tagged = shape.provider != Provider::efa_direct && !quirks_.connected,
+                 .largest_send = frame_size,
+                 .largest_transfer = largest_transfer}});
     host.nics.back().gpu = {.direct = shape.gpu_direct, .copies = shape.gpu_direct};
     host.ports.push_back({number, !shape.crossed ? 0 : number == 0 ? i : count - 1 - i});
   }
@@ -82,7 +86,9 @@ void World::add_host(const Shape& shape) {
   host.tuning.doubts_late_receives =
       quirks_.long_sends_prove_nothing && count > 1 && dice.one_in(2);
   host.hello = {.from_device = dice.roll() | 1, .offer = host.tuning.offer, .pid = 1U + number};
-  wire::store_text(host.hello.host, format("host{}", number));
+  wire::store_text(host.hello.host, format("host{}", shape.local ? 0 : number));
+  for (auto& rail : host.hello.offer.rails) rail.prefix_bits = shape.local;
+  host.resources = std::make_unique<Resources>(shape.bulk_links);
   host.sidebands.resize(shape.hosts);
 }
 
@@ -162,6 +168,7 @@ void World::tick(Host& host) {
     host.rails->open(*rail);
     host.rails->end_opening(*rail, host.clock.now());
   }
+  if (quirks_.connected) host.resources->listeners.serve();
   host.peers->tick();
   host.opening = host.rails->begin_opening(host.clock.now());
 }
@@ -170,6 +177,7 @@ void World::kill(size_t number) {
   Host& host = hosts[number];
   host.dead = true;
   for (Port& port : host.ports) port.dead = true;
+  fabric.close_connections(static_cast<int>(number));
   for (const auto& sideband : host.sidebands) {
     if (sideband) sideband->hang_up();
   }

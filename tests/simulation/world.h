@@ -20,6 +20,9 @@ struct Shape {
   size_t eager_max = 64;
   bool gpu_direct = false;  // the NICs reach GPU memory
   bool crossed = false;     // the second host's cables are in the opposite order
+  size_t bulk_links = 64;   // that each host can afford
+  bool local = false;       // all are processes of one host
+  Time delay{};             // one way
 
   static Shape random(Dice& dice);
 };
@@ -71,6 +74,7 @@ struct Host {
   AwakeClock clock;
   std::vector<std::shared_ptr<SimSideband>> sidebands;  // by host
 
+  std::unique_ptr<Resources> resources;
   Rails* rails = nullptr;
   Peers* peers = nullptr;
   Rail* opening = nullptr;
@@ -82,7 +86,7 @@ class World {
   World(uint64_t seed, const Shape& shape);
 
   Dice dice;
-  Fabric fabric{dice};
+  Fabric fabric{dice, now};
   std::deque<Host> hosts;
 
   static Time now();

@@ -19,10 +19,11 @@ choose_rig() {
   case $1 in
     # The system's libfabric. What 1.17 calls net is tcp from 1.18 on.
     net) rig=("FI_PROVIDER=net,tcp") ;;
-    rxm) rig=("FI_PROVIDER=tcp;ofi_rxm" FI_OFI_RXM_MSG_RX_SIZE=128) ;;
+    # As job scripts name it. Weft then takes the tcp provider alone, which on 1.17 is an older one.
+    old-tcp) rig=("FI_PROVIDER=tcp;ofi_rxm") ;;
     shm) rig=(FI_PROVIDER=shm) ;;
     # The same on libfabric 2.x.
-    tcp2 | rxm2 | shm2)
+    tcp2 | shm2)
       if [[ $1 == tcp2 ]]; then rig=(FI_PROVIDER=tcp); else choose_rig "${1%2}"; fi
       on_libfabric2
       ;;

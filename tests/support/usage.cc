@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <malloc.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,6 +29,30 @@ std::vector<std::string> entries_of(const char* path) {
 }  // namespace
 
 long open_descriptors() { return std::ssize(entries_of("/proc/self/fd")) - 1; }
+
+std::vector<int> ip_sockets() {
+  std::vector<int> sockets;
+  for (int descriptor = 0; descriptor < 1024; ++descriptor) {
+    int family = 0;
+    socklen_t size = sizeof family;
+    getsockopt(descriptor, SOL_SOCKET, SO_DOMAIN, &family, &size);
+    if (family == AF_INET || family == AF_INET6) sockets.push_back(descriptor);
+  }
+  return sockets;
+}
+
+std::set<uint16_t> listening_ports() {
+  std::set<uint16_t> ports;
+  for (const int socket : ip_sockets()) {
+    sockaddr_in name{};  // IPv6 has its port in the same place
+    int listens = 0;
+    socklen_t sizes[] = {sizeof name, sizeof listens};
+    getsockname(socket, reinterpret_cast<sockaddr*>(&name), &sizes[0]);
+    getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &listens, &sizes[1]);
+    if (listens != 0) ports.insert(ntohs(name.sin_port));
+  }
+  return ports;
+}
 
 long running_threads() { return std::ssize(entries_of("/proc/self/task")); }
 

@@ -2,13 +2,18 @@
 #pragma once
 
 #include <cstddef>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "support/wait.h"
 
 namespace weft::test {
 
 long open_descriptors();
+// The descriptors of its IPv4 and IPv6 sockets.
+std::vector<int> ip_sockets();
+std::set<uint16_t> listening_ports();
 long running_threads();
 long threads_named(const std::string& name);
 // The heap in use, as the allocator counts it.

@@ -33,8 +33,10 @@ class Numbers final : public Service {
 
 struct Process final : Services {
   explicit Process(Host& host)
-      : rails(host.nics, host.tuning, host.clock, -1),
-        peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values, link_budget) {
+      : rails(host.nics, host.tuning, host.clock, host.resources->workers,
+              host.resources->listeners, -1),
+        peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values,
+              *host.resources) {
     host.rails = &rails;
     host.peers = &peers;
   }
@@ -46,7 +48,6 @@ struct Process final : Services {
   void on_write(uint64_t /*completion_data*/, uint32_t /*length*/) override {}
 
   Rails rails;
-  LinkBudget link_budget{64};
   Peers peers;
 };
 
@@ -174,19 +175,19 @@ TEST(Links, FindCrossedCablesByTrial) {
   hosts.world.fabric.faults.cuts_are_silent = true;
   EXPECT_LT(hosts.send(10), 3s);
   hosts.pass(1s);
-  EXPECT_EQ(std::ranges::count_if(hosts.peer().links().leads(), &Link::takes_chunks), 2);
+  EXPECT_EQ(std::ranges::count_if(hosts.peer().leads(), &Link::takes_chunks), 2);
 }
 
 TEST(Liveness, BlamesAFrozenPeerAndNotItsLinks) {
   TwoHosts hosts({.rails = 2});
   hosts.world.hosts[0].settings.peer_timeout = 20s;
-  hosts.peer().liveness().await(Wait::receive);
+  hosts.peer().await(Wait::receive);
   hosts.peer().stream().append(Number{});
   const auto run_first_alone = [&](Time time) {
     for (; time > 0s; time -= 10ms) World::pass(10ms), hosts.world.tick(hosts.world.hosts[0]);
   };
   run_first_alone(19s);
-  EXPECT_EQ(std::ranges::count_if(hosts.peer().links().leads(), &Link::up), 2);
+  EXPECT_EQ(std::ranges::count_if(hosts.peer().leads(), &Link::up), 2);
   run_first_alone(2s);
   EXPECT_NE(hosts.peer().failure().find("is silent"), std::string::npos);
 }
@@ -203,21 +204,28 @@ TEST(Liveness, ForgetsAnUnusedPeerOnlyOnceItIsSilent) {
 
 // It holds its chunks for as long as the test says, and sends nothing.
 struct Holder final : ChunkOwner {
-  void launch(Chunk& /*chunk*/) override {}
+  void launch(Chunk& chunk) override {
+    chunk.state = Chunk::State::finished;
+    chunk.link->path().estimate.on_sent(chunk);
+  }
   void on_event(Chunk& /*chunk*/, const Event& /*event*/) override {}
-  void on_lost(Chunk& /*chunk*/) override {}
+  void on_over(Chunk& /*chunk*/, bool /*arrived*/) override {}
+  static void confirm(Chunk& chunk) {
+    chunk.state = Chunk::State::waiting;
+    chunk.link->path().estimate.on_concluded(chunk, true);
+  }
 
   // Returns how many took the second rail.
-  size_t carry(Scheduler& scheduler, size_t count, size_t size, Time first_rail, Time second_rail) {
+  size_t carry(Peer& peer, size_t count, size_t size, Time first_rail, Time second_rail) {
     std::deque<Chunk> chunks;
     while (chunks.size() < count) {
-      scheduler.place(chunks.emplace_back(*this, Op::Kind::write, nullptr, nullptr, size));
+      peer.place(chunks.emplace_back(*this, Op::Kind::write, nullptr, nullptr, size));
     }
     const auto on_second = [](const Chunk& chunk) { return chunk.link->index() == 1; };
     for (const bool second : {false, true}) {
       World::pass(second ? second_rail - first_rail : first_rail);
       for (Chunk& chunk : chunks) {
-        if (on_second(chunk) == second) scheduler.release(chunk, true);
+        if (on_second(chunk) == second) confirm(chunk);
       }
     }
     return std::ranges::count_if(chunks, on_second);
@@ -227,21 +235,21 @@ struct Holder final : ChunkOwner {
 TEST(Scheduler, DoesNotTakeLatencyForSlowness) {
   TwoHosts hosts({.rails = 2});
   Holder holder;
-  Scheduler& scheduler = hosts.peer().scheduler();
-  holder.carry(scheduler, 2, 256 << 10, 20us, 20us);
-  holder.carry(scheduler, 1, 128, 20us, 20us);
-  EXPECT_EQ(holder.carry(scheduler, 16, 256 << 10, 160us, 160us), 8U);
+  Peer& peer = hosts.peer();
+  holder.carry(peer, 2, 256 << 10, 20us, 20us);
+  holder.carry(peer, 1, 128, 20us, 20us);
+  EXPECT_EQ(holder.carry(peer, 16, 256 << 10, 160us, 160us), 8U);
 }
 
 TEST(Scheduler, GivesARailLittleUntilItsSpeedIsKnown) {
   TwoHosts hosts({.rails = 2});
   Holder holder;
-  Scheduler& scheduler = hosts.peer().scheduler();
+  Peer& peer = hosts.peer();
   std::deque<Chunk> chunks;
   while (chunks.size() < 8) {
-    scheduler.place(chunks.emplace_back(holder, Op::Kind::write, nullptr, nullptr, 256 << 10));
+    peer.place(chunks.emplace_back(holder, Op::Kind::write, nullptr, nullptr, 256 << 10));
   }
-  const auto placed = [&] { return std::ranges::count(chunks, true, &Chunk::placed); };
+  const auto placed = [&] { return std::ranges::count_if(chunks, &Chunk::under_way); };
   EXPECT_EQ(placed(), 2);
 
   // The first rail proves fast, while the second is still at its chunk.
@@ -249,19 +257,18 @@ TEST(Scheduler, GivesARailLittleUntilItsSpeedIsKnown) {
   for (int round = 0; round < 100; ++round) {
     hosts.pass(1ms);
     for (Chunk& chunk : chunks) {
-      if (chunk.placed && chunk.link != stuck) scheduler.release(chunk, true);
+      if (chunk.under_way() && chunk.link != stuck) Holder::confirm(chunk);
     }
   }
-  EXPECT_FALSE(scheduler.has_queue());
+  EXPECT_EQ(std::ranges::count(chunks, nullptr, &Chunk::link), 0);
   EXPECT_EQ(std::ranges::count(chunks, stuck, &Chunk::link), 1);
-  for (Chunk& chunk : chunks) scheduler.release(chunk, false);
 }
 
 TEST(Scheduler, GivesASlowRailItsShare) {
   TwoHosts hosts({.rails = 2});
   Holder holder;
-  holder.carry(hosts.peer().scheduler(), 2, 256 << 10, 20us, 80us);
-  EXPECT_EQ(holder.carry(hosts.peer().scheduler(), 20, 256 << 10, 1ms, 1ms), 4U);
+  holder.carry(hosts.peer(), 2, 256 << 10, 20us, 80us);
+  EXPECT_EQ(holder.carry(hosts.peer(), 20, 256 << 10, 1ms, 1ms), 4U);
 }
 
 }  // namespace

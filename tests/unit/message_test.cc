@@ -13,11 +13,13 @@ constexpr size_t room = 1000;
 
 struct Process final : Services {
   Process(Host& host, bool on_gpu)
-      : rails(host.nics, host.tuning, host.clock, -1),
+      : rails(host.nics, host.tuning, host.clock, host.resources->workers,
+              host.resources->listeners, -1),
         region(rails.registrar(),
                {.memory = {memory.data(), memory.size(), on_gpu ? 0 : -1}, .writable = true}),
         pools{nullptr, {0, SIZE_MAX}, ArrivalRoom(SIZE_MAX)},
-        peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values, link_budget) {
+        peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values,
+              *host.resources) {
     host.rails = &rails;
     host.peers = &peers;
   }
@@ -37,7 +39,6 @@ struct Process final : Services {
   Region region;
   Pools pools;
   Listeners listeners{{1, {}}};
-  LinkBudget link_budget{64};
   Peers peers;
 };
 
@@ -97,7 +98,7 @@ struct Pair {
 };
 
 const Shape every_way[] = {{Provider::tcp, CarrierChoice::write},
-                           {Provider::tcp, CarrierChoice::tagged},
+                           {Provider::rxm, CarrierChoice::tagged},
                            {Provider::rxm, CarrierChoice::write},
                            {Provider::efa_direct, CarrierChoice::write},
                            {Provider::cxi, CarrierChoice::tagged}};
@@ -160,7 +161,7 @@ TEST(Confirmation, AChunkThatWasReportedDoneAndIsMissingFailsLoudly) {
   pair.world.fabric.faults.loses_arrivals = true;
   Request* receive = pair.receive(0);
   ASSERT_EQ(pair.wait(pair.send(0, 700)), Status::success);
-  pair.sender->peer().links().withdraw_exposed();
+  pair.sender->peer().withdraw_exposed();
   EXPECT_EQ(pair.wait(receive), Status::remote_error);
   EXPECT_NE(pair.sender->peer().failure().find("reported as delivered never reached it"),
             std::string::npos);

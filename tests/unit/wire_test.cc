@@ -22,7 +22,7 @@ Hello hello_of(unsigned host, const std::vector<unsigned>& subnets, uint16_t sta
   hello.offer = {.frame_size = 8192,
                  .eager_max = 1000,
                  .largest_transfer = 1 << 20,
-                 .abilities = Offer::write | Offer::tagged | Offer::cpu_copies,
+                 .abilities = Offer::write | Offer::tagged | Offer::bulk_links,
                  .preferred = Offer::write,
                  .standby_count = standbys};
   for (const unsigned subnet : subnets) {
@@ -130,10 +130,11 @@ TEST(Agreement, IsTheSameAtBothEndsAndFitsTheLinkNumbers) {
     size_t links = 0;
     for (size_t i = 0; i < here.pairs.size(); ++i) {
       const RailPair& pair = here.pairs[i];
-      ASSERT_EQ(std::tie(pair.ours, pair.theirs, pair.bulk_links),
-                std::tie(there.pairs[i].theirs, there.pairs[i].ours, there.pairs[i].bulk_links));
+      ASSERT_EQ(std::tie(pair.ours, pair.theirs, pair.inline_links, pair.worker_links),
+                std::tie(there.pairs[i].theirs, there.pairs[i].ours, there.pairs[i].inline_links,
+                         there.pairs[i].worker_links));
       ASSERT_FALSE(i < here.preferred_pairs && pair.standby);
-      links += 1 + pair.bulk_links;
+      links += 1 + pair.bulk_links();
     }
     ASSERT_LE(links, max_links);
   }
@@ -166,9 +167,6 @@ TEST(Disagreement, NamesBothHostsAndBothValues) {
   EXPECT_EQ(disagreement(ours, "A=1\nB=2\n", theirs, "A=1\nB=\x1b\n").refusal,
             "The ranks disagree, and NCCL would hang: node1 (pid 1) has B=2 and node2 (pid 2) has "
             "B=?. Give every rank the same value, or set WEFT_MUST_AGREE=off to connect anyway");
-  theirs.offer.dialect = 2 << 16 | 6;
-  EXPECT_NE(disagreement(ours, "", theirs, "").refusal.find("node2 (pid 2) has libfabric 2.6"),
-            std::string::npos);
 }
 
 TEST(Disagreement, IsOnlyAWarningIfEitherEndAllowsIt) {

@@ -1,0 +1,118 @@
+#include "link/flow_search.h"
+
+#include <algorithm>
+
+#include "base/rounding.h"
+
+namespace weft {
+namespace {
+
+constexpr unsigned first_flows = 4;  // across a wire
+constexpr unsigned most_flows_unasked = 16;
+// With Linux's default buffers, a flow can count on having this much in flight.
+constexpr size_t flow_window = 1 << 20;
+
+// In bytes a second. No thread is too slow for the first, and none fast enough for the second.
+constexpr double any_thread_rate = 2e9 / 8;
+constexpr double no_thread_rate = 20e9 / 8;
+
+// A window of measurement, in time for which the path was loaded.
+constexpr Time shortest_window = 30ms;
+constexpr int round_trips_in_window = 16;
+// Of the usual rate. A costlier plan must gain, and a cheaper one may lose a little.
+constexpr double clear_gain = 1.5;
+constexpr double least_gain = 1.12;
+constexpr double least_share = 0.95;
+
+// The pause between rounds of trials that gain nothing grows fourfold, up to 64 s.
+constexpr Time first_trial_backoff = 1s;
+constexpr unsigned most_trial_backoffs = 3;
+
+}  // namespace
+
+FlowSearch::Plan FlowSearch::advance(Time now) {
+  if (step_ == Step::starting) plan_ = first_plan();
+  const PathEstimate& estimate = path_.estimate;
+  const PathEstimate::Throughput window = estimate.throughput().since(measured_);
+  if (window.time >= std::max(shortest_window, round_trips_in_window * estimate.round_trip())) {
+    measured_ = estimate.throughput();
+    on_rate(window.rate(), now);
+  }
+  return step_ == Step::warming || step_ == Step::trying ? trial_ : plan_;
+}
+
+FlowSearch::Plan FlowSearch::first_plan() const {
+  const PathEstimate& estimate = path_.estimate;
+  if (estimate.is_near()) return fitted({1, true});
+  const size_t for_window = divide_up(estimate.window(), flow_window);
+  return fitted(
+      {static_cast<unsigned>(std::clamp<size_t>(for_window, first_flows, most_flows_unasked))});
+}
+
+FlowSearch::Plan FlowSearch::fitted(Plan plan) const {
+  const RailPair& pair = path_.pair;
+  plan.on_workers = pair.worker_links > 0 && (plan.on_workers || pair.inline_links == 0);
+  plan.flows = std::min(std::max({plan.flows, least_flows_, plan.on_workers ? pair.workers : 0}),
+                        plan.on_workers ? pair.worker_links : pair.inline_links);
+  return plan;
+}
+
+void FlowSearch::on_rate(double rate, Time now) {
+  switch (step_) {
+    case Step::starting: step_ = Step::resting; return;  // that window had TCP's slow start
+    case Step::resting:
+      if (now < next_trial_at_) return;
+      usual_rate_ = rate;
+      if (const auto plan = candidate(rate)) {
+        trial_ = *plan;
+        step_ = Step::warming;
+        return;
+      }
+      return conclude(false, now);
+    case Step::warming: step_ = Step::trying; return;
+    case Step::trying:
+      trial_rate_ = rate;
+      if (!wins_against(usual_rate_)) return conclude(false, now);
+      if (rate > clear_gain * usual_rate_) return conclude(true, now);
+      step_ = Step::confirming;
+      return;
+    case Step::confirming: return conclude(wins_against(rate), now);
+  }
+}
+
+std::optional<FlowSearch::Plan> FlowSearch::candidate(double rate) const {
+  // A NIC that is full has no more to give. Some virtual ones report far less than they carry.
+  const double rated = static_cast<double>(path_.rail.nic().place.megabits_per_second) * 1e6 / 8;
+  const bool may_gain = !path_.pair.local && (rate < 0.8 * rated || rate > 1.2 * rated);
+  Plan plan = plan_;
+  if (change_ == Change::more_flows) {
+    if (may_gain) plan.flows = std::max(std::min(2 * plan.flows, most_flows_unasked), plan.flows);
+  } else if (plan.on_workers) {
+    plan.on_workers = path_.pair.local || rate > no_thread_rate;
+  } else {
+    plan.on_workers = may_gain && rate > any_thread_rate;
+  }
+  plan = fitted(plan);
+  if (plan.on_workers == plan_.on_workers && plan.flows == plan_.flows) return std::nullopt;
+  return plan;
+}
+
+bool FlowSearch::wins_against(double usual_rate) const {
+  if (!plan_.on_workers || trial_.on_workers) return trial_rate_ > least_gain * usual_rate;
+  return usual_rate < any_thread_rate || trial_rate_ > least_share * usual_rate;
+}
+
+void FlowSearch::conclude(bool adopted, Time now) {
+  step_ = Step::resting;
+  if (adopted) {
+    plan_ = trial_;
+    rejections_ = 0;
+    if (change_ == Change::more_flows) return;
+  }
+  if (std::exchange(change_, Change::other_threads) == Change::more_flows) return;
+  change_ = Change::more_flows;
+  next_trial_at_ =
+      now + first_trial_backoff * (1 << 2 * std::min(rejections_++, most_trial_backoffs));
+}
+
+}  // namespace weft

@@ -1,0 +1,53 @@
+// How many TCP flows carry our chunks on one path, and whether workers drive them.
+//
+// More flows beat a limit on each flow, or a window that is too small for the path. Workers beat a
+// CPU that is full. Neither can be seen from outside, so each is tried, and kept if the path then
+// carries more.
+#pragma once
+
+#include <optional>
+
+#include "link/path.h"
+
+namespace weft {
+
+// The device's lock guards it.
+class FlowSearch {
+ public:
+  struct Plan {
+    unsigned flows = 0;
+    bool on_workers = false;
+  };
+
+  // `least_flows` is the user's floor.
+  FlowSearch(const Path& path, unsigned least_flows) : path_(path), least_flows_(least_flows) {}
+
+  // Call it at each tick. It gives the plan that is to be followed now.
+  Plan advance(Time now);
+
+ private:
+  // A trial is compared with the usual plan both before and after it, since the traffic may change.
+  enum class Step : uint8_t { starting, resting, warming, trying, confirming };
+  enum class Change : uint8_t { more_flows, other_threads };
+
+  Plan first_plan() const;
+  Plan fitted(Plan plan) const;
+  void on_rate(double rate, Time now);
+  std::optional<Plan> candidate(double rate) const;
+  bool wins_against(double usual_rate) const;
+  void conclude(bool adopted, Time now);
+
+  const Path& path_;
+  const unsigned least_flows_;
+  Step step_ = Step::starting;
+  Change change_ = Change::more_flows;
+  Plan plan_;
+  Plan trial_;
+  double trial_rate_ = 0;
+  double usual_rate_ = 0;
+  PathEstimate::Throughput measured_;  // up to the present window
+  Time next_trial_at_{};
+  unsigned rejections_ = 0;  // in a row
+};
+
+}  // namespace weft

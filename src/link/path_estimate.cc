@@ -1,0 +1,68 @@
+#include "link/path_estimate.h"
+
+namespace weft {
+namespace {
+
+// The time of a smaller load is mostly latency, and says nothing about the path's rate, unless the
+// path is so slow that the load takes `telling_time` even so.
+constexpr size_t telling_load = 128 << 10;
+constexpr Time telling_time = 50ms;
+constexpr Time longest_tick = 25ms;
+constexpr Time longest_sample = 250ms;
+// A path that has not been loaded yet may be as fast as this: 10 Gbit/s.
+constexpr double usual_pace = 0.8;
+
+double pace_of(size_t bytes, Time time) {
+  return static_cast<double>(time.count()) / static_cast<double>(bytes);
+}
+
+}  // namespace
+
+double PathEstimate::present_pace() const {
+  if (sample_.chunk == nullptr) return pace_;
+  return std::max(pace_, pace_of(sample_.load, clock_.now() - sample_.from_tick - longest_tick));
+}
+
+size_t PathEstimate::window() const {
+  const double pace = pace_ > 0 ? std::min(pace_, usual_pace) : usual_pace;
+  return static_cast<size_t>(static_cast<double>(round_trip().count()) / pace);
+}
+
+void PathEstimate::consider_timing(const Chunk& chunk) {
+  if (load_ < telling_load && (chunk.small || pace_ <= pace_of(load_, telling_time))) return;
+  sample_ = {&chunk, load_, clock_.read_source(), clock_.now(), confirmed_, acknowledged_};
+}
+
+void PathEstimate::end_timing(bool arrived) {
+  if (arrived && !sample_.counts_bytes) add_sample(confirmed_ - sample_.confirmed);
+  sample_.chunk = nullptr;
+}
+
+void PathEstimate::check() {
+  if (sample_.chunk == nullptr || clock_.now() - sample_.from_tick < timeout(longest_sample) ||
+      acknowledged_ == sample_.acknowledged) {
+    return;
+  }
+  add_sample(acknowledged_ - sample_.acknowledged);
+  sample_.from = clock_.read_source();
+  sample_.from_tick = clock_.now();
+  sample_.acknowledged = acknowledged_;
+  sample_.counts_bytes = true;
+}
+
+void PathEstimate::add_sample(uint64_t bytes) {
+  const Time time = clock_.read_source() - sample_.from;
+  if (bytes == 0 || time <= Time{}) return;
+  const double pace = pace_of(bytes, time);
+  pace_ = pace_ > 0 ? pace_ + (pace - pace_) / 4 : pace;
+  if (sample_.load < telling_load) return;
+  throughput_.bytes += bytes;
+  throughput_.time += time;
+}
+
+void PathEstimate::forget() {
+  least_ = Time::max();
+  pace_ = 0;
+}
+
+}  // namespace weft

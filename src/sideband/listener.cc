@@ -1,0 +1,96 @@
+#include "sideband/listener.h"
+
+#include <sys/epoll.h>
+
+#include "base/log.h"
+#include "sideband/server.h"
+
+namespace weft {
+namespace {
+
+constexpr size_t most_callers = 64;
+constexpr Time time_to_say_hello = 10s;
+
+}  // namespace
+
+SidebandListener::SidebandListener() : epoll_(epoll_create1(EPOLL_CLOEXEC), "make an epoll set") {}
+
+wire::SidebandAddress SidebandListener::listen_on(const Interface& interface,
+                                                  const std::optional<PortRange>& ports) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, place] : places_) {
+    if (name == interface.name && place.address == interface.address) return place;
+  }
+  wire::SidebandAddress place{};
+  add_socket(listen_at(place, interface, ports));
+  if (interface.shares_subnet) {
+    if (auto second = listen_beside(sockets_.back(), place, interface))
+      add_socket(std::move(second));
+  }
+  return places_.emplace_back(interface.name, place).second;
+}
+
+void SidebandListener::add_socket(PrivateDescriptor socket) {
+  epoll_event event{EPOLLIN | EPOLLET};
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0) {
+    throw_errno("watch a socket");
+  }
+  sockets_.push_back(std::move(socket));
+}
+
+void SidebandListener::add(SidebandServer& server) {
+  const std::lock_guard lock(mutex_);
+  servers_[server.greeting().hello.from_device] = &server;
+}
+
+void SidebandListener::remove(SidebandServer& server) {
+  const std::lock_guard lock(mutex_);
+  servers_.erase(server.greeting().hello.from_device);
+}
+
+void SidebandListener::serve(bool readable) {
+  epoll_event events[64];  // only to clear them
+  if (readable) epoll_wait(epoll_.get(), events, std::size(events), 0);
+  const std::lock_guard lock(mutex_);
+  callers_.remove_if([&](Caller& caller) { return hear(caller); });
+  if (readable || accept_failed_) accept_callers();
+}
+
+void SidebandListener::accept_callers() {
+  try {
+    for (const PrivateDescriptor& listener : sockets_) {
+      while (auto socket = Socket::accept(listener)) {
+        socket->watch(epoll_.get(), 0);
+        if (hear(callers_.emplace_back(Caller{std::move(*socket), SteadyClock::now()}))) {
+          callers_.pop_back();
+        } else if (callers_.size() > most_callers) {
+          callers_.front().socket.reset_on_close();
+          callers_.pop_front();
+        }
+      }
+    }
+    accept_failed_ = false;
+  } catch (const Error& error) {
+    if (!std::exchange(accept_failed_, true)) log::warn("{}", error.what());
+  }
+}
+
+// Returns whether we are done with the caller. A stranger is told nothing.
+bool SidebandListener::hear(Caller& caller) {
+  Socket& socket = caller.socket;
+  while (socket.read()) {
+    const auto note = socket.next_note();
+    if (!note) continue;
+    wire::Bytes body = note->body;
+    const auto server =
+        servers_.find(wire::take<wire::Hello>(body).value_or(wire::Hello{}).to_device);
+    const auto hello = server != servers_.end() ? read_hello(*note, server->first) : std::nullopt;
+    if (hello) server->second->admit(std::move(socket), *hello, *note);
+    return true;
+  }
+  if (socket.error() == 0 && SteadyClock::now() - caller.since < time_to_say_hello) return false;
+  socket.reset_on_close();
+  return true;
+}
+
+}  // namespace weft
