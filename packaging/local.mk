@@ -2,6 +2,7 @@ dist_man_MANS = packaging/weft.1
 EXTRA_DIST += .clang-format .clang-tidy .shellcheckrc CHANGELOG.md docs include scripts pyproject.toml \
 	debian/changelog debian/control debian/rules debian/source/format \
 	packaging/build packaging/check packaging/steps.sh packaging/test-aarch64 packaging/weft.spec \
+	packaging/portable/libfabric.sh packaging/portable/tcp_only.c \
 	packaging/portable/libraries.sh packaging/portable/tools.sh packaging/portable/tree.sh \
 	packaging/python/backend.py packaging/python/command.py packaging/python/make_wheel.py \
 	packaging/spack/package.py tests/packaging/binary tests/packaging/suites.sh

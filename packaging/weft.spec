@@ -7,6 +7,8 @@
 # What RHEL 8 can read.
 %global _binary_payload w6.xzdio
 %global __provides_exclude_from ^/usr/lib64/
+# The two halves of the libfabric inside need each other.
+%global __requires_exclude ^lib(fabric-tcp|weft-fabric)[.]so
 
 Name: weft
 Version: %{weft_version}

@@ -44,37 +44,47 @@ build_libevent() {
   make install
 }
 
-# The last resort, for a host without a libfabric. -release names it libfabric-tcp.so.1, so that the
-# loader gives it to no other part of the process, and -Bsymbolic keeps it from calling into an old
-# libfabric that is already there.
-build_libfabric() {
+enter_libfabric_source() {
   enter_source libfabric \
     https://github.com/ofiwg/libfabric/releases/download/v2.1.0/libfabric-2.1.0.tar.bz2 \
     97df312779e2d937246d2f46385b700e0958ed796d6fed7aae77e2d18923e19f
-  # Only atomics of 128 bits need libatomic, and tcp offers no atomics.
-  configure_library --disable-static --enable-only --enable-tcp \
-    --without-{dlopen,uring,cuda,gdrcopy,rocr,ze,neuron,synapseai,lttng} \
-    --disable-{xpmem,kdreg2,memhooks-monitor,uffd-monitor} \
-    ac_cv_search___atomic_load_8='none required'
-  make LDFLAGS='-release tcp -Wl,-Bsymbolic,--gc-sections' \
-    install-{libLTLIBRARIES,rdmaincludeHEADERS,pkgconfigDATA}
 }
 
-# The notice comes last, and so marks a whole build.
+# Weft is not linked against libfabric, so these need not be of the version that it carries.
+build_libfabric_headers() {
+  enter_libfabric_source
+  install -D -m 644 -t "$prefix/include/rdma" include/rdma/*.h
+  install -D -m 644 /dev/stdin "$prefix/lib/pkgconfig/libfabric.pc" <<END
+Name: libfabric
+Description: The headers of libfabric
+Version: $(sed -n 's/^AC_INIT(\[libfabric\], \[\([^]]*\)\].*/\1/p' configure.ac)
+Cflags: -I$prefix/include
+END
+}
+
+# build_library FUNCTION: the notice comes last, and so marks a whole build.
 build_library() {
-  "build_$1"
-  rm "$prefix"/lib/*.la
+  "$1"
+  rm -f "$prefix"/lib/*.la
   find . -maxdepth 1 \( -name COPYING -o -name LICENSE \) -exec cp {} "$prefix/notice" \;
 }
 
-# Fills `libraries` with the prefix of each, and lets pkg-config find them.
+# use_library NAME FUNCTION [FUNCTION-OR-FILE]...: the first function builds it, from the others.
+use_library() {
+  local prefix
+  prefix=$(cached "$@" configure_library)
+  [[ -f $prefix/notice ]] || step "$1 for $arch" build_library "$2"
+  libraries[$1]=$prefix
+}
+
+# Fills `libraries` with the prefix of each, and lets pkg-config find those that Weft is built with.
 use_libraries() {
-  local name prefix
+  local name
   declare -gA libraries
-  for name in hwloc libevent libfabric; do
-    prefix=$(cached "$name" "build_$name" configure_library)
-    [[ -f $prefix/notice ]] || step "$name for $arch" build_library "$name"
-    libraries[$name]=$prefix
-    PKG_CONFIG_LIBDIR+=:$prefix/lib/pkgconfig
+  use_library hwloc build_hwloc
+  use_library libevent build_libevent
+  use_library libfabric-headers build_libfabric_headers enter_libfabric_source
+  for name in hwloc libevent libfabric-headers; do
+    PKG_CONFIG_LIBDIR+=:${libraries[$name]}/lib/pkgconfig
   done
 }

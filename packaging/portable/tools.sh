@@ -3,8 +3,15 @@
 
 header_libraries=(fmt=9.1 cli11=2.3 nlohmann_json=3.11)
 
-# cached NAME FUNCTION...: a place in the cache that changes when the functions do.
-cached() { echo "$cache/portable/$1-$arch-$(declare -f "${@:2}" | cksum | cut -d ' ' -f 1)"; }
+# cached NAME FUNCTION-OR-FILE...: a place in the cache that changes when those do.
+cached() {
+  local input sum
+  sum=$(for input in "${@:2}"; do declare -f "$input" || cat "$input"; done | cksum)
+  echo "$cache/portable/$1-$arch-${sum%% *}"
+}
+
+# conda_package PREFIX NAME: the directory of that environment's package, as it was published.
+conda_package() { sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$1/conda-meta/$2"-*.json; }
 
 fetch_tools() {
   local platform=linux-${arch/x86_64/64} name package
@@ -17,7 +24,7 @@ fetch_tools() {
   mkdir notices
   cp "$tools/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION" notices/gcc-runtime.txt
   for name in "${header_libraries[@]%=*}"; do
-    package=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$tools/conda-meta/$name"-*.json)
+    package=$(conda_package "$tools" "$name")
     cat "$package"/info/licenses/* >"notices/$name.txt"
   done
   mv notices "$tools"

@@ -4,6 +4,8 @@
 source "$root/packaging/portable/tools.sh"
 # shellcheck source=packaging/portable/libraries.sh
 source "$root/packaging/portable/libraries.sh"
+# shellcheck source=packaging/portable/libfabric.sh
+source "$root/packaging/portable/libfabric.sh"
 
 # precompile FLAGS: prints a header with all that the sources take from the standard library.
 # Reading that anew for each file would be two fifths of the work.
@@ -39,8 +41,8 @@ compile_weft() {
 
 add_bundled_files() {
   local name notices=$tree/share/doc/weft/notices
-  mkdir -p "$tree/lib/weft" "$notices"
-  "$host-strip" -o "$tree/lib/weft/libfabric-tcp.so.1" "${libraries[libfabric]}/lib/libfabric.so"
+  mkdir -p "$notices"
+  cp -r "${libraries[libfabric]}/lib/weft" "$tree/lib"
   cp "$tools"/notices/* "$notices"
   for name in "${!libraries[@]}"; do cp "${libraries[$name]}/notice" "$notices/$name.txt"; done
   cp -r "$root/README.md" "$root/docs" "$tree/share/doc/weft"
@@ -51,6 +53,7 @@ add_bundled_files() {
 build_portable_tree() (
   use_tools
   use_libraries
+  use_libfabric
   step "Weft for $arch" compile_weft
   add_bundled_files
 )
