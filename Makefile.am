@@ -22,11 +22,11 @@ libmachine_la_LIBADD = $(HWLOC_LIBS) -ldl
 libmachine_la_LDFLAGS = $(patsubst -L%,-R%,$(filter -L%,$(FABRIC_LIBS)))
 
 # The link layer and all below it. Each layer is a library, so that its tests link no later one.
-LINK_LIBS = liblink.la libsideband.la libnic.la libwire.la libmachine.la
+LINK_LIBS = libparcel.la liblink.la libsideband.la libnic.la libwire.la libmachine.la
 
 # Each of these layers is compiled as one file. Most of the time goes to headers, so that takes a
 # quarter as long.
-LAYERS = wire nic sideband link message onesided device
+LAYERS = wire nic sideband link parcel message onesided device
 EXTRA_DIST += $(foreach layer,$(LAYERS),$($(layer)_files))
 CLEANFILES += $(LAYERS:%=src/%/unity.cc)
 $(LAYERS:%=src/%/unity.cc): src/%/unity.cc: Makefile
@@ -45,6 +45,7 @@ include src/wire/local.mk
 include src/nic/local.mk
 include src/sideband/local.mk
 include src/link/local.mk
+include src/parcel/local.mk
 include src/message/local.mk
 include src/onesided/local.mk
 include src/device/local.mk

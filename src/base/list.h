@@ -52,14 +52,8 @@ class List {
   T& front() const { return static_cast<T&>(*head_.next_); }
 
   // Takes `member` out of any other list of this role.
-  void push_back(T& member) {
-    Hook<Role>& hook = member;
-    hook.unlink();
-    hook.previous_ = head_.previous_;
-    hook.next_ = &head_;
-    head_.previous_->next_ = &hook;
-    head_.previous_ = &hook;
-  }
+  void push_back(T& member) { link_before(head_, member); }
+  static void insert_before(T& place, T& member) { link_before(place, member); }
 
   static void remove(T& member) { static_cast<Hook<Role>&>(member).unlink(); }
 
@@ -72,6 +66,14 @@ class List {
   }
 
  private:
+  static void link_before(Hook<Role>& place, Hook<Role>& hook) {
+    hook.unlink();
+    hook.previous_ = place.previous_;
+    hook.next_ = &place;
+    place.previous_->next_ = &hook;
+    place.previous_ = &hook;
+  }
+
   mutable Hook<Role> head_;
 };
 

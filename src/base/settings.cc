@@ -243,7 +243,10 @@ std::vector<Setting> setting_table() {
        "How many communicators can use one device without sharing a lock; auto is one for each of "
        "the rank's CPUs, up to 4"},
       {"WEFT_EAGER_MAX", field(&S::eager_max, size(0, 64 << 10)),
-       "The largest message that is sent without waiting for its receive"},
+       "The largest message that travels inside a frame. On RDMA a larger one waits for its "
+       "receive, and with 0 every message does"},
+      {"WEFT_BUFFER_MEMORY", field(&S::buffer_memory, size(0, size_t{16} << 30)),
+       "The most memory that a process spends on TCP so that sends need not wait for an answer"},
       {"WEFT_INLINE_MAX", field(&S::inline_max, size(0, 1 << 30)),
        "The largest message that NCCL's own thread writes, rather than a worker; half as large "
        "when it is busy"},

@@ -29,11 +29,12 @@ struct Settings {
   CarrierChoice carrier = CarrierChoice::automatic;
   std::optional<size_t> shards;         // instances of one device, for different communicators
   std::optional<size_t> lanes;          // worker threads to a TCP device, 0 to 16
-  std::optional<size_t> eager_max;      // the largest message sent without a grant, up to 64 KiB
+  std::optional<size_t> eager_max;      // the largest message in the record stream, up to 64 KiB
   size_t inline_max = 16 << 10;         // the largest message that NCCL's own thread writes
   size_t stripe_min = 32 << 10;         // the smallest piece worth another link, 4 KiB or more
   std::chrono::microseconds spin{500};  // how long an idle worker polls before it sleeps
   size_t cq_size = 16384;               // entries in a completion queue, 2048 or more
+  size_t buffer_memory = 256 << 20;     // for TCP's credit and copies, in the whole process
   bool mr_cache = true;
 
   // GPU memory.

@@ -305,9 +305,9 @@ void Device::release(Lock& lock, Connection& holder, Region& region) {
   if (ending) while_registering(lock, [&] { ending.reset(); });
 }
 
-void Device::deliver(Lock& lock, Peer& peer, uint64_t position) {
+void Device::deliver(Lock& lock, Peer& peer, const std::function<bool()>& delivered) {
   const Time since = clock_.tick();
-  wait(lock, [&] { return peer.has_delivery_ended(position, since, close_patience); });
+  wait(lock, [&] { return delivered() || peer.has_delivery_stalled(since, close_patience); });
 }
 
 void Device::close(Connection& connection) {
@@ -317,7 +317,9 @@ void Device::close(Connection& connection) {
     wait(lock, [&] { return !static_cast<Receiver&>(connection).abandon_flushes(); });
   }
   while (!connection.regions.empty()) release(lock, connection, *connection.regions.back());
-  deliver(lock, connection.peer(), connection.must_deliver());
+  deliver(lock, connection.peer(), [&] {
+    return !connection.lingers() && connection.peer().has_stream_up_to(connection.must_deliver());
+  });
   wait(lock, [&] { return connection.pins == 0; });
   Connections::of(connection.peer()).remove(connection);
 }
@@ -361,6 +363,7 @@ bool Device::say_farewell() {
   farewell_at_ = clock_.tick();
   for (const auto& [token, peer] : stack_.peers.all()) {
     if (peer->failed()) continue;
+    Parcels::of(*peer).copies.stop();
     peer->spill();
     peer->say_goodbye();
   }
@@ -377,7 +380,8 @@ void Device::await_farewell() {
   };
   // The sideband may have died with a rail, and be as slow to recover as the links are.
   wait(lock, for_all([&](Peer& peer) {
-         return peer.has_delivery_ended(peer.must_deliver(), farewell_at_, exit_patience);
+         return (Parcels::of(peer).copies.empty() && peer.has_stream_up_to(peer.must_deliver())) ||
+                peer.has_delivery_stalled(farewell_at_, exit_patience);
        }));
 
   // Some providers cannot close an endpoint to which peers are still sending.

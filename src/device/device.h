@@ -100,8 +100,8 @@ class Device {
   void while_registering(Lock& lock, const std::function<void()>& call);
   // Moves the device along until `over`, letting go of the lock in between. Returns `over()`.
   bool wait(Lock& lock, const std::function<bool()>& over, Time patience = Time::max());
-  // Waits until the peer has its stream up to `position`, for as long as bytes move.
-  void deliver(Lock& lock, Peer& peer, uint64_t position);
+  // Waits until the peer has what was sent, by the word of `delivered`, for as long as bytes move.
+  void deliver(Lock& lock, Peer& peer, const std::function<bool()>& delivered);
 
  private:
   struct Attempt {

@@ -72,7 +72,7 @@ void GroupComm::close(Lock& lock) {
   agent_.reset();
   lock.lock();
   for (Channel* channel : group_->channels()) {
-    device_.deliver(lock, channel->peer(), channel->must_deliver());
+    device_.deliver(lock, channel->peer(), [&] { return channel->has_delivered(); });
   }
   group_.reset();
 }

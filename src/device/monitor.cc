@@ -25,7 +25,7 @@ size_t affordable_bulk_links() {
 }  // namespace
 
 Monitor::Monitor(const Settings& settings)
-    : resources_(affordable_bulk_links()),
+    : resources_(affordable_bulk_links(), settings.buffer_memory),
       stats_(settings, [this] { return report(); }),
       thread_(start_thread("weft-monitor", [this] { run(); })) {}
 

@@ -1,4 +1,4 @@
-// The layers of one device, put together: rails, peers, and the two protocols on them. It has no
+// The layers of one device, put together: rails, peers, and the protocols on them. It has no
 // lock, thread or socket, so a simulation can run many of it in one thread.
 #pragma once
 
@@ -47,6 +47,8 @@ class Stack final : private Services {
 
   Rails rails;
   RegionCache regions;
+  ParcelSender::Pools parcel_pools;
+  ParcelReceiver::Set parcel_receivers;
   Pools pools;
   Listeners listeners;
   onesided::GroupListeners group_listeners;
@@ -55,12 +57,16 @@ class Stack final : private Services {
 
  private:
   void serve(Peer& peer) override {
+    peer.add_service(wire::Layer::parcel,
+                     std::make_unique<Parcels>(peer, parcel_pools, parcel_receivers));
     peer.add_service(wire::Layer::message, std::make_unique<Connections>(peer, pools, listeners));
     peer.add_service(wire::Layer::onesided,
                      std::make_unique<onesided::Channels>(peer, group_listeners));
   }
 
   void on_write(uint64_t completion_data, uint32_t length) override {
+    const auto data = wire::CompletionData::unpack(completion_data);
+    if (data.ticket == data.parcel_ticket) return parcel_receivers.on_chunk_written(data);
     on_chunk_written(pools, completion_data, length);
   }
 };

@@ -30,7 +30,8 @@ OwnedInfo ask(fi_ep_type type, uint64_t capabilities, uint64_t mode, uint64_t fl
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
                                 FI_MR_ENDPOINT | FI_MR_HMEM;
   fi_info* offers = nullptr;
-  const int result = fi_getinfo(compat::api_version(), nullptr, nullptr, flags, hints.get(), &offers);
+  const int result =
+      fi_getinfo(compat::api_version(), nullptr, nullptr, flags, hints.get(), &offers);
   if (result != -FI_ENODATA) check(result, "fi_getinfo", "this host");
   return OwnedInfo(result == 0 ? offers : nullptr);
 }

@@ -82,8 +82,14 @@ std::optional<TcpCounts> tcp_counts(int socket) {
 }
 
 void send_tcp_ack(int socket) {
-  for (const int quick : {1, 0})
-    setsockopt(socket, IPPROTO_TCP, TCP_QUICKACK, &quick, sizeof quick);
+  const int quick = 1;
+  setsockopt(socket, IPPROTO_TCP, TCP_QUICKACK, &quick, sizeof quick);
+  delay_tcp_acks(socket);
+}
+
+void delay_tcp_acks(int socket) {
+  const int quick = 0;
+  setsockopt(socket, IPPROTO_TCP, TCP_QUICKACK, &quick, sizeof quick);
 }
 
 }  // namespace weft

@@ -48,5 +48,7 @@ std::optional<TcpCounts> tcp_counts(int socket);
 
 // Sends the acknowledgement that TCP is holding back, if any, and has it hold back the next.
 void send_tcp_ack(int socket);
+// It lasts until the kernel has had to send an acknowledgement by its timer.
+void delay_tcp_acks(int socket);
 
 }  // namespace weft

@@ -51,10 +51,14 @@ void keep_cxi_from_gpu_driver() {
 
 // The TCP providers call a send done once its tail is in a buffer of theirs, which would be lost
 // with the process. Before 1.18 they are two.
-void send_tcp_unstaged() {
+void prepare_tcp() {
   constexpr std::string_view reason = "so that a send is done only when the kernel has it";
   set_variable("FI_TCP_STAGING_SBUF_SIZE", "0", reason);
   if (fi_version() < FI_VERSION(1, 18)) set_variable("FI_NET_STAGING_SBUF_SIZE", "0", reason);
+  // Each domain's first operation would otherwise clear 16 MiB, which stops its lane for 6 ms.
+  if (fi_version() >= FI_VERSION(1, 19)) {
+    set_variable("FI_TCP_MAX_RX_SIZE", "128", "Weft has no use for tcp's buffers");
+  }
 }
 
 }  // namespace
@@ -83,7 +87,7 @@ std::string likely_provider(const std::vector<Card>& cards) {
 void prepare_libfabric(const std::vector<Card>& cards, Defaults& defaults) {
   set_libfabric_defaults(defaults);
   make_fork_safe(has_card(cards, "efa"), has_card(cards, "verbs"), has_card(cards, "cxi"));
-  if (fi_provider_allows("tcp") || fi_provider_allows("net")) send_tcp_unstaged();
+  if (fi_provider_allows("tcp") || fi_provider_allows("net")) prepare_tcp();
   if (likely_provider(cards) == "cxi") {
     choose_cache_monitor();
     keep_cxi_from_gpu_driver();

@@ -6,8 +6,11 @@
 // ends for as long as 32 KiB of data would, so records wait longer.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
+
+#include "base/clock.h"
 
 namespace weft {
 
@@ -40,9 +43,12 @@ class Batching {
   void end_pass() { ++passes_; }
 
   // Time is counted in polls here, because reading a clock would cost more than a poll.
-  uint64_t deadline(Due due) const {
-    return polls_ + (due == Due::when_idle && costly_frames_ ? patience : 0);
+  // An idle one takes about a microsecond, and records may wait for an eighth of a round trip.
+  uint64_t deadline(Due due, Time round_trip) const {
+    if (due != Due::when_idle || !costly_frames_) return polls_;
+    return polls_ + idle_poll * std::clamp<uint64_t>(round_trip / 8us, 48, 400);
   }
+  uint64_t polls() const { return polls_; }
   bool has_passed(uint64_t deadline) const { return deadline <= polls_; }
   void count_poll(bool found_work) { polls_ += found_work ? 1 : idle_poll; }
 
@@ -61,7 +67,6 @@ class Batching {
   };
 
   static constexpr uint64_t idle_poll = 4;
-  static constexpr uint64_t patience = 48 * idle_poll;  // some tens of microseconds
 
   const bool costly_frames_;
   uint64_t polls_ = 0;

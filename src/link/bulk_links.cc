@@ -23,14 +23,16 @@ void BulkLinks::want(Time now) {
   if (now - std::exchange(wanted_at_, now) > longest_idle) observer_.request_tick();
 }
 
-void BulkLinks::tick(Time now) {
+void BulkLinks::tick(Time now, uint64_t polls) {
   count_held();
   if (links_.leaving()) return;
   planned_ = 0;
   on_workers_ = false;
   for (Path& path : links_.paths()) {
     if (path.index == searches_.size()) searches_.emplace_back(path, tuning_.least_flows);
-    if (path.pair.bulk_links() > 0 && path.lead->up()) choose_flows(path, now);
+    if (path.pair.bulk_links() > 0 && path.lead->up()) {
+      choose_flows(path, searches_[path.index].advance(now, polls), now);
+    }
   }
   for (Link& link : links_) {
     if (!link.leads()) tick(link, states_[link.index()], now);
@@ -38,8 +40,7 @@ void BulkLinks::tick(Time now) {
 }
 
 // The flows of the last plan stay in use until one of the new plan's is up.
-void BulkLinks::choose_flows(Path& path, Time now) {
-  const FlowSearch::Plan plan = searches_[path.index].advance(now);
+void BulkLinks::choose_flows(Path& path, const FlowSearch::Plan& plan, Time now) {
   on_workers_ |= plan.on_workers;
   if (now - wanted_at_ >= longest_idle) return path.flows.clear();
   const unsigned first = 1 + (plan.on_workers ? path.pair.inline_links : 0);

@@ -22,7 +22,8 @@ class BulkLinks {
 
   // Call it whenever a chunk could use one.
   void want(Time now);
-  void tick(Time now);
+  // `polls` is the count of the device's Batching.
+  void tick(Time now, uint64_t polls);
   // Whether chunks that are placed now go to workers, or would if any were.
   bool on_workers() const { return on_workers_; }
 
@@ -36,7 +37,7 @@ class BulkLinks {
     bool was_up = false;       // in its last round
   };
 
-  void choose_flows(Path& path, Time now);
+  void choose_flows(Path& path, const FlowSearch::Plan& plan, Time now);
   void tick(Link& link, State& state, Time now);
   void join(Link& link, State& state, Time now);
   void count_held();

@@ -31,7 +31,8 @@ struct OnLink;  // or in the queue for one
 struct Chunk : Op, Hook<OnLink> {
   enum class State : uint8_t {
     waiting,    // for a link
-    finished,   // the lane has let go of it, and it has yet to be concluded
+    failed,     // in the lane, though it may have arrived
+    sent,       // the provider has finished with it
     submitted,  // the lane has it
     posted,     // the provider is known to have it, which only a receive is told
     arrived,    // these two are concluded, and the lane still has them

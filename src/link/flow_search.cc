@@ -10,11 +10,15 @@ namespace {
 constexpr unsigned first_flows = 4;  // across a wire
 constexpr unsigned most_flows_unasked = 16;
 // With Linux's default buffers, a flow can count on having this much in flight.
-constexpr size_t flow_window = 1 << 20;
+constexpr size_t flow_window = 2 << 20;
 
-// In bytes a second. No thread is too slow for the first, and none fast enough for the second.
+// In bytes a second. No thread is too slow for the first, and none fast enough for the last. Above
+// the second, the peer's thread may be the limit while ours is not.
 constexpr double any_thread_rate = 2e9 / 8;
+constexpr double usual_thread_rate = 11e9 / 8;
 constexpr double no_thread_rate = 20e9 / 8;
+// A thread that waits for the wire polls far more often than once for so many bytes.
+constexpr uint64_t busy_poll_bytes = 4 << 10;
 
 // A window of measurement, in time for which the path was loaded.
 constexpr Time shortest_window = 30ms;
@@ -30,13 +34,19 @@ constexpr unsigned most_trial_backoffs = 3;
 
 }  // namespace
 
-FlowSearch::Plan FlowSearch::advance(Time now) {
+FlowSearch::Plan FlowSearch::advance(Time now, uint64_t polls) {
   if (step_ == Step::starting) plan_ = first_plan();
   const PathEstimate& estimate = path_.estimate;
-  const PathEstimate::Throughput window = estimate.throughput().since(measured_);
-  if (window.time >= std::max(shortest_window, round_trips_in_window * estimate.round_trip())) {
-    measured_ = estimate.throughput();
-    on_rate(window.rate(), now);
+  const PathEstimate::Throughput loaded = estimate.throughput().since(counted_.path);
+  if (loaded.time >= std::max(shortest_window, round_trips_in_window * estimate.round_trip())) {
+    const Counts then = std::exchange(
+        counted_, {estimate.throughput(), path_.sent_bytes, path_.rail.sent_bytes(), polls});
+    const uint64_t on_rail = counted_.rail_bytes - then.rail_bytes;
+    const double peers = static_cast<double>(on_rail) / static_cast<double>(std::max<uint64_t>(
+                                                            path_.sent_bytes - then.path_bytes, 1));
+    on_window({loaded.rate(), loaded.rate() * std::max(peers, 1.0),
+               on_rail > busy_poll_bytes * (polls - then.polls)},
+              now);
   }
   return step_ == Step::warming || step_ == Step::trying ? trial_ : plan_;
 }
@@ -45,8 +55,8 @@ FlowSearch::Plan FlowSearch::first_plan() const {
   const PathEstimate& estimate = path_.estimate;
   if (estimate.is_near()) return fitted({1, true});
   const size_t for_window = divide_up(estimate.window(), flow_window);
-  return fitted(
-      {static_cast<unsigned>(std::clamp<size_t>(for_window, first_flows, most_flows_unasked))});
+  return fitted({static_cast<unsigned>(
+      std::clamp<size_t>(for_window, first_flows, most_flows_unasked))});
 }
 
 FlowSearch::Plan FlowSearch::fitted(Plan plan) const {
@@ -57,13 +67,14 @@ FlowSearch::Plan FlowSearch::fitted(Plan plan) const {
   return plan;
 }
 
-void FlowSearch::on_rate(double rate, Time now) {
+void FlowSearch::on_window(const Window& window, Time now) {
+  const double rate = window.rate;
   switch (step_) {
     case Step::starting: step_ = Step::resting; return;  // that window had TCP's slow start
     case Step::resting:
       if (now < next_trial_at_) return;
       usual_rate_ = rate;
-      if (const auto plan = candidate(rate)) {
+      if (const auto plan = candidate(window)) {
         trial_ = *plan;
         step_ = Step::warming;
         return;
@@ -73,14 +84,16 @@ void FlowSearch::on_rate(double rate, Time now) {
     case Step::trying:
       trial_rate_ = rate;
       if (!wins_against(usual_rate_)) return conclude(false, now);
-      if (rate > clear_gain * usual_rate_) return conclude(true, now);
+      if (change_ == Change::more_flows && rate > clear_gain * usual_rate_)
+        return conclude(true, now);
       step_ = Step::confirming;
       return;
     case Step::confirming: return conclude(wins_against(rate), now);
   }
 }
 
-std::optional<FlowSearch::Plan> FlowSearch::candidate(double rate) const {
+std::optional<FlowSearch::Plan> FlowSearch::candidate(const Window& window) const {
+  const double rate = window.rail_rate;
   // A NIC that is full has no more to give. Some virtual ones report far less than they carry.
   const double rated = static_cast<double>(path_.rail.nic().place.megabits_per_second) * 1e6 / 8;
   const bool may_gain = !path_.pair.local && (rate < 0.8 * rated || rate > 1.2 * rated);
@@ -90,7 +103,7 @@ std::optional<FlowSearch::Plan> FlowSearch::candidate(double rate) const {
   } else if (plan.on_workers) {
     plan.on_workers = path_.pair.local || rate > no_thread_rate;
   } else {
-    plan.on_workers = may_gain && rate > any_thread_rate;
+    plan.on_workers = may_gain && rate > (window.cpu_is_full ? any_thread_rate : usual_thread_rate);
   }
   plan = fitted(plan);
   if (plan.on_workers == plan_.on_workers && plan.flows == plan_.flows) return std::nullopt;

@@ -22,18 +22,30 @@ class FlowSearch {
   // `least_flows` is the user's floor.
   FlowSearch(const Path& path, unsigned least_flows) : path_(path), least_flows_(least_flows) {}
 
-  // Call it at each tick. It gives the plan that is to be followed now.
-  Plan advance(Time now);
+  // Call it at each tick, with the device's count of polls. It gives the plan to follow now.
+  Plan advance(Time now, uint64_t polls);
 
  private:
   // A trial is compared with the usual plan both before and after it, since the traffic may change.
   enum class Step : uint8_t { starting, resting, warming, trying, confirming };
   enum class Change : uint8_t { more_flows, other_threads };
 
+  struct Counts {
+    PathEstimate::Throughput path;
+    uint64_t path_bytes = 0;
+    uint64_t rail_bytes = 0;
+    uint64_t polls = 0;
+  };
+  struct Window {
+    double rate;       // of this path, while it was loaded
+    double rail_rate;  // with that of the rail's other peers
+    bool cpu_is_full;  // the thread that polls the device was hardly ever idle
+  };
+
   Plan first_plan() const;
   Plan fitted(Plan plan) const;
-  void on_rate(double rate, Time now);
-  std::optional<Plan> candidate(double rate) const;
+  void on_window(const Window& window, Time now);
+  std::optional<Plan> candidate(const Window& window) const;
   bool wins_against(double usual_rate) const;
   void conclude(bool adopted, Time now);
 
@@ -45,7 +57,7 @@ class FlowSearch {
   Plan trial_;
   double trial_rate_ = 0;
   double usual_rate_ = 0;
-  PathEstimate::Throughput measured_;  // up to the present window
+  Counts counted_;  // up to the present window
   Time next_trial_at_{};
   unsigned rejections_ = 0;  // in a row
 };

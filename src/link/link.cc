@@ -258,7 +258,11 @@ void Link::cancel(Chunk& chunk) {
 void Link::on_chunk_landed() {
   ledger_.count_landed();
   note_heard();
-  received_at_ = context_.clock.now();
+  // Once for each tick of the clock. On a lead, DelayedAcks sees to it.
+  if (std::exchange(received_at_, context_.clock.now()) != context_.clock.now() && !leads() &&
+      up()) {
+    route_.endpoint->delay_acknowledgements();
+  }
   path_.rail.note_arrival();
 }
 
@@ -297,7 +301,7 @@ void Link::on_chunk_event(Chunk& chunk, const Event& event) {
     if (phase_ == Phase::draining) announce();
   }
   if (chunk.under_way()) {
-    chunk.state = Chunk::State::finished;
+    chunk.state = event.type == Event::Type::done ? Chunk::State::sent : Chunk::State::failed;
     return chunk.owner.on_event(chunk, event);
   }
   const bool arrived = std::exchange(chunk.state, Chunk::State::waiting) == Chunk::State::arrived;

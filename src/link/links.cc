@@ -52,6 +52,12 @@ Time Links::timeout(Time base) const {
   return longest;
 }
 
+size_t Links::window() const {
+  size_t window = 0;
+  for (const Link* lead : leads_) window += lead->path().estimate.window();
+  return window;
+}
+
 bool Links::on_state(const wire::LinkState& state, wire::Bytes address) {
   if (paths_.empty() || address.size() > 2 * largest_address) return false;
   const auto place_on = [&](const Path& path) { return state.link - path.lead->index(); };

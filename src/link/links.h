@@ -55,6 +55,9 @@ class Links {
   // `base`, stretched for the longest path.
   Time timeout(Time base) const;
 
+  // The bytes that keep all paths busy for a round trip.
+  size_t window() const;
+
   Exposure expose() { return Exposure(context_.exposures); }
   // Withdraws every link over which the peer may reach what is exposed.
   void withdraw_exposed();

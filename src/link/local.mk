@@ -5,6 +5,7 @@ link_files = \
 	src/link/bulk_links.cc \
 	src/link/bulk_links.h \
 	src/link/chunk.h \
+	src/link/early_memory.h \
 	src/link/flow_search.cc \
 	src/link/flow_search.h \
 	src/link/inbox.h \
@@ -18,6 +19,7 @@ link_files = \
 	src/link/links.h \
 	src/link/liveness.cc \
 	src/link/liveness.h \
+	src/link/memory_budget.h \
 	src/link/outbox.cc \
 	src/link/outbox.h \
 	src/link/path.h \

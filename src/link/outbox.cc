@@ -1,5 +1,7 @@
 #include "link/outbox.h"
 
+#include <utility>
+
 namespace weft {
 
 wire::Bytes Outbox::whole_records(wire::Bytes bytes) {
@@ -7,6 +9,15 @@ wire::Bytes Outbox::whole_records(wire::Bytes bytes) {
   while (wire::take_record(rest)) {
   }
   return bytes.first(bytes.size() - rest.size());
+}
+
+void Outbox::trim() {
+  constexpr size_t worth_keeping = 16 << 10;
+  if (std::exchange(end_at_trim_, end_) != end_ || acknowledged_ != end_ ||
+      buffer_.size() <= worth_keeping) {
+    return;
+  }
+  buffer_ = std::move(Outbox().buffer_);
 }
 
 // Moving what is left to the front is cheap once it is the smaller part.

@@ -54,6 +54,9 @@ class Outbox {
     if (position == end_) base_ = end_;
   }
 
+  // Gives back the memory that a burst has taken, if it has been idle since the last call.
+  void trim();
+
  private:
   static wire::Bytes whole_records(wire::Bytes bytes);
   void make_room(size_t size);
@@ -64,6 +67,7 @@ class Outbox {
   uint64_t next_ = 0;
   uint64_t farthest_sent_ = 0;
   uint64_t end_ = 0;
+  uint64_t end_at_trim_ = 0;
 };
 
 }  // namespace weft

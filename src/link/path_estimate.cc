@@ -9,8 +9,6 @@ constexpr size_t telling_load = 128 << 10;
 constexpr Time telling_time = 50ms;
 constexpr Time longest_tick = 25ms;
 constexpr Time longest_sample = 250ms;
-// A path that has not been loaded yet may be as fast as this: 10 Gbit/s.
-constexpr double usual_pace = 0.8;
 
 double pace_of(size_t bytes, Time time) {
   return static_cast<double>(time.count()) / static_cast<double>(bytes);
@@ -21,11 +19,6 @@ double pace_of(size_t bytes, Time time) {
 double PathEstimate::present_pace() const {
   if (sample_.chunk == nullptr) return pace_;
   return std::max(pace_, pace_of(sample_.load, clock_.now() - sample_.from_tick - longest_tick));
-}
-
-size_t PathEstimate::window() const {
-  const double pace = pace_ > 0 ? std::min(pace_, usual_pace) : usual_pace;
-  return static_cast<size_t>(static_cast<double>(round_trip().count()) / pace);
 }
 
 void PathEstimate::consider_timing(const Chunk& chunk) {

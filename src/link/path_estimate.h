@@ -36,12 +36,19 @@ class PathEstimate {
   bool is_near() const { return round_trip() < near; }
   // Whether copying so many bytes takes less time than waiting for a word from the peer.
   bool favours_copying(size_t bytes) const { return round_trip() > near + Time(bytes / 32); }
+  // Whether so many bytes take longer on the wire than it takes to hand them to the kernel.
+  bool outlasts_a_call(size_t bytes) const {
+    return !is_near() && bytes > bytes_in(3us);
+  }
   // Nanoseconds a byte, or 0 until it is measured. A chunk that is overdue counts already.
   double pace() const { return pace_; }
   double present_pace() const;
   const Throughput& throughput() const { return throughput_; }
   // The bytes that keep the path busy for a round trip.
-  size_t window() const;
+  size_t window() const { return bytes_in(round_trip()); }
+  size_t bytes_in(Time time) const {
+    return static_cast<size_t>(static_cast<double>(time.count()) / least_pace());
+  }
   // Bytes that were sent and are not yet confirmed.
   size_t load() const { return load_; }
   Time moved_at() const { return moved_at_; }
@@ -86,6 +93,8 @@ class PathEstimate {
 
   static constexpr Time near = 25us;
 
+  // A path that has not been loaded yet may be as fast as 10 Gbit/s.
+  double least_pace() const { return pace_ > 0 ? std::min(pace_, 0.8) : 0.8; }
   void consider_timing(const Chunk& chunk);
   void end_timing(bool arrived);
   void add_sample(uint64_t bytes);

@@ -61,7 +61,7 @@ bool Peer::tick(Time now) {
     }
     for (Link& link : links_) link.tick(now);
     paths_.tick(now);
-    bulk_.tick(now);
+    bulk_.tick(now, batching().polls());
     scheduler_.resume();
     if (!failed()) stream_.send();
   } catch (const std::exception& error) {
@@ -74,7 +74,12 @@ bool Peer::tick(Time now) {
 bool Peer::check(Time now, Time elapsed) {
   if (failed()) return false;
   try {
+    for_each_service([&](Service& service) { service.check(now); });
     stream_.tick(now);
+    if (now - trimmed_at_ > idle_memory_timeout) {
+      trimmed_at_ = now;
+      stream_.trim();
+    }
     for (Link& link : links_) {
       if (ended_at_) link.count_received_bytes();
     }
@@ -246,8 +251,8 @@ void Peer::on_link_fenced(Link& link) {
 
 // ---- The end
 
-bool Peer::has_delivery_ended(uint64_t position, Time since, Time patience) {
-  if (failed() || stream_.outbox().acknowledged() >= position) return true;
+bool Peer::has_delivery_stalled(Time since, Time patience) {
+  if (failed()) return true;
   // A peer that has held up one wait gets no more time in the next, unless it has moved since.
   const Time moved_at = liveness_.progress_at();
   if (gave_up_delivery_at_ > std::max(moved_at, liveness_.heard_at())) since = {};

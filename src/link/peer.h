@@ -9,6 +9,9 @@
 
 namespace weft {
 
+// Memory that nothing has used for so long is given back.
+inline constexpr Time idle_memory_timeout = 1s;
+
 // A protocol that runs on a peer's records and chunks.
 class Service {
  public:
@@ -19,7 +22,9 @@ class Service {
   // Regions have been registered anew, so the peer needs the present keys of what it may reach.
   virtual void resend_keys() = 0;
   // A fence follows: every chunk that has landed must now be confirmed in the stream.
-  virtual void confirm_landed() = 0;
+  virtual void confirm_landed() {}
+  // Its timers. An idle peer's are checked some ten times a second.
+  virtual void check(Time /*now*/) {}
   virtual void on_peer_failed(Status status) = 0;
   // Whether it has nothing that refers to the peer.
   virtual bool unused() const = 0;
@@ -62,13 +67,18 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   Rails& rails() const { return context_.rails; }
   const Tuning& tuning() const { return context_.rails.tuning(); }
   Batching& batching() const { return set_.streams.batching; }
+  Resources& resources() const { return context_.resources; }
+  Time now() const { return context_.clock.now(); }
   std::pmr::memory_resource& memory() const { return set_.streams.memory; }
 
   // Records.
   RecordStream& stream() { return stream_; }
 
-  // Chunks. The first three are as in Scheduler.
+  // Chunks. The first four are as in Scheduler.
   size_t chunk_size(size_t size) const { return scheduler_.chunk_size(size); }
+  bool gains_by_copying(Answer answer, size_t size, Time waits_since) const {
+    return scheduler_.gains_by_copying(answer, size, waits_since);
+  }
   void place(Chunk& chunk) { scheduler_.place(chunk); }
   void resume_placing() { scheduler_.resume(); }
   // Says that a chunk has arrived, or is no longer wanted. Its owner hears of that once more.
@@ -78,6 +88,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
     List<Chunk, OnLink>::remove(chunk);
     chunk.owner.on_over(chunk, false);
   }
+  size_t window() const { return links_.window(); }
   bool uses_workers() const { return bulk_.on_workers(); }
   // Null for an index that does not exist.
   Link* link(size_t index) const { return links_.at(index); }
@@ -114,9 +125,12 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   // The peer needs the stream as far as it is written now, to finish what we have reported done.
   uint64_t mark_must_deliver() { return must_deliver_ = stream_.outbox().end(); }
   uint64_t must_deliver() const { return must_deliver_; }
-  // Whether a wait for the peer to have the stream up to `position`, which began at `since`, is
-  // over. It goes on while bytes move, and for `patience` more if the peer is silent.
-  bool has_delivery_ended(uint64_t position, Time since, Time patience);
+  bool has_stream_up_to(uint64_t position) const {
+    return stream_.outbox().acknowledged() >= position;
+  }
+  // Whether to give up a wait for the peer to get what was sent, which began at `since`. The wait
+  // goes on while bytes move, and for `patience` more if the peer is silent.
+  bool has_delivery_stalled(Time since, Time patience);
   // Hands the unacknowledged stream to the sideband too, in case the links do not get it across.
   void spill();
   void say_goodbye() { sideband_->send(wire::Goodbye{}); }
@@ -124,8 +138,11 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   // The first failure ends every service, and the peer with them.
   void fail(Status status, const std::string& cause);
   void reject(const char* what) override;
+  void fail_for_overrun() { fail(Status::remote_error, "it sent more than its credit allows"); }
   bool failed() const { return status_ != Status::success; }
   const std::string& failure() const { return failure_; }
+  // Whether its process has ended or closed its device, as opposed to being given up on.
+  bool has_ended() const { return ended_at_.has_value(); }
   // As opposed to having said goodbye, or ended while nothing referred to it.
   bool was_lost() const { return !counters_.lost.empty(); }
   // Logs the failure, once.
@@ -197,6 +214,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   Liveness liveness_;
   uint64_t must_deliver_ = 0;
   Time gave_up_delivery_at_{};
+  Time trimmed_at_{};
 
   PeerReport counters_;
   uint64_t messages_seen_ = 0;  // at the last check
@@ -210,7 +228,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   std::string failure_;
   bool failure_logged_ = false;
 
-  std::array<std::unique_ptr<Service>, 3> services_;  // by layer
+  std::array<std::unique_ptr<Service>, 4> services_;  // by layer
 };
 
 }  // namespace weft

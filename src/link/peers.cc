@@ -114,6 +114,10 @@ void Peers::check_peers(Time now) {
     const auto found = peers_.find(token);
     if (found != peers_.end()) waiting |= found->second->check(now, elapsed);
   }
+  if (now - trimmed_at_ > idle_memory_timeout) {
+    trimmed_at_ = now;
+    set_.streams.memory.trim();
+  }
   sampled_ += elapsed;
   if (waiting) waiting_ += elapsed;
 }

@@ -88,6 +88,7 @@ class Peers final : private Arrivals {
   std::vector<uint64_t> to_check_;  // tokens, since a tick may end a peer
   uint64_t checks_ = 0;
   Time checked_at_;
+  Time trimmed_at_{};
   Time sampled_{};
   Time waiting_{};
   Totals of_departed_;

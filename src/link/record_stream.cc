@@ -94,6 +94,7 @@ bool RecordStream::write_to_ring() {
 }
 
 void RecordStream::tick(Time now) {
+  if (link_ != nullptr) round_trip_ = link_->path().estimate.round_trip();
   read_ring();
   if (outbox_.acknowledged() == outbox_.end()) progress_at_ = now;
   if (outbox_.acknowledged() < ring_used_until_ && now - progress_at_ > time_to_read_ring) {

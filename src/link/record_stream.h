@@ -7,6 +7,7 @@
 #pragma once
 
 #include "link/batching.h"
+#include "link/early_memory.h"
 #include "link/inbox.h"
 #include "link/links.h"
 
@@ -37,8 +38,7 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
     Batching batching;
     List<RecordStream, HasUnsent> with_unsent;
     List<RecordStream, AwaitsRing> awaiting_ring;
-    // For copies of what arrives early. It keeps what it has once been given.
-    std::pmr::unsynchronized_pool_resource memory{{.largest_required_pool_block = 128 << 10}};
+    EarlyMemory memory;
   };
 
   RecordStream(Set& set, Reader& reader, Links& links, const Agreement& agreement,
@@ -62,7 +62,7 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   // Has what is unsent go out.
   void send_soon(Due due = Due::now) {
     if (due == Due::any_time) return;
-    const uint64_t deadline = set_.batching.deadline(due);
+    const uint64_t deadline = set_.batching.deadline(due, round_trip_);
     const bool listed = Hook<HasUnsent>::linked();
     deadline_ = listed ? std::min(deadline_, deadline) : deadline;
     if (!listed) set_.with_unsent.push_back(*this);
@@ -74,6 +74,11 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   }
   bool due() const { return set_.batching.has_passed(deadline_); }
   void send();
+  // Company saves a frame, but not the time for which an idle wire could have carried the records.
+  void send_if_worth_a_frame() {
+    if (link_ != nullptr && link_->path().estimate.outlasts_a_call(outbox_.end() - outbox_.next()))
+      send();
+  }
   void tick(Time now);
 
   // Whether everything is acknowledged, both ways.
@@ -81,6 +86,10 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
     return outbox_.acknowledged() == outbox_.end() && told_ == inbox_.received() &&
            (ring_ == nullptr || !ring_has_frame());
   }
+
+  // Whether a record that is appended now can leave without waiting for an acknowledgement.
+  bool has_room() const { return outbox_.end() - outbox_.acknowledged() < Outbox::window; }
+  void trim() { outbox_.trim(); }
 
   const Outbox& outbox() const { return outbox_; }
   // Up to here the stream has left this process, as far as the provider can tell.
@@ -150,6 +159,7 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   uint64_t flushed_ = 0;
   uint64_t spilled_ = 0;
   Time linked_at_{};
+  Time round_trip_{};  // of the link, at the last tick
   Time progress_at_;
 
   uint64_t ring_allowed_from_ = 0;

@@ -15,6 +15,14 @@ constexpr size_t busy_load = 128 << 10;
 constexpr Time most_lead_time = 200ms;
 constexpr size_t least_load = 256 << 10;
 
+// No answer is worth more than this. It is two ticks of the clock, of which the first may come at
+// any moment.
+constexpr Time longest_wait = 40ms;
+// A message leaves as soon as its grant has come. After a confirmation, the GPU has yet to fill the
+// buffer again.
+constexpr Time grant_margin = 50us;
+constexpr Time confirmation_margin = 250us;
+
 // A little unconfirmed data says only that the confirmation is being batched. Counting it would
 // spread a light load over workers that have gone to sleep, and take ten times as long.
 size_t backlog(const Link* link) {
@@ -44,6 +52,17 @@ size_t even_share(size_t ways, size_t most) {
   const size_t chunk = divide_up(size, even_share(std::max<size_t>(ways, 1), size / smallest));
   const size_t length = std::max(std::min(chunk, usual_chunk), divide_up(size, wire::max_chunks));
   return std::min(round_up(length, wire::chunk_alignment), agreement_.largest_transfer);
+}
+
+// While a path has enough to do for a round trip and a little more, an answer costs no time.
+bool Scheduler::gains_by_copying(Answer answer, size_t size, Time waits_since) const {
+  const Time margin = answer == Answer::grant ? grant_margin : confirmation_margin;
+  return clock_.now() - waits_since > longest_wait ||
+         std::ranges::any_of(links_.leads(), [&](const Link* lead) {
+           const PathEstimate& estimate = lead->path().estimate;
+           return estimate.favours_copying(size) &&
+                  estimate.load() <= estimate.bytes_in(estimate.round_trip() * 5 / 4 + margin);
+         });
 }
 
 // That of the path which should be done with the chunk first.

@@ -9,6 +9,8 @@ namespace weft {
 // Where there is a choice of links, a long message is dealt out in pieces of this size.
 inline constexpr size_t usual_chunk = 1 << 20;
 
+enum class Answer { grant, confirmation };
+
 // The device's lock guards it.
 class Scheduler {
  public:
@@ -21,6 +23,9 @@ class Scheduler {
     const bool has_choice = links_.leads().size() > 1 || agreement_.has_bulk_links;
     return has_choice && size > tuning_.inline_max ? stripe(size) : agreement_.largest_transfer;
   }
+
+  // Whether a transfer had better be copied than wait any longer for this answer of the peer's.
+  bool gains_by_copying(Answer answer, size_t size, Time waits_since) const;
 
   // The chunk's owner is told to launch it, now or when a link has room.
   void place(Chunk& chunk) {

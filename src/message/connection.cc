@@ -14,10 +14,10 @@ std::string oversized(uint32_t size, uint32_t room, const Peer& peer) {
 
 }  // namespace
 
-Connection::Connection(Common& common, Side side, uint32_t id)
-    : common_(common),
-      peer_(common.peer),
-      pools_(common.pools),
+Connection::Connection(Peer& peer, Pools& pools, Side side, uint32_t id)
+    : peer_(peer),
+      parcels_(Parcels::of(peer)),
+      pools_(pools),
       stream_(peer_.stream()),
       agreement_(peer_.agreement()),
       registrar_(peer_.rails().registrar()),
@@ -25,13 +25,15 @@ Connection::Connection(Common& common, Side side, uint32_t id)
       id_(id) {}
 
 [[gnu::cold, gnu::noinline]] void Connection::fail(Status status, std::string cause) {
-  if (failed()) return;
-  status_ = status;
-  cause_ = std::move(cause);
-  on_failed();
-  for (const Wait wait : {Wait::connect, Wait::send, Wait::receive, Wait::grant}) {
-    peer_.stop_awaiting(wait, std::exchange(awaited_[static_cast<size_t>(wait)], 0));
+  if (!failed()) {
+    status_ = status;
+    cause_ = std::move(cause);
+    on_failed();
+    for (const Wait wait : {Wait::connect, Wait::send, Wait::receive, Wait::grant}) {
+      peer_.stop_awaiting(wait, std::exchange(awaited_[static_cast<size_t>(wait)], 0));
+    }
   }
+  if (!is_heard()) stop_lingering();
 }
 
 [[gnu::cold, gnu::noinline]] Status Connection::report() {
@@ -69,7 +71,7 @@ Error Connection::failure() const {
 }
 
 void Connection::send_close(wire::Close close) {
-  if (their_id_ == 0 || peer_.failed()) return;
+  if (!is_heard()) return;
   prepare_close(close);
   close.connection = std::exchange(their_id_, 0);
   stream_.append(close);
@@ -80,7 +82,7 @@ DrainingLinks Connection::abort() {
     record(EventKind::abort, peer_.identity());
     request_dump(DumpReason::abort);
   }
-  send_close({.reason = wire::Close::Reason::closed});
+  if (!lingers()) send_close({.reason = wire::Close::Reason::closed});
   fail(Status::invalid_usage,
        "A connection was used after an open request's memory was deregistered");
   if (!peer_.failed()) stream_.send();

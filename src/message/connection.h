@@ -5,42 +5,18 @@
 #include <vector>
 
 #include "link/peer.h"
+#include "message/early_budget.h"
 #include "message/pools.h"
+#include "parcel/parcels.h"
 
 namespace weft {
-
-// A small message that was sent ahead of its grant counts against a budget for its peer, until the
-// grant arrives. That bounds what the receiver has to keep.
-class EarlyBudget {
- public:
-  static constexpr size_t whole = 1 << 20;
-
-  bool allows(size_t message) const { return used_ + weight(message) <= whole; }
-  void take(size_t message) { used_ += weight(message); }
-  void give_back(size_t message) { used_ -= weight(message); }
-  size_t used() const { return used_; }
-
-  static constexpr size_t weight(size_t message) { return message + 256; }
-
- private:
-  size_t used_ = 0;
-};
 
 // The device's lock guards it.
 class Connection : protected ChunkOwner {
  public:
   enum class Side : uint8_t { sender, receiver };
 
-  // What the connections to one peer have in common.
-  struct Common {
-    Peer& peer;
-    Pools& pools;
-    EarlyBudget sent_early;
-    EarlyBudget held_early;
-    size_t credit_in_grants = 0;  // budget that grants which are being batched would give back
-  };
-
-  Connection(Common& common, Side side, uint32_t id);
+  Connection(Peer& peer, Pools& pools, Side side, uint32_t id);
   Connection(const Connection&) = delete;
   virtual ~Connection() { pools_.open_requests -= open_requests_; }
 
@@ -58,6 +34,10 @@ class Connection : protected ChunkOwner {
   Status report();
   // The same, for a caller that throws.
   Error failure() const;
+
+  // Whether it has reported sends done that the peer has yet to confirm. It goes on with those
+  // after it has failed or closed at this end, and tells the peer only afterwards.
+  bool lingers() const { return unconfirmed_ > 0; }
 
   virtual void on_close(const wire::Close& close);
   // The peer needs the stream up to here, to finish what we have reported done.
@@ -85,6 +65,9 @@ class Connection : protected ChunkOwner {
 
  protected:
   bool failed_remotely() const { return status_ == Status::remote_error; }
+  // Whether the other end is still there to take what this one sends.
+  bool is_heard() const { return their_id_ != 0 && !peer_.failed(); }
+  void send_close(wire::Close close);
   // Fails both ends.
   void refuse_oversized(uint32_t size, uint32_t room);
   void count_opened() { ++open_requests_, ++pools_.open_requests; }
@@ -106,20 +89,22 @@ class Connection : protected ChunkOwner {
   virtual void prepare_close(wire::Close& close) = 0;
   // It is called while the waits are still counted.
   virtual void on_failed() = 0;
+  // It has failed, perhaps long ago, and the other end will take nothing more.
+  virtual void stop_lingering() {}
   // Takes down the links that could touch a buffer, and returns whether there may be any.
   virtual bool revoke() = 0;
 
-  Common& common_;
   Peer& peer_;
+  Parcels& parcels_;
   Pools& pools_;
   RecordStream& stream_;
   const Agreement& agreement_;
   uint32_t their_id_ = 0;  // 0 until it is known, and after a Close
   unsigned open_requests_ = 0;
+  unsigned unconfirmed_ = 0;
 
  private:
   bool check_unregistered(const Buffer& buffer) const;
-  void send_close(wire::Close close);
 
   const Registrar& registrar_;
   const Side side_;

@@ -13,16 +13,30 @@ template <class End, class... Arguments>
 End& Connections::add(Arguments&&... arguments) {
   while (++last_id_ == 0 || connections_.contains(last_id_)) {
   }
-  auto end = std::make_unique<End>(common_, last_id_, std::forward<Arguments>(arguments)...);
+  auto end = std::make_unique<End>(peer_, pools_, last_id_, std::forward<Arguments>(arguments)...);
   End& result = *end;
   connections_.emplace(last_id_, std::move(end));
   return result;
 }
 
 Sender& Connections::connect(uint64_t listener) {
-  Sender& sender = add<Sender>(listener);
-  if (common_.peer.failed()) sender.fail(Status::remote_error, "");
+  Sender& sender = add<Sender>(sent_early_, listener);
+  if (peer_.failed()) sender.fail(Status::remote_error, "");
   return sender;
+}
+
+void Connections::remove(Connection& connection) {
+  if (connection.lingers()) return removed_.push_back(&connection);
+  connections_.erase(connection.id());
+}
+
+void Connections::check(Time now) {
+  std::erase_if(removed_, [&](const Connection* connection) {
+    return !connection->lingers() && connections_.erase(connection->id()) > 0;
+  });
+  if (sent_early_.used() > EarlyBudget::limit(peer_.agreement(), 0)) {
+    Parcels::of(peer_).credit.note_use(now);
+  }
 }
 
 Connection* Connections::find_user(const Region& region) const {
@@ -35,7 +49,9 @@ Connection* Connections::find_user(const Region& region) const {
 // Null for one that has ended: its records have crossed the news of that, and are dropped.
 inline Connection* Connections::find(uint32_t id) const {
   const auto found = connections_.find(id);
-  return found == connections_.end() || found->second->failed() ? nullptr : found->second.get();
+  if (found == connections_.end()) return nullptr;
+  Connection& connection = *found->second;
+  return !connection.failed() || connection.lingers() ? &connection : nullptr;
 }
 
 template <class End, class Body>
@@ -58,6 +74,9 @@ inline bool Connections::deliver(Bytes body, bool (End::*handler)(const Body&, B
     case wire::Type::posted: return deliver(body, &Sender::on_posted);
     case wire::Type::rekey: return deliver(body, &Sender::on_rekey);
     case wire::Type::eager: return deliver(body, &Receiver::on_eager);
+    case wire::Type::eager_parcel:
+      return parse<wire::EagerParcel>(body,
+                                      [&](const auto& eager, Bytes) { return on_parcel(eager); });
     case wire::Type::ask: return deliver(body, &Receiver::on_ask);
     case wire::Type::size: return deliver(body, &Receiver::on_size);
     case wire::Type::open:
@@ -73,34 +92,43 @@ inline bool Connections::deliver(Bytes body, bool (End::*handler)(const Body&, B
 }
 
 void Connections::on_open(const wire::Open& open) {
-  Peer& peer = common_.peer;
   const auto sender = static_cast<uint32_t>(open.sender);
   const auto found = listeners_.find(open.listener);
   if (found == listeners_.end() || found->second.arrivals.size() == Listener::backlog) {
-    peer.stream().append(wire::Close{sender, wire::Close::Reason::no_listener});
-  } else if (!peer.disagreement().empty()) {
-    found->second.refusal = peer.disagreement();
-    peer.stream().append(wire::Close{sender, wire::Close::Reason::disagreement});
-    peer.mark_must_deliver();
+    peer_.stream().append(wire::Close{sender, wire::Close::Reason::no_listener});
+  } else if (!peer_.disagreement().empty()) {
+    found->second.refusal = peer_.disagreement();
+    peer_.stream().append(wire::Close{sender, wire::Close::Reason::disagreement});
+    peer_.mark_must_deliver();
   } else {
     found->second.arrivals.push_back(
-        &add<Receiver>(sender, carrier_for(peer.agreement()).receiving));
+        &add<Receiver>(account_, sender, carrier_for(peer_.agreement()).receiving));
   }
 }
 
 bool Connections::on_opened(const wire::Opened& opened) {
   Connection* connection = find(opened.connection);
   if (connection == nullptr) {
-    common_.peer.stream().append(wire::Close{opened.receiver});
+    peer_.stream().append(wire::Close{opened.receiver});
     return true;
   }
   return connection->side() == Connection::Side::sender &&
          static_cast<Sender*>(connection)
-             ->on_opened(opened, carrier_for(common_.peer.agreement()).sending);
+             ->on_opened(opened, carrier_for(peer_.agreement()).sending);
+}
+
+// The parcel of a connection that has ended is claimed all the same, and so freed.
+bool Connections::on_parcel(const wire::EagerParcel& eager) {
+  ParcelClaim parcel = Parcels::of(peer_).receiver.claim(eager.parcel);
+  Connection* connection = find(eager.connection);
+  if (!parcel || connection == nullptr) return true;
+  if (connection->side() != Connection::Side::receiver) return false;
+  static_cast<Receiver*>(connection)->on_parcel(eager, std::move(parcel));
+  return true;
 }
 
 void Connections::on_close(const wire::Close& close) {
-  common_.peer.stream().acknowledge_soon();  // the peer may be waiting for that
+  peer_.stream().acknowledge_soon();  // the peer may be waiting for that
   const auto found = connections_.find(close.connection);
   if (found != connections_.end()) found->second->on_close(close);
 }

@@ -12,7 +12,7 @@ namespace weft {
 class Connections final : public Service {
  public:
   Connections(Peer& peer, Pools& pools, Listeners& listeners)
-      : common_{peer, pools}, listeners_(listeners) {}
+      : peer_(peer), pools_(pools), listeners_(listeners) {}
   // No link may be left that could touch a buffer.
   ~Connections() override;
 
@@ -21,19 +21,22 @@ class Connections final : public Service {
   }
 
   Sender& connect(uint64_t listener);
-  void remove(Connection& connection) { connections_.erase(connection.id()); }
+  // It has been aborted, and has dropped its transfers. If it lingers, it ends later.
+  void remove(Connection& connection);
   // One with an open request in `region`, if there is any.
   Connection* find_user(const Region& region) const;
 
   bool on_record(const wire::Record& record) override;
   void resend_keys() override;
   void confirm_landed() override;
+  void check(Time now) override;
   void on_peer_failed(Status status) override;
-  bool unused() const override { return connections_.empty(); }
+  bool unused() const override { return connections_.size() == removed_.size(); }
 
  private:
   void on_open(const wire::Open& open);
   bool on_opened(const wire::Opened& opened);
+  bool on_parcel(const wire::EagerParcel& eager);
   void on_close(const wire::Close& close);
   Connection* find(uint32_t id) const;
   template <class End, class Body>
@@ -43,9 +46,13 @@ class Connections final : public Service {
   template <class Call>
   void for_each_receiver(Call call);
 
-  Connection::Common common_;
+  Peer& peer_;
+  Pools& pools_;
+  EarlyBudget sent_early_;
+  Receiver::Account account_;
   Listeners& listeners_;
   std::unordered_map<uint32_t, std::unique_ptr<Connection>> connections_;
+  std::vector<Connection*> removed_;   // they linger
   uint32_t last_id_ = UINT32_MAX - 2;  // it wraps early, so that every test covers that
 };
 

@@ -6,6 +6,7 @@ message_files = \
 	src/message/connection.h \
 	src/message/connections.cc \
 	src/message/connections.h \
+	src/message/early_budget.h \
 	src/message/listeners.h \
 	src/message/pools.h \
 	src/message/progress.cc \

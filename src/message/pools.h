@@ -3,6 +3,7 @@
 
 #include "base/pool.h"
 #include "message/request.h"
+#include "wire/completion_data.h"
 
 namespace weft {
 
@@ -15,7 +16,7 @@ class Tickets {
   // Fewer than `wire::max_tickets` are in use.
   uint32_t add(ReceiveBuffer& buffer) {
     do {
-      last_ = (last_ + 1) % wire::max_tickets;
+      last_ = (last_ + 1) % wire::CompletionData::parcel_ticket;
     } while (table()[last_] != nullptr);
     table()[last_] = &buffer;
     return last_;

@@ -78,6 +78,9 @@ Status test_request(Peers& peers, Request& request, bool& done, int* sizes) {
       if (!done && peers.batching().sends_after_poll()) peers.send_due();
     } else if (!done) {
       peers.acks().on_idle_poll();
+      if (request.kind == Request::Kind::send) {
+        static_cast<Sender&>(connection).on_idle(static_cast<Send&>(request));
+      }
     }
   }
   if (!done) {

@@ -13,9 +13,14 @@ constexpr size_t long_message = 2 << 20;
 
 }  // namespace
 
-Receiver::Receiver(Common& common, uint32_t id, uint32_t their_id, const ReceiveCarrier& carrier)
-    : Connection(common, Side::receiver, id), carrier_(carrier), early_(&peer_.memory()) {
+Receiver::Receiver(Peer& peer, Pools& pools, uint32_t id, Account& account, uint32_t their_id,
+                   const ReceiveCarrier& carrier)
+    : Connection(peer, pools, Side::receiver, id),
+      carrier_(carrier),
+      account_(account),
+      early_(&peer.memory()) {
   their_id_ = their_id;
+  parcels_.receiver.offer_credit();
   stream_.append(wire::Opened{their_id, id});
 }
 
@@ -58,9 +63,10 @@ void Receiver::open(Receive& receive, unsigned slot, const Buffer& wish) {
     grant(buffer, early == early_.end() && !agreement_.fits_stream(buffer.room));
   }
   if (early == early_.end()) return;
-  const EarlyMessage message = std::move(*early);
+  EarlyMessage message = std::move(*early);
   early_.erase(early);
-  if (!failed()) common_.held_early.give_back(message.bytes.size());
+  if ((buffer.parcel = std::move(message.parcel))) return copy_parcel(buffer);
+  if (!failed()) account_.held.give_back(message.bytes.size());
   copy_into(buffer, message.bytes);
 }
 
@@ -76,9 +82,9 @@ void Receiver::grant(ReceiveBuffer& buffer, bool expose) {
   } else {
     // Small messages need no grant, so these can wait; but not until the sender's budget runs out.
     stream_.append(grant, tail, Due::any_time);
-    common_.credit_in_grants += EarlyBudget::weight(last_eager_size_);
-    if (common_.credit_in_grants >= EarlyBudget::whole / 4) {
-      common_.credit_in_grants = 0;
+    account_.in_grants += EarlyBudget::weight(last_eager_size_);
+    if (account_.in_grants >= EarlyBudget::limit(agreement_, parcels_.receiver.credit()) / 4) {
+      account_.in_grants = 0;
       stream_.send_soon();
     }
   }
@@ -106,20 +112,23 @@ void Receiver::resend_keys() {
   }
 }
 
-// ---- Messages in the stream
+// ---- Messages in the stream and in parcels
+
+ReceiveBuffer* Receiver::buffer_for(int tag, uint32_t number) const {
+  return buffers_.find([&](const ReceiveBuffer& open) {
+    return open.tag == tag && !open.has_eager && !open.parcel &&
+           !wire::comes_before(open.number, number);
+  });
+}
 
 bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
   if (!agreement_.fits_early(message.size())) return false;
   peer_.stream_rail().count_received(message.size());
   last_eager_size_ = message.size();
-  ReceiveBuffer* buffer = buffers_.find([&](const ReceiveBuffer& open) {
-    return open.tag == eager.tag && !open.has_eager &&
-           !wire::comes_before(open.number, eager.number);
-  });
-  if (buffer != nullptr) {
+  if (ReceiveBuffer* buffer = buffer_for(eager.tag, eager.number)) {
     copy_into(*buffer, message);
   } else {
-    common_.held_early.take(message.size());
+    account_.held.take(message.size());
     early_.push_back({eager.tag, {message.begin(), message.end(), &peer_.memory()}});
   }
   if (eager.wants_grants == 0) {
@@ -128,10 +137,34 @@ bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
     want_grants();
   }
   // The sender's own count forgets a connection as soon as it is closed.
-  return common_.held_early.used() <= 2 * EarlyBudget::whole;
+  if (account_.held.used() > 2 * EarlyBudget::largest) peer_.fail_for_overrun();
+  return true;
 }
 
-// Receives that were posted for the buffer must end before it is the caller's again.
+void Receiver::on_parcel(const wire::EagerParcel& eager, ParcelClaim parcel) {
+  parcel->tell(*this);
+  want_grants();
+  ReceiveBuffer* buffer = buffer_for(eager.tag, eager.number);
+  if (buffer == nullptr) {
+    return early_.push_back(
+        {eager.tag, std::pmr::vector<std::byte>(&peer_.memory()), std::move(parcel)});
+  }
+  buffer->parcel = std::move(parcel);
+  copy_parcel(*buffer);
+}
+
+void Receiver::on_parcel_chunk(IncomingParcel& parcel) {
+  const auto is_its = [&](const ReceiveBuffer& open) { return open.parcel.get() == &parcel; };
+  if (ReceiveBuffer* buffer = buffers_.find(is_its)) copy_parcel(*buffer);
+}
+
+[[gnu::noinline]] void Receiver::copy_parcel(ReceiveBuffer& buffer) {
+  const size_t size = buffer.parcel->bytes().size();
+  if (size > buffer.room) return refuse_oversized(size, buffer.room);
+  buffer.parcel->copy_landed_to(buffer.data);
+  if (buffer.parcel->is_whole()) finish_eager(buffer, size);
+}
+
 [[gnu::noinline]] void Receiver::copy_into(ReceiveBuffer& buffer, wire::Bytes message) {
   if (message.size() > buffer.room) return refuse_oversized(message.size(), buffer.room);
   if (!message.empty() && buffer.region.on_gpu()) {
@@ -139,7 +172,12 @@ bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
   } else if (!message.empty()) {
     std::memcpy(buffer.data, message.data(), message.size());
   }
-  buffer.size = message.size();
+  finish_eager(buffer, message.size());
+}
+
+// Receives that were posted for the buffer must end before it is the caller's again.
+void Receiver::finish_eager(ReceiveBuffer& buffer, size_t size) {
+  buffer.size = size;
   buffer.has_eager = true;
   --buffer.receive.unarrived;
   if (buffer.chunks.empty()) return finish(buffer);
@@ -341,7 +379,9 @@ void Receiver::on_close(const wire::Close& close) {
 }
 
 void Receiver::on_failed() {
-  for (const EarlyMessage& message : early_) common_.held_early.give_back(message.bytes.size());
+  for (const EarlyMessage& message : early_) {
+    if (!message.parcel) account_.held.give_back(message.bytes.size());
+  }
   for (ReceiveBuffer& buffer : buffers_) {
     for (MessageChunk& chunk : buffer.chunks) {
       if (chunk.state == Chunk::State::waiting) pools_.chunks.free(chunk);

@@ -36,9 +36,16 @@ class ReceiveCarrier {
   ~ReceiveCarrier() = default;
 };
 
-class Receiver final : public Connection, private NicCopy::Owner {
+class Receiver final : public Connection, private NicCopy::Owner, private IncomingParcel::Reader {
  public:
-  Receiver(Common& common, uint32_t id, uint32_t their_id, const ReceiveCarrier& carrier);
+  // What the receivers from one peer know of its EarlyBudget.
+  struct Account {
+    EarlyBudget held;
+    size_t in_grants = 0;  // what the grants that are being batched would give back
+  };
+
+  Receiver(Peer& peer, Pools& pools, uint32_t id, Account& account, uint32_t their_id,
+           const ReceiveCarrier& carrier);
   ~Receiver() override;
 
   // Leaves `request` null when the caller should try again.
@@ -58,6 +65,7 @@ class Receiver final : public Connection, private NicCopy::Owner {
 
   // What the peer sends. False means that it broke the protocol.
   bool on_eager(const wire::Eager& eager, wire::Bytes message);
+  void on_parcel(const wire::EagerParcel& eager, ParcelClaim parcel);
   bool on_ask(const wire::Ask& ask, wire::Bytes);
   bool on_size(const wire::Size& size, wire::Bytes);
   void on_close(const wire::Close& close) override;
@@ -81,12 +89,14 @@ class Receiver final : public Connection, private NicCopy::Owner {
   struct EarlyMessage {
     int tag;
     std::pmr::vector<std::byte> bytes;
+    ParcelClaim parcel;  // in place of the bytes
   };
 
   void launch(Chunk& chunk) override { carrier_.launch(*this, static_cast<MessageChunk&>(chunk)); }
   void on_event(Chunk& chunk, const Event& event) override;
   void on_over(Chunk& chunk, bool arrived) override;
   void on_copy_ended(NicCopy& copy, const Rail* rail) override;
+  void on_parcel_chunk(IncomingParcel& parcel) override;
   void prepare_close(wire::Close& /*close*/) override { confirm_landed(); }
   void on_failed() override;
   bool revoke() override;
@@ -94,12 +104,16 @@ class Receiver final : public Connection, private NicCopy::Owner {
   void open(Receive& receive, unsigned slot, const Buffer& wish);
   void grant(ReceiveBuffer& buffer, bool expose);
   void want_grants();
+  ReceiveBuffer* buffer_for(int tag, uint32_t number) const;
+  void copy_parcel(ReceiveBuffer& buffer);
   void copy_into(ReceiveBuffer& buffer, wire::Bytes message);
   void copy_to_gpu(ReceiveBuffer& buffer, wire::Bytes message);
+  void finish_eager(ReceiveBuffer& buffer, size_t size);
   void finish(ReceiveBuffer& buffer);
   void free(ReceiveBuffer& buffer);
 
   const ReceiveCarrier& carrier_;
+  Account& account_;
   List<Receive> receives_;
   List<ReceiveBuffer> buffers_;
   List<Copy> copies_;

@@ -7,6 +7,7 @@
 #include "link/links.h"
 #include "nic/copier.h"
 #include "nic/flusher.h"
+#include "parcel/parcels.h"
 #include "weft/abi/net.h"
 #include "wire/records.h"
 
@@ -57,21 +58,28 @@ struct MessageChunk : Chunk, Hook<InMessage> {
 struct Send : Request, Hook<> {
   explicit Send(Connection& owner) : Request(Kind::send, owner) {}
 
+  enum class Early : uint8_t { no, in_stream, in_parcel };
+
   int tag;
+  Early early = Early::no;  // how it has left ahead of its grant
   bool has_message = false;
   bool has_grant = false;
-  bool finished = false;    // the buffer is free
-  bool reported = false;    // NCCL knows
-  uint8_t chunk_count = 0;  // 0 until it is known
+  bool finished = false;     // the buffer is free
+  bool reported = false;     // NCCL knows
+  bool unconfirmed = false;  // it has finished, and a copy of it is still under way
+  uint8_t chunk_count = 0;   // 0 until it is known
   uint8_t confirmed = 0;
   List<MessageChunk, InMessage> chunks;
+  KeptCopy copy;  // of those chunks
+  OutgoingParcel* parcel = nullptr;
 
   // The message.
   std::byte* data;
   uint32_t size;
   RegionUse region;
   uint64_t leaves_at = 0;  // it is not done until the record stream has been sent this far
-  Time timed_from;         // zero unless it is one of the sample
+  Time posted_at;
+  Time timed_from;  // zero unless it is one of the sample
 
   // The grant.
   uint32_t number;
@@ -111,11 +119,13 @@ struct ReceiveBuffer : Hook<>, Hook<AwaitsRoom> {
   bool exposed = false;     // to chunks
   bool deferred = false;    // it is opened to chunks only once its message is known to exist
   bool sized = false;       // `size` is final once all chunks have landed
-  bool has_eager = false;   // its message has come in the stream
+  bool has_eager = false;   // its message has come in the stream, or in a whole parcel
   uint8_t chunk_count = 0;  // 0 until it is known
   uint8_t landed_count = 0;
   wire::ChunkSet landed;
   uint32_t size = 0;
+
+  ParcelClaim parcel;  // its message, while that is arriving
 
   // The Write carrier's.
   Exposure exposure;

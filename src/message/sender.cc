@@ -20,16 +20,25 @@ auto has_tag(int tag) {
 
 }  // namespace
 
-Sender::Sender(Common& common, uint32_t id, uint64_t listener)
-    : Connection(common, Side::sender, id), tuning_(peer_.tuning()) {
+Sender::Sender(Peer& peer, Pools& pools, uint32_t id, EarlyBudget& budget, uint64_t listener)
+    : Connection(peer, pools, Side::sender, id), tuning_(peer.tuning()), budget_(budget) {
   stream_.append(wire::Open{listener, id});
   await(Wait::connect);
 }
 
 Sender::~Sender() {
-  for (List<Send>* list : {&grants_, &messages_, &matched_}) {
-    for (Send& send : *list) pools_.sends.free(send);
+  for (List<Send>* list : {&grants_, &early_, &held_, &matched_, &spent_}) {
+    for (Send& send : *list) free(send);
   }
+}
+
+void Sender::free_spent() {
+  while (!spent_.empty()) free(spent_.front());
+}
+
+void Sender::free(Send& send) {
+  if (send.parcel != nullptr) send.parcel->owner = nullptr;
+  pools_.sends.free(send);
 }
 
 bool Sender::on_opened(const wire::Opened& opened, const SendCarrier& carrier) {
@@ -63,6 +72,7 @@ Status Sender::post(const Buffer& message, Request*& request) {
   send->data = message.data;
   send->size = message.size;
   send->region.set(message.region);
+  send->posted_at = peer_.now();
   send->timed_from = peer_.start_timing();
   count_opened();
   await(Wait::send);
@@ -71,28 +81,61 @@ Status Sender::post(const Buffer& message, Request*& request) {
   if (send->has_grant) {
     --idle_grants_;
     start(*send);
-  } else if (may_go_early(*send)) {
-    messages_.push_back(*send);
-    common_.sent_early.take(send->size);
-    count_small(send->size);
-    send_eagerly(*send, next_number_);
-  } else {
+  } else if (held_.find(has_tag(send->tag)) != nullptr || !go_early(*send)) {
     hold(*send);
   }
   return Status::success;
 }
 
-bool Sender::may_go_early(const Send& send) const {
-  if (!agreement_.fits_early(send.size) || !common_.sent_early.allows(send.size)) return false;
+bool Sender::go_early(Send& send) {
   if (send.size > 0 && send.region.on_gpu()) return false;  // where the CPU cannot read it
-  // It must not overtake a message with the same tag.
-  return awaited(Wait::grant) == 0 || messages_.find([&](const Send& other) {
-    return other.tag == send.tag && !other.finished;
-  }) == nullptr;
+  if (!agreement_.fits_early(send.size)) return agreement_.has_parcels && go_in_parcel(send);
+  const size_t limit = EarlyBudget::limit(agreement_, parcels_.credit.total());
+  if (budget_.used() + EarlyBudget::weight(send.size) > limit) {
+    if (limit < EarlyBudget::largest) parcels_.credit.ask(0);
+    return agreement_.has_parcels && send.size > 0 && go_in_parcel(send);
+  }
+  send.early = Send::Early::in_stream;
+  early_.push_back(send);
+  budget_.take(send.size);
+  count_small(send.size);
+  send_eagerly(send, next_number_);
+  return true;
+}
+
+[[gnu::noinline]] bool Sender::go_in_parcel(Send& send) {
+  if (!peer_.gains_by_copying(Answer::grant, send.size, send.posted_at)) return false;
+  OutgoingParcel* parcel = send.parcel = parcels_.sender.open(send.size);
+  if (parcel == nullptr) return false;
+  parcel->owner = this;
+  parcel->transfer = &send;
+  send.early = Send::Early::in_parcel;
+  early_.push_back(send);
+  small_run_ = 0;
+  grants_wanted_ = true;
+  stream_.append(wire::EagerParcel{their_id_, next_number_, send.tag,
+                                   parcels_.sender.describe(*parcel, send.size)});
+  send.leaves_at = mark_must_deliver();
+  peer_.await_sending(send.leaves_at);
+  parcels_.sender.send(*parcel, send.data, send.region.get());
+  return true;
+}
+
+[[gnu::noinline]] void Sender::hasten(Send& send) {
+  while (!held_.empty() && go_early(held_.front())) {
+    stop_awaiting(Wait::grant);
+    stream_.stop_awaiting_ring();
+  }
+  if (send.finished || !peer_.gains_by_copying(Answer::confirmation, send.size, send.posted_at))
+    return;
+  if (send.parcel != nullptr ? parcels_.copies.keep(send.parcel->chunks, send.parcel->copy)
+                             : parcels_.copies.keep(send.chunks, send.copy)) {
+    finish_unconfirmed(send);
+  }
 }
 
 void Sender::hold(Send& send) {
-  messages_.push_back(send);
+  held_.push_back(send);
   await(Wait::grant);
   stream_.await_ring();
   small_run_ = 0;
@@ -101,15 +144,17 @@ void Sender::hold(Send& send) {
 
 bool Sender::on_grant(const wire::Grant& grant, wire::Bytes tail) {
   if (!connected()) return false;
+  if (failed()) return true;
   const uint32_t number = next_number_++;
-  Send* send = messages_.find(has_tag(grant.tag));
-  if (send != nullptr && send->finished) {
-    common_.sent_early.give_back(send->size);
+  Send* send = early_.find(has_tag(grant.tag));
+  if (send != nullptr) {
+    if (send->early == Send::Early::in_stream) budget_.give_back(send->size);
     send->has_grant = true;
     matched_.push_back(*send);
-    if (send->reported) pools_.sends.free(*send);
+    free_if_spent(*send);
     return true;
   }
+  send = held_.find(has_tag(grant.tag));
   if (send == nullptr) {
     if (++idle_grants_ > max_sends) return false;
     send = &pools_.sends.make(*this);
@@ -167,6 +212,7 @@ void Sender::send_eagerly(Send& send, uint32_t number) {
   send.leaves_at = mark_must_deliver();
   peer_.await_sending(send.leaves_at);
   peer_.batching().note_news();
+  if (tuning_.frames_are_costly) stream_.send_if_worth_a_frame();
   peer_.stream_rail().count_sent(send.size);
   finish(send);
 }
@@ -176,9 +222,12 @@ void Sender::announce_size(Send& send) {
   send.leaves_at = mark_must_deliver();
 }
 
-// Null if its message has gone in the stream, or has been delivered.
+// Null if its message has gone early or in the stream, or has been delivered.
 Send* Sender::granted(uint32_t number) const {
-  const auto is_it = [&](const Send& send) { return !send.finished && send.number == number; };
+  const auto is_it = [&](const Send& send) {
+    return send.early == Send::Early::no && (!send.finished || send.unconfirmed) &&
+           send.number == number;
+  };
   Send* send = matched_.find(is_it);
   return send != nullptr ? send : grants_.find(is_it);
 }
@@ -197,6 +246,7 @@ bool Sender::on_posted(const wire::Posted& posted, wire::Bytes /*tail*/) {
 
 bool Sender::on_landed(const wire::Landed& landed, wire::Bytes /*tail*/) {
   if (Send* send = granted(landed.number)) confirm(*send, landed.chunks);
+  free_spent();
   return true;
 }
 
@@ -230,12 +280,40 @@ void Sender::confirm(MessageChunk& chunk) {
 
 void Sender::on_over(Chunk& base, bool arrived) {
   auto& chunk = static_cast<MessageChunk&>(base);
-  if (!arrived && !failed() && carrier_->repeats_chunks()) return peer_.place(chunk);
   Send& send = *chunk.send;
+  if (!arrived && (!failed() || (send.unconfirmed && is_heard())) && carrier_->repeats_chunks()) {
+    return peer_.place(chunk);
+  }
   pools_.chunks.free(chunk);
-  if (send.confirmed == 0 || send.confirmed != send.chunk_count || !send.chunks.empty()) return;
-  ++delivered_in_chunks_;
+  if (!send.chunks.empty()) return;
+  const bool delivered = send.confirmed > 0 && send.confirmed == send.chunk_count;
+  delivered_in_chunks_ += delivered;
+  if (send.unconfirmed) return on_delivery_over(send);
+  if (delivered) finish(send);
+}
+
+void Sender::on_parcel_over(OutgoingParcel& parcel) {
+  Send& send = *static_cast<Send*>(parcel.transfer);
+  send.parcel = nullptr;
+  if (send.unconfirmed) {
+    on_delivery_over(send);
+    if (!failed()) free_spent();
+  } else if (!parcel.cancelled) {
+    finish(send);
+  }
+}
+
+void Sender::finish_unconfirmed(Send& send) {
+  send.unconfirmed = true;
+  ++unconfirmed_;
   finish(send);
+}
+
+[[gnu::noinline]] void Sender::on_delivery_over(Send& send) {
+  send.unconfirmed = false;
+  send.copy.unlink();
+  if (send.reported && send.has_grant) spent_.push_back(send);
+  if (--unconfirmed_ == 0 && failed()) send_close({.reason = wire::Close::Reason::closed});
 }
 
 void Sender::finish(Send& send) {
@@ -248,38 +326,69 @@ void Sender::finish(Send& send) {
 
 // ---- Failure
 
+// As on a socket, a send that the kernel had taken is done, though the peer has ended since. A
+// receiver that ends right after its last receive may not have got its confirmation out.
 void Sender::on_failed() {
   stream_.stop_awaiting_ring(awaited(Wait::grant));
-  for (Send& send : messages_) {
-    if (send.finished) common_.sent_early.give_back(send.size);
+  for (Send& send : early_) {
+    if (send.early == Send::Early::in_stream) budget_.give_back(send.size);
   }
-  for (const List<Send>* list : {&grants_, &messages_, &matched_}) {
+  for (const List<Send>* list : {&grants_, &early_, &matched_}) {
     for (Send& send : *list) {
+      if (send.finished) continue;
+      const bool has_left = send.parcel != nullptr
+                                ? all_are_sent(send.parcel->chunks)
+                                : !send.chunks.empty() && all_are_sent(send.chunks);
+      if (has_left && agreement_.has_parcels && peer_.failed() && peer_.has_ended()) {
+        finish_unconfirmed(send);
+        continue;
+      }
+      if (send.parcel != nullptr) ParcelSender::cancel(*send.parcel);
       for (MessageChunk& chunk : send.chunks) Peer::conclude(chunk, false);
     }
   }
   peer_.request_tick();  // for the chunks that were queued behind ours
 }
 
-bool Sender::uses(const Region& region) const {
-  const auto in_region = [&](const Send& send) { return send.region.get() == &region; };
-  return messages_.find(in_region) != nullptr || matched_.find(in_region) != nullptr;
+void Sender::stop_lingering() {
+  for (const List<Send>* list : {&early_, &matched_}) {
+    for (Send& send : *list) {
+      if (!send.unconfirmed) continue;
+      if (send.parcel != nullptr) ParcelSender::cancel(*send.parcel);
+      for (MessageChunk& chunk : send.chunks) Peer::conclude(chunk, false);
+      if (send.parcel == nullptr) continue;
+      std::exchange(send.parcel, nullptr)->owner = nullptr;
+      on_delivery_over(send);
+    }
+  }
 }
 
-// Only the chunks that a lane still has are left by now.
+bool Sender::uses(const Region& region) const {
+  const auto in_region = [&](const Send& send) { return send.region.get() == &region; };
+  return std::ranges::any_of(std::array{&early_, &held_, &matched_},
+                             [&](const auto* list) { return list->find(in_region) != nullptr; });
+}
+
 bool Sender::revoke() {
   bool any = false;
-  for (Send& send : matched_) {
-    for (MessageChunk& chunk : send.chunks) {
+  const auto withdraw_links = [&](const auto& chunks) {
+    for (const Chunk& chunk : chunks) {
+      if (!chunk.with_lane()) continue;
       chunk.link->withdraw();
       any = true;
+    }
+  };
+  for (const List<Send>* list : {&early_, &matched_}) {
+    for (const Send& send : *list) {
+      if (send.finished) continue;
+      send.parcel != nullptr ? withdraw_links(send.parcel->chunks) : withdraw_links(send.chunks);
     }
   }
   return any;
 }
 
 void Sender::drop_transfers() {
-  for (const List<Send>* list : {&messages_, &matched_}) {
+  for (const List<Send>* list : {&early_, &held_, &matched_}) {
     for (Send& send : *list) send.region.set(nullptr);
   }
 }

@@ -1,8 +1,9 @@
 // The sending end of a connection.
 //
 // The receiver sends a grant for every buffer, in order, and each meets the oldest message with its
-// tag. A small message does not wait for that: it goes at once, and stays here as a placeholder to
-// take the grant that crosses it.
+// tag. A message need not wait for that. A small one goes at once in the record stream, and a
+// larger one as a parcel, where there are parcels. Its Send stays to take the grant that crosses
+// it.
 #pragma once
 
 #include "message/connection.h"
@@ -35,9 +36,10 @@ class SendCarrier {
   ~SendCarrier() = default;
 };
 
-class Sender final : public Connection {
+class Sender final : public Connection, private OutgoingParcel::Owner {
  public:
-  Sender(Common& common, uint32_t id, uint64_t listener);
+  // `budget` is shared by all senders to the peer.
+  Sender(Peer& peer, Pools& pools, uint32_t id, EarlyBudget& budget, uint64_t listener);
   ~Sender() override;
 
   bool connected() const { return carrier_ != nullptr; }
@@ -48,7 +50,12 @@ class Sender final : public Connection {
   void retire(Send& send) {
     count_retired();
     send.reported = true;
-    if (send.has_grant) pools_.sends.free(send);
+    free_if_spent(send);
+  }
+  // NCCL is waiting for `send`, and the device has nothing to do. So this is the time for copying,
+  // where that saves waiting for the peer.
+  void on_idle(Send& send) {
+    if (agreement_.has_parcels && !failed()) hasten(send);
   }
 
   // Records. False means that the peer broke the protocol.
@@ -83,11 +90,15 @@ class Sender final : public Connection {
   void launch(Chunk& chunk) override { carrier_->launch(static_cast<MessageChunk&>(chunk)); }
   void on_event(Chunk& chunk, const Event& event) override;
   void on_over(Chunk& chunk, bool arrived) override;
+  void on_parcel_over(OutgoingParcel& parcel) override;
   void prepare_close(wire::Close& close) override { close.messages = delivered_in_chunks_; }
   void on_failed() override;
+  void stop_lingering() override;
   bool revoke() override;
 
-  bool may_go_early(const Send& send) const;
+  bool go_early(Send& send);
+  bool go_in_parcel(Send& send);
+  void hasten(Send& send);
   void hold(Send& send);
   void ask_for_grants();
   void count_small(size_t size);
@@ -96,13 +107,23 @@ class Sender final : public Connection {
   void confirm(Send& send, const wire::ChunkSet& chunks);
   static void confirm(MessageChunk& chunk);
   void finish(Send& send);
+  void finish_unconfirmed(Send& send);
+  void on_delivery_over(Send& send);
+  void free_if_spent(Send& send) {
+    if (send.reported && send.has_grant && !send.unconfirmed) pools_.sends.free(send);
+  }
+  void free_spent();
+  void free(Send& send);
   Send* granted(uint32_t number) const;
 
   const Tuning& tuning_;
+  EarlyBudget& budget_;
   const SendCarrier* carrier_ = nullptr;
-  List<Send> grants_;    // without a message
-  List<Send> messages_;  // without a grant
+  List<Send> grants_;  // without a message
+  List<Send> early_;   // messages that have left without a grant
+  List<Send> held_;  // and those that wait for one; each is younger than the early ones of its tag
   List<Send> matched_;
+  List<Send> spent_;  // to be freed, once no loop is going through their chunks
   unsigned idle_grants_ = 0;
   uint32_t next_number_ = wire::first_number;
   unsigned small_run_ = 0;     // small messages in a row

@@ -23,7 +23,8 @@ bool keeps_to_nic(const Nic& nic, const IpAddress& peer) {
 
 }  // namespace
 
-ConnectedEndpoint::ConnectedEndpoint(EndpointOwner& rail, Lane& lane, size_t frame_size, Approach& approach)
+ConnectedEndpoint::ConnectedEndpoint(EndpointOwner& rail, Lane& lane, size_t frame_size,
+                                     Approach& approach)
     : BufferedEndpoint(rail, lane, connected_frames(frame_size), frame_size),
       approach_(approach),
       bound_(keeps_to_nic(rail.nic(), approach.peer)),

@@ -40,6 +40,7 @@ class ConnectedEndpoint final : public BufferedEndpoint, public Hook<> {
   bool may_receive_rest() const override { return is_open() && in_.connected && !has_ended_; }
   std::optional<TcpCounts> sent_counts() const override;
   uint64_t bytes_received() const override;
+  void delay_acknowledgements() const override { delay_tcp_acks(in_.socket()); }
   bool on_failed_receive(const Event& event) override;
   void prepare_to_close(const std::function<bool()>& poll) override;
   void close() override;

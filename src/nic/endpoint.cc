@@ -14,7 +14,8 @@ size_t stride_of(size_t frame_size) { return round_up(frame_size, wire::chunk_al
 
 }  // namespace
 
-BufferedEndpoint::BufferedEndpoint(EndpointOwner& rail, Lane& lane, size_t frames, size_t frame_size)
+BufferedEndpoint::BufferedEndpoint(EndpointOwner& rail, Lane& lane, size_t frames,
+                                   size_t frame_size)
     : rail_(rail),
       lane_(lane),
       frames_(2 * frames),

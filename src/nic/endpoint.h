@@ -64,6 +64,8 @@ class BufferedEndpoint {
   // concerns what comes in.
   virtual std::optional<TcpCounts> sent_counts() const { return std::nullopt; }
   virtual uint64_t bytes_received() const { return 0; }
+  // Keeps the kernel from acknowledging each short chunk while it is being read, for a while.
+  virtual void delay_acknowledgements() const {}
 
   // A buffer for a frame to send. Null when all are in use.
   Op* take_frame() {

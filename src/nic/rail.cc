@@ -63,8 +63,8 @@ void Rail::open(Registrar& registrar, int traffic_class) {
   close_shared(registrar);
   try {
     if (shares_endpoint()) {
-      shared_ = std::make_unique<SharedEndpoint>(as_owner(), lane(0), context_.tuning.offer.frame_size,
-                                                 traffic_class);
+      shared_ = std::make_unique<SharedEndpoint>(as_owner(), lane(0),
+                                                 context_.tuning.offer.frame_size, traffic_class);
     }
     if (shares_endpoint() && nic_.gpu.direct) shared_->route_to_self();
     if (!registered_) register_regions(registrar);

@@ -92,6 +92,7 @@ class Rail final : private EndpointOwner {
   void count_received(size_t bytes) { counters_.received_bytes += bytes; }
   void count_error() override { ++counters_.errors; }
   void count_failover() { ++counters_.failovers; }
+  uint64_t sent_bytes() const { return counters_.sent_bytes; }
   RailReport report() const;
 
   // When the NIC last received anything from a peer.

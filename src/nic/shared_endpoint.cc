@@ -23,7 +23,8 @@ size_t frame_count(const Nic& nic) {
 
 }  // namespace
 
-SharedEndpoint::SharedEndpoint(EndpointOwner& rail, Lane& lane, size_t frame_size, int traffic_class)
+SharedEndpoint::SharedEndpoint(EndpointOwner& rail, Lane& lane, size_t frame_size,
+                               int traffic_class)
     : BufferedEndpoint(rail, lane, frame_count(rail.nic()), frame_size),
       endpoint_(std::in_place, lane.domain(), traffic_class) {
   if (rail.nic().quirks->frames_on_second_endpoint) second_.emplace(lane.domain(), low_latency);

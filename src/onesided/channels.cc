@@ -7,8 +7,7 @@ constexpr size_t most_applicants = 1 << 20;
 
 }  // namespace
 
-Channel& Channels::open(Channel::Common& group, uint32_t rank, uint64_t listener,
-                        uint32_t our_rank) {
+Channel& Channels::open(GroupState& group, uint32_t rank, uint64_t listener, uint32_t our_rank) {
   while (++last_id_ == 0 || channels_.contains(last_id_)) {
   }
   Channel& channel =
@@ -18,35 +17,32 @@ Channel& Channels::open(Channel::Common& group, uint32_t rank, uint64_t listener
   return channel;
 }
 
-// Records for a channel that has ended are dropped: they crossed the news of that.
-template <class Body>
-bool Channels::deliver(wire::Bytes body, bool (Channel::*handler)(const Body&, wire::Bytes)) {
-  return wire::parse<Body>(body, [&](const Body& record, wire::Bytes tail) {
-    const auto found = channels_.find(record.channel);
-    return found == channels_.end() || found->second->failed() ||
-           (*found->second.*handler)(record, tail);
-  });
+// Null for a channel that has ended. Its records have crossed the news of that, and are dropped.
+Channel* Channels::find(uint32_t id) const {
+  const auto found = channels_.find(id);
+  return found == channels_.end() || found->second->failed() ? nullptr : found->second.get();
 }
 
 bool Channels::on_record(const wire::Record& record) {
-  const wire::Bytes body = record.body;
-  switch (record.type) {
-    case wire::Type::put: return deliver(body, &Channel::on_put);
-    case wire::Type::get: return deliver(body, &Channel::on_get);
-    case wire::Type::consumed: return deliver(body, &Channel::on_consumed);
-    case wire::Type::segment: return deliver(body, &Channel::on_segment);
-    case wire::Type::withdraw: return deliver(body, &Channel::on_withdraw);
-    case wire::Type::release: return deliver(body, &Channel::on_release);
-    case wire::Type::leave:
-      peer_.stream().acknowledge_soon();  // the rank may be waiting for that
-      return deliver(body, &Channel::on_leave);
-    case wire::Type::join:
-      return wire::parse<wire::Join>(body, [&](const auto& join, auto) { return on_join(join); });
-    default: return false;
-  }
+  if (record.type == wire::Type::join) return wire::deliver(record.body, *this, &Channels::on_join);
+  if (record.type == wire::Type::puts) return wire::deliver(record.body, *this, &Channels::on_puts);
+  // The rank may be waiting for that.
+  if (record.type == wire::Type::leave) peer_.stream().acknowledge_soon();
+  // Every other record begins with its channel.
+  return wire::parse<uint32_t>(record.body, [&](uint32_t id, wire::Bytes) {
+    Channel* channel = find(id);
+    return channel == nullptr || channel->on_record(record);
+  });
 }
 
-bool Channels::on_join(const wire::Join& join) {
+bool Channels::on_puts(const wire::Puts& puts, wire::Bytes /*tail*/) {
+  ParcelClaim parcel = Parcels::of(peer_).receiver.claim(puts.parcel);
+  Channel* channel = find(puts.channel);
+  if (parcel && channel != nullptr) channel->on_puts(std::move(parcel));
+  return true;
+}
+
+bool Channels::on_join(const wire::Join& join, wire::Bytes /*tail*/) {
   const auto found = listeners_.find(join.listener);
   if (found == listeners_.end() || found->second.size() == most_applicants) {
     peer_.stream().append(wire::Leave{join.reply_channel, wire::Leave::Reason::no_listener});
@@ -57,7 +53,7 @@ bool Channels::on_join(const wire::Join& join) {
 }
 
 void Channels::resend_keys() {
-  for (const auto& [id, channel] : channels_) channel->resend_keys();
+  for (const auto& [id, channel] : channels_) channel->directory.resend_keys();
 }
 
 // NCCL ignores the results of one-sided calls, so the log cannot wait until one fails.

@@ -26,19 +26,18 @@ class Channels final : public Service {
   }
 
   // Asks the rank behind `listener` to let `our_rank` join it.
-  Channel& open(Channel::Common& group, uint32_t rank, uint64_t listener, uint32_t our_rank);
+  Channel& open(GroupState& group, uint32_t rank, uint64_t listener, uint32_t our_rank);
   void remove(const Channel& channel) { channels_.erase(channel.id()); }
 
   bool on_record(const wire::Record& record) override;
   void resend_keys() override;
-  void confirm_landed() override {}  // the initiator's own completions do that
   void on_peer_failed(Status status) override;
   bool unused() const override { return channels_.empty(); }
 
  private:
-  bool on_join(const wire::Join& join);
-  template <class Body>
-  bool deliver(wire::Bytes body, bool (Channel::*handler)(const Body&, wire::Bytes));
+  Channel* find(uint32_t id) const;
+  bool on_join(const wire::Join& join, wire::Bytes);
+  bool on_puts(const wire::Puts& puts, wire::Bytes);
 
   Peer& peer_;
   GroupListeners& listeners_;

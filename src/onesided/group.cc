@@ -29,9 +29,8 @@ std::string stall_text(Time waited) {
 
 }  // namespace
 
-Group::Group(uint32_t rank, uint32_t ranks, uint32_t serial) : rank_(rank), serial_(serial) {
-  common_.ranks = ranks;
-}
+Group::Group(uint32_t rank, uint32_t ranks, uint32_t serial)
+    : rank_(rank), serial_(serial), state_{ranks} {}
 
 Group::~Group() {
   for (Channel* channel : channels_) Channels::of(channel->peer()).remove(*channel);
@@ -40,8 +39,8 @@ Group::~Group() {
 // ---- Joining
 
 void Group::add_rank(Peer& peer, uint64_t listener) {
-  channels_.reserve(common_.ranks);
-  channels_.push_back(&Channels::of(peer).open(common_, channels_.size(), listener, rank_));
+  channels_.reserve(state_.ranks);
+  channels_.push_back(&Channels::of(peer).open(state_, channels_.size(), listener, rank_));
 }
 
 void Group::admit(std::vector<Applicant>& applicants) {
@@ -69,13 +68,13 @@ const Channel* Group::missing_rank() const {
 // ---- Segments
 
 Segment& Group::add_segment(std::optional<LocalPart> part) {
-  Segment& segment = common_.segments[++common_.last_segment];
-  segment.index = common_.last_segment;
-  segment.remotes.resize(common_.ranks);
+  Segment& segment = state_.segments[++state_.last_segment];
+  segment.index = state_.last_segment;
+  segment.remotes.resize(state_.ranks);
   segment.state = Segment::State::registering;
   if (part) segment.local = std::move(*part);
-  common_.has_gpu |= segment.local.on_gpu;
-  for (Channel* channel : channels_) channel->announce(segment, part.has_value());
+  state_.has_gpu |= segment.local.on_gpu;
+  for (Channel* channel : channels_) channel->directory.announce(segment, part.has_value());
   return segment;
 }
 
@@ -102,7 +101,7 @@ Segment& Group::segment_of(uint64_t handle) {
 
 std::vector<Segment*> Group::own_segments() {
   std::vector<Segment*> own;
-  for (auto& [index, segment] : common_.segments) {
+  for (auto& [index, segment] : state_.segments) {
     if (segment.state == Segment::State::usable) own.push_back(&segment);
   }
   return own;
@@ -110,14 +109,14 @@ std::vector<Segment*> Group::own_segments() {
 
 void Group::withdraw(Segment& segment) {
   segment.state = Segment::State::leaving;
-  for (Channel* channel : channels_) channel->withdraw(segment, false);
+  for (Channel* channel : channels_) channel->directory.withdraw(segment, false);
 }
 
 bool Group::is_released(const Segment& segment) const {
   return segment.users == 0 && std::ranges::all_of(channels_, [&](const Channel* channel) {
            const RemotePart& part = segment.remotes[channel->rank()];
            return channel->failed() ||
-                  (part.users == 0 && (part.released || channel->unresponsive()));
+                  (part.users == 0 && (part.released || channel->directory.unresponsive()));
          });
 }
 
@@ -128,11 +127,11 @@ std::vector<DrainingLinks> Group::revoke(Segment& segment) {
   std::vector<DrainingLinks> draining;
   for (Channel* channel : channels_) {
     const RemotePart& part = segment.remotes[channel->rank()];
-    if (part.users > 0 || (segment.users > 0 && channel->uses_local(segment))) {
+    if (part.users > 0 || (segment.users > 0 && channel->initiator.uses_local(segment))) {
       channel->fail(Status::invalid_usage, "A segment was deregistered in mid-transfer");
     }
     if (!part.released && !channel->failed()) {
-      channel->withdraw(segment, true);
+      channel->directory.withdraw(segment, true);
       if (segment.local.region) channel->peer().withdraw_exposed();
     }
     if (!part.released) draining.push_back(channel->peer().draining_links());
@@ -147,7 +146,7 @@ bool Group::may_remove(const Segment& segment) const {
 }
 
 LocalPart Group::remove(Segment& segment) {
-  return std::move(common_.segments.extract(segment.index).mapped().local);
+  return std::move(state_.segments.extract(segment.index).mapped().local);
 }
 
 // ---- Operations
@@ -155,9 +154,9 @@ LocalPart Group::remove(Segment& segment) {
 // `holder` is null for our own part.
 Place Group::resolve(Reference reference, uint64_t size, const Channel* holder, const char* what) {
   const auto found = reference.handle >> index_bits == serial_
-                         ? common_.segments.find(static_cast<uint32_t>(reference.handle))
-                         : common_.segments.end();
-  if (found == common_.segments.end() || found->second.state != Segment::State::usable) {
+                         ? state_.segments.find(static_cast<uint32_t>(reference.handle))
+                         : state_.segments.end();
+  if (found == state_.segments.end() || found->second.state != Segment::State::usable) {
     throw Error(Status::invalid_argument, "The {} is not a registered segment of this group", what);
   }
   Segment& segment = found->second;
@@ -195,31 +194,31 @@ Operation& Group::start(Operation::Kind kind, const TransferRequest& request) {
                   transfer.signal.offset);
     }
   }
-  Operation& operation = channel.start(kind, transfer);
-  if (!request.more) channel.advance();
+  Operation& operation = channel.initiator.start(kind, transfer);
+  if (!request.more) channel.initiator.advance();
   return operation;
 }
 
 Operation& Group::flush() {
-  Operation& operation = common_.operations.make(Operation::Kind::flush, nullptr, Transfer{});
-  common_.gets.push_back(operation);
+  Operation& operation = state_.operations.make(Operation::Kind::flush, nullptr, Transfer{});
+  state_.gets.push_back(operation);
   return operation;
 }
 
 void Group::advance() {
-  for (Channel& channel : common_.busy) channel.advance();
-  while (!common_.gets.empty() && common_.gets.front().kind == Operation::Kind::flush) {
-    common_.gets.front().over = true;
-    List<Operation, AmongGets>::remove(common_.gets.front());
+  for (Initiator& initiator : state_.busy) initiator.advance();
+  while (!state_.gets.empty() && state_.gets.front().kind == Operation::Kind::flush) {
+    state_.gets.front().over = true;
+    List<Operation, AmongGets>::remove(state_.gets.front());
   }
 }
 
 Status Group::retire_if_over(Operation& operation, bool& done) {
   done = operation.over && operation.status == Status::success;
   if (done) {
-    common_.operations.free(operation);
+    state_.operations.free(operation);
   } else if (operation.over) {
-    operation.channel->log_failure();
+    operation.initiator->partner().log_failure();
     return operation.status;
   } else if (gpu_work_failed_) {
     return Status::system_error;
@@ -230,7 +229,7 @@ Status Group::retire_if_over(Operation& operation, bool& done) {
 // ---- The GPU
 
 void Group::take_gpu_work(GpuWork& work) {
-  std::swap(work, common_.gpu_work);
+  std::swap(work, state_.gpu_work);
   ++batches_taken_;
 }
 
@@ -244,23 +243,23 @@ void Group::finish_gpu_work(GpuWork& work) noexcept {
     }
   };
   for (const GpuWork::Write& write : work.writes) {
-    attempt([&] { write.channel->on_data_placed(write.size); });
+    attempt([&] { write.from->on_data_placed(write.size); });
   }
-  for (Operation* get : work.gets) attempt([&] { get->channel->on_piece_over(*get); });
+  for (Operation* get : work.gets) attempt([&] { get->initiator->on_piece_over(*get); });
   for (const GpuWork::Read& read : work.reads) {
     Operation& operation = *read.operation;
     const unsigned pending = operation.pending;
     try {
-      operation.channel->on_gpu_read(read);
+      operation.initiator->on_gpu_read(read, work.read_bytes);
     } catch (...) {
       const bool still_held = operation.pending == pending;
       fail_on_exception();
-      if (still_held) attempt([&] { operation.channel->on_piece_over(operation); });
+      if (still_held) attempt([&] { operation.initiator->on_piece_over(operation); });
     }
   }
   work.clear();
   ++batches_finished_;
-  ++common_.events;
+  ++state_.events;
 }
 
 void Group::fail_on_exception() noexcept {
@@ -310,7 +309,7 @@ void Group::watch_gpu_work(Time now, const Settings& settings) {
 }
 
 Region* Group::gpu_region() {
-  for (auto& [index, segment] : common_.segments) {
+  for (auto& [index, segment] : state_.segments) {
     const LocalPart& part = segment.local;
     if (part.on_gpu && part.size > 0 && part.region) return part.region.get();
   }
@@ -320,7 +319,8 @@ Region* Group::gpu_region() {
 // ---- The end
 
 bool Group::has_operations() const {
-  return std::ranges::any_of(channels_, &Channel::has_operations);
+  return std::ranges::any_of(
+      channels_, [](const Channel* channel) { return channel->initiator.has_operations(); });
 }
 
 bool Group::has_lost_a_rank() const { return std::ranges::any_of(channels_, &Channel::lost); }

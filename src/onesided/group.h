@@ -54,7 +54,7 @@ class Group : public Hook<> {
   bool may_remove(const Segment& segment) const;
   LocalPart remove(Segment& segment);
   // It grows whenever anything gets further.
-  uint64_t events() const { return common_.events; }
+  uint64_t events() const { return state_.events; }
 
   Operation& put(const TransferRequest& request) { return start(Operation::Kind::put, request); }
   Operation& get(const TransferRequest& request) { return start(Operation::Kind::get, request); }
@@ -67,8 +67,8 @@ class Group : public Hook<> {
   Status retire_if_over(Operation& operation, bool& done);
 
   // For the GPU agent, which takes one batch at a time. `work` is empty when it is passed in.
-  void call_for_gpu_work(std::function<void()> call) { common_.on_gpu_work = std::move(call); }
-  bool has_gpu_work() const { return !common_.gpu_work.empty(); }
+  void call_for_gpu_work(std::function<void()> call) { state_.on_gpu_work = std::move(call); }
+  bool has_gpu_work() const { return !state_.gpu_work.empty(); }
   void take_gpu_work(GpuWork& work);
   void finish_gpu_work(GpuWork& work) noexcept;
   // Fails the group with the exception that is being handled.
@@ -90,7 +90,7 @@ class Group : public Hook<> {
 
   const uint32_t rank_;
   const uint32_t serial_;
-  Channel::Common common_;
+  GroupState state_;
   std::vector<Channel*> channels_;  // by rank
   uint64_t batches_taken_ = 0;
   uint64_t batches_finished_ = 0;

@@ -1,12 +1,15 @@
 // What is in flight in a group.
 #pragma once
 
+#include <optional>
+
 #include "link/chunk.h"
 #include "onesided/segments.h"
 
 namespace weft::onesided {
 
-class Channel;
+class Initiator;
+class Target;
 struct AmongGets;
 struct InOperation;
 
@@ -18,6 +21,13 @@ struct Transfer {
   uint64_t value = 0;
 };
 
+// A point in what has been sent to a peer.
+struct Mark {
+  uint64_t position = 0;  // in the record stream
+  std::optional<uint32_t>
+      parcel;  // the number after that of the channel's last, if it has sent any
+};
+
 // What NCCL holds as a request.
 struct Operation : Hook<>, Hook<AmongGets> {
   enum class Kind : uint8_t {
@@ -27,17 +37,18 @@ struct Operation : Hook<>, Hook<AmongGets> {
     flush,
   };
 
-  Operation(Kind kind_of, Channel* owner, const Transfer& what)
-      : kind(kind_of), channel(owner), transfer(what) {}
+  Operation(Kind kind_of, Initiator* owner, const Transfer& what)
+      : kind(kind_of), initiator(owner), transfer(what) {}
 
   const Kind kind;
   bool over = false;
+  bool has_records = false;  // its data travels in Put records
   Status status = Status::success;
   unsigned pending = 0;  // pieces that a lane or the GPU agent still has
-  Channel* channel;      // of a flush, the one that made it fail
+  Initiator* initiator;  // of a flush, the one that made it fail
   Transfer transfer;
-  uint64_t issued = 0;     // bytes
-  uint64_t leaves_at = 0;  // it is not done until the record stream has been sent this far
+  uint64_t issued = 0;  // bytes
+  Mark leaves_at;       // it is not done until all before this has left the process
 };
 
 // A piece of an operation that the NIC moves.
@@ -58,7 +69,7 @@ struct GpuWork {
   static constexpr size_t gap = 8;
 
   struct Write {
-    Channel* channel;
+    Target* from;
     Place target;
     size_t size;
   };

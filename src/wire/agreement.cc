@@ -140,6 +140,7 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
   agreement.frame_size = std::min(ours.frame_size, theirs.frame_size);
   const size_t eager_max =
       std::min<size_t>({ours.eager_max, theirs.eager_max, agreement.frame_size - eager_overhead});
+  agreement.has_parcels = agreement.has_bulk_links && agreement.wide_data && eager_max > 0;
   // An eager message may have a tagged receive cancelled, which empty ones alone are not worth.
   const auto limit = [&](size_t most) { return agreement.tagged && most == 0 ? 0 : most + 1; };
   agreement.early_limit = limit(eager_max);

@@ -32,6 +32,7 @@ struct Agreement {
   bool write_lengths = false;
   bool ring = false;
   bool has_bulk_links = false;
+  bool has_parcels = false;   // and kept copies: a send need not wait for any answer
   bool speaks_first = false;  // on a new link; the other end does not
   size_t proof_limit = 0;  // a shorter chunk's success proves delivery, and needs no confirmation
   size_t frame_size = 0;

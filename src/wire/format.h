@@ -1,8 +1,8 @@
 // The wire format's common parts. Fields are little-endian and of fixed width, with no padding.
 //
 // Bytes pass between two devices in three ways:
-//   - records (records.h, onesided_records.h) arrive once and in order, carried in frames (frame.h)
-//   over any link;
+//   - records (records.h and the two files like it) arrive once and in order, in frames (frame.h)
+//     over any link;
 //   - chunks carry bulk data over any link, with completion data (completion_data.h) or a tag;
 //   - notes (notes.h) cross the sideband, and may arrive twice or not at all.
 // Records and notes are laid out alike: a Head, a struct, and perhaps a tail of further bytes.
@@ -41,24 +41,33 @@ enum class Type : uint32_t {
   ready = 1,
   fenced,
 
-  open = 16,
+  credit = 16,
+  credit_keys,
+  want_credit,
+  return_credit,
+  parcel_landed,
+  parcel_freed,
+
+  open = 32,
   opened,
   close,
   grant,
   rekey,
   eager,
+  eager_parcel,
   ask,
   size,
   posted,
   landed,
   filled,
 
-  join = 32,
+  join = 48,
   leave,
   segment,
   withdraw,
   release,
   put,
+  puts,
   get,
   consumed,
 
@@ -74,7 +83,7 @@ enum class Type : uint32_t {
   received,
 };
 
-enum class Layer : uint32_t { link, message, onesided };
+enum class Layer : uint32_t { link, parcel, message, onesided };
 
 constexpr Layer layer_of(Type type) { return Layer{static_cast<uint32_t>(type) >> 4}; }
 
@@ -120,6 +129,13 @@ template <class Body, class Read>
 bool parse(Bytes bytes, Read read) {
   const auto body = take<Body>(bytes);
   return body && read(*body, bytes);
+}
+
+// The same for a member function.
+template <class Reader, class Body>
+bool deliver(Bytes bytes, Reader& reader, bool (Reader::*read)(const Body&, Bytes)) {
+  return parse<Body>(bytes,
+                     [&](const Body& body, Bytes tail) { return (reader.*read)(body, tail); });
 }
 
 template <class Body>

@@ -10,4 +10,5 @@ wire_files = \
 	src/wire/handle.h \
 	src/wire/notes.h \
 	src/wire/onesided_records.h \
+	src/wire/parcel_records.h \
 	src/wire/records.h

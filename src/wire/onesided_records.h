@@ -4,7 +4,7 @@
 // numbered from 1, alike on every rank.
 #pragma once
 
-#include "wire/format.h"
+#include "wire/parcel_records.h"
 
 namespace weft::wire {
 
@@ -63,6 +63,14 @@ struct Put {
   uint32_t written_rails;  // a bit for each of the reader's rails that was written to meanwhile
   uint64_t signal_offset;
   uint64_t value;
+};
+
+// A parcel of Put records. They take effect in this record's place, so the channel's later records
+// wait for the parcel.
+struct Puts {
+  static constexpr Type type = Type::puts;
+  uint32_t channel;
+  Parcel parcel;
 };
 
 // For memory that a NIC cannot reach. The reader answers with Puts.

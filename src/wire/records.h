@@ -6,7 +6,7 @@
 
 #include <bitset>
 
-#include "wire/format.h"
+#include "wire/parcel_records.h"
 
 namespace weft::wire {
 
@@ -84,6 +84,15 @@ struct Eager {
   uint32_t number;
   int32_t tag;
   uint32_t wants_grants;  // 0: from now on they may wait until there is something else to send
+};
+
+// The same for a message that is a parcel. Grants are wanted at once.
+struct EagerParcel {
+  static constexpr Type type = Type::eager_parcel;
+  uint32_t connection;
+  uint32_t number;
+  int32_t tag;
+  Parcel parcel;
 };
 
 // From now on, grants are wanted at once.

@@ -5,7 +5,7 @@
 
 namespace weft::test {
 
-// A message that is never sent before its receive is posted.
+// A message that travels in chunks.
 inline constexpr size_t bulk = 256 * KiB;
 
 // Traffic of all sizes that goes on until a fault or the test ends it.

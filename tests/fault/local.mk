@@ -18,6 +18,7 @@ tests_fault_fault_tests_SOURCES = \
 	tests/fault/network.cc \
 	tests/fault/network.h \
 	tests/fault/one_subnet_test.cc \
+	tests/fault/one_trip_test.cc \
 	tests/fault/ports_test.cc \
 	tests/fault/resources_test.cc \
 	tests/fault/round_trips.h \

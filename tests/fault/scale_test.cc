@@ -20,8 +20,6 @@ class ManyPeers : public testing::Test {
     setrlimit(RLIMIT_NOFILE, &files);
   }
 
-  // Otherwise tcp fills 16 MiB for each shard of a crowd.
-  const Environment small_pools_{{"FI_TCP_MAX_RX_SIZE", "128"}};
   const long peers_ = from_environment("TEST_PEERS", 100);
 };
 

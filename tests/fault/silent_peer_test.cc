@@ -69,7 +69,7 @@ TEST_F(SilentPeer, FrozenWhileWeWaitToSend) {
   const Plugin plugin;
   const Duplex duplex = connect_to_idler(peer, plugin);
   peer.freeze();
-  Flow flow(duplex.out, Plan::of({bulk}));
+  Flow flow(duplex.out, Plan::of({bulk}).repeated(Flow::endless));
   std::vector<std::string> words = names_of(peer);
   words.emplace_back("send");
   expect_report_then_error(words, [&] { flow.step(); });

@@ -126,15 +126,18 @@ TEST_F(Strangers, NoProviderTrafficIsReadWithoutTheToken) {
   const Buffer target(idle.in, bulk);
   void* receive = idle.in.receive(target.whole());
   const std::pair<uint16_t, size_t> requests[] = {{0, 0}, {8, 8}, {256, 256}, {65535, 4096}};
-  for (uint32_t round = 0; round < 64; ++round) {
+  std::deque<Stranger> crowd;
+  for (uint32_t round = 0; round < 20; ++round) {
     for (const uint16_t port : listening_ports()) {
-      const Stranger stranger(port);
+      const Stranger& stranger = crowd.emplace_back(port);
       const auto [claimed, sent] = requests[round % std::size(requests)];
       if (round % 5 != 0) stranger.say(connection_request(claimed, sent));
       for (uint32_t ticket = 0; ticket < 512; ++ticket) stranger.say(forged_completion(ticket));
-      traffic.run_until("the socket to close", [&] { return stranger.turned_away(); });
+      traffic.advance();
     }
   }
+  traffic.run_until("all to be dropped",
+                    [&] { return std::ranges::all_of(crowd, &Stranger::turned_away); });
   traffic.advance();
   EXPECT_FALSE(idle.in.test(receive));
   EXPECT_EQ(log.warnings(), std::vector<std::string>{});

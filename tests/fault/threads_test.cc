@@ -99,8 +99,10 @@ void play(Channel& other, bool leads) {
     });
   }
   traffic.run_until(
-      "the other threads", [&] { return threads.done(); }, 3 * patience());
+      "the other threads", [&] { return threads.done() && (!leads || other.ready()); },
+      3 * patience());
   traffic.advance();
+  leads ? other.await_signal() : other.signal();
   leads ? traffic.stop(other) : traffic.follow(other);
   threads.join();
   EXPECT_TRUE(log.warnings("is down").empty());

@@ -27,11 +27,14 @@ class Forger {
     std::vector<uint32_t> words(byte() % 28);
     for (uint32_t& word : words) word = number();
     const wire::Bytes tail = std::as_bytes(std::span(words));
-    switch (byte() % 4) {
-      case 0: return append(forger->stream(), byte() % 42, tail, std::make_index_sequence<42>());
+    switch (byte() % 5) {
+      case 0: return append(forger->stream(), byte() % 58, tail, std::make_index_sequence<58>());
       case 1:
         return victim->on_frame({0, wide_number(), wide_number(), number(), byte(), byte()}, tail);
       case 2: return forge_note(tail);
+      case 3:
+        return schedule_.stack(1).parcel_receivers.on_chunk_written(
+            wire::CompletionData::of_parcel(byte() % 4, number(), byte() % 64, byte() % 128));
       default: return on_chunk_written(schedule_.stack(1).pools, wide_number(), number());
     }
   }
@@ -53,7 +56,7 @@ class Forger {
   }
 
   void forge_note(wire::Bytes body) {
-    const wire::Head head{wire::Type{64U + byte() % 10}, static_cast<uint32_t>(body.size())};
+    const wire::Head head{wire::Type{64U + byte() % 11}, static_cast<uint32_t>(body.size())};
     world_.forge_note(0, 1, wire::bytes_of(head));
     world_.forge_note(0, 1, body);
   }

@@ -159,4 +159,13 @@ void Flow::judge() const {
           "a receiver missed messages that were reported done: {}", receiver_.error);
 }
 
+void Flow::judge_exit() const {
+  size_t sends = 0;
+  for (size_t group = 0; group <= receiver_.finished && group < plan_.size(); ++group) {
+    sends += plan_[group].size();
+  }
+  require(complete() || host_of(receiver_).dead || sender_.finished < sends,
+          "a send that was reported done was lost with its process: {}", receiver_.error);
+}
+
 }  // namespace weft::sim

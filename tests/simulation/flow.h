@@ -33,6 +33,8 @@ class Flow {
   bool complete() const { return receiver_.finished == plan_.size(); }
   // Checks the outcome, once it is over.
   void judge() const;
+  // For a run whose only fault was the end of a process, with no link lost.
+  void judge_exit() const;
 
  private:
   struct Message {

@@ -155,9 +155,11 @@ bool Member::start() {
 bool Member::test() {
   if (open_.empty()) return false;
   const Open open = open_.front();
-  const onesided::Channel* channel = open.operation->channel;
+  const onesided::Initiator* initiator = open.operation->initiator;
   bool done = false;
-  if (group_.retire_if_over(*open.operation, done) != Status::success) throw channel->failure();
+  if (group_.retire_if_over(*open.operation, done) != Status::success) {
+    throw group_.channels()[initiator->partner().rank()]->failure();
+  }
   if (!done) return false;
   require(!open.gets || holds(open.buffer, open.name), "a get brought wrong bytes");
   std::ranges::fill(open.buffer, std::byte{0});

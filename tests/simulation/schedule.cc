@@ -128,12 +128,21 @@ void Schedule::run(Tally& tally) {
   };
   // Most runs begin with their links up, or the faults would seldom meet any traffic.
   if (!dice.one_in(4)) world_.run_until([] { return false; }, 12ms);
-  const size_t fault_odds = dice.one_of<size_t>({0, 40, 150, 400});
+  // Over TCP a process may end at any moment, and the kernel delivers what it was given.
+  const bool only_exit = world_.hosts[0].tuning.queues_frames && dice.one_in(4);
+  if (only_exit) faults.error_odds = 0;
+  const size_t fault_odds = only_exit ? 0 : dice.one_of<size_t>({0, 40, 150, 400});
   for (size_t steps = dice.below(1000); steps > 0 && !over(); --steps) {
     step();
     if (!dice.one_in(fault_odds)) continue;
     inject_fault();
     ++tally.faults;
+  }
+
+  if (only_exit) {
+    const Time time = static_cast<long>(dice.below(12)) * (world_.fabric.delay + 4ms);
+    world_.run_until(over, time, [&] { return take_turns(); });
+    world_.kill(dice.below(world_.hosts.size()));
   }
 
   // From here on the network works, except that in some runs a NIC stays dead where there is
@@ -149,10 +158,23 @@ void Schedule::run(Tally& tally) {
   require(world_.run_until(over, 100s, [&] { return take_turns(); }), "something waits for ever");
   for (int steps = 0; steps < 1000 && world_.fabric.step();) ++steps;  // what is late may land
   judge();
+  for (const Flow& flow : flows_) only_exit ? flow.judge_exit() : void();
+  if (world_.hosts[0].tuning.queues_frames && members_.empty() && dice.one_in(4)) judge_memory();
 
   for (const Flow& flow : flows_) ++(flow.complete() ? tally.complete_flows : tally.failed_flows);
   tally.groups += !members_.empty();
   tally.digest = (tally.digest ^ dice.roll() ^ world_.fabric.requests()) * 31;
+}
+
+// An idle peer holds no copy, and no credit but the untouched area that lets it start at once.
+void Schedule::judge_memory() {
+  const auto is_idle = [](const Host& host) {
+    const Resources& memory = *host.resources;
+    return host.dead ||
+           (memory.copies.used() == 0 && memory.credit.used() <= memory.credit.whole() / 2);
+  };
+  require(world_.run_until([&] { return std::ranges::all_of(world_.hosts, is_idle); }, 60s),
+          "an idle peer holds memory");
 }
 
 void Schedule::judge() {

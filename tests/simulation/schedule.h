@@ -41,6 +41,7 @@ class Schedule {
   void inject_fault();
   bool take_turns();
   void judge();
+  void judge_memory();
 
   Dice shape_dice_;
   World world_;

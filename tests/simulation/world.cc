@@ -28,6 +28,7 @@ Shape Shape::random(Dice& dice) {
   shape.bulk_links = dice.one_of({0, 2, 64});
   shape.local = shape.provider == tcp && dice.one_in(4);
   shape.delay = shape.local ? Time{} : dice.one_of<Time>({0ms, 0ms, 0ms, 500us, 5ms, 30ms});
+  shape.memory = dice.one_of({0, 12 << 10, 40 << 10, 1 << 20, 1 << 20});
   return shape;
 }
 
@@ -88,7 +89,7 @@ void World::add_host(const Shape& shape) {
   host.hello = {.from_device = dice.roll() | 1, .offer = host.tuning.offer, .pid = 1U + number};
   wire::store_text(host.hello.host, format("host{}", shape.local ? 0 : number));
   for (auto& rail : host.hello.offer.rails) rail.prefix_bits = shape.local;
-  host.resources = std::make_unique<Resources>(shape.bulk_links);
+  host.resources = std::make_unique<Resources>(shape.bulk_links, shape.memory);
   host.sidebands.resize(shape.hosts);
 }
 

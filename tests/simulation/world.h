@@ -21,6 +21,7 @@ struct Shape {
   bool gpu_direct = false;  // the NICs reach GPU memory
   bool crossed = false;     // the second host's cables are in the opposite order
   size_t bulk_links = 64;   // that each host can afford
+  size_t memory = 1 << 20;  // for credit and copies
   bool local = false;       // all are processes of one host
   Time delay{};             // one way
 

@@ -23,7 +23,6 @@ class Numbers final : public Service {
     });
   }
   void resend_keys() override {}
-  void confirm_landed() override {}
   void on_peer_failed(Status /*status*/) override {}
   bool unused() const override { return idle; }
 
@@ -205,7 +204,8 @@ TEST(Liveness, ForgetsAnUnusedPeerOnlyOnceItIsSilent) {
 // It holds its chunks for as long as the test says, and sends nothing.
 struct Holder final : ChunkOwner {
   void launch(Chunk& chunk) override {
-    chunk.state = Chunk::State::finished;
+    List<Chunk, OnLink>::remove(chunk);
+    chunk.state = Chunk::State::sent;
     chunk.link->path().estimate.on_sent(chunk);
   }
   void on_event(Chunk& /*chunk*/, const Event& /*event*/) override {}

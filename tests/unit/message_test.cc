@@ -15,8 +15,9 @@ struct Process final : Services {
   Process(Host& host, bool on_gpu)
       : rails(host.nics, host.tuning, host.clock, host.resources->workers,
               host.resources->listeners, -1),
-        region(rails.registrar(),
-               {.memory = {memory.data(), memory.size(), on_gpu ? 0 : -1}, .writable = true}),
+        region(rails.registrar(), {.memory = {memory.data(), memory.size(), on_gpu ? 0 : -1},
+                                   .writable = true,
+                                   .readable = on_gpu}),
         pools{nullptr, {0, SIZE_MAX}, ArrivalRoom(SIZE_MAX)},
         peers(rails, *this, host.clock, host.settings, host.hello, host.nccl_values,
               *host.resources) {
@@ -26,9 +27,16 @@ struct Process final : Services {
   ~Process() { peers.shut_down(); }
 
   void serve(Peer& peer) override {
+    peer.add_service(wire::Layer::parcel,
+                     std::make_unique<Parcels>(peer, parcel_pools, parcel_receivers));
     peer.add_service(wire::Layer::message, std::make_unique<Connections>(peer, pools, listeners));
   }
-  void on_write(uint64_t data, uint32_t length) override { on_chunk_written(pools, data, length); }
+  void on_write(uint64_t data, uint32_t length) override {
+    const auto unpacked = wire::CompletionData::unpack(data);
+    if (unpacked.ticket == unpacked.parcel_ticket)
+      return parcel_receivers.on_chunk_written(unpacked);
+    on_chunk_written(pools, data, length);
+  }
 
   std::span<std::byte> slot(size_t number, size_t size) {
     return std::span(memory).subspan(number * room, size);
@@ -37,6 +45,8 @@ struct Process final : Services {
   std::vector<std::byte> memory = std::vector<std::byte>(16 * room);
   Rails rails;
   Region region;
+  ParcelSender::Pools parcel_pools;
+  ParcelReceiver::Set parcel_receivers;
   Pools pools;
   Listeners listeners{{1, {}}};
   Peers peers;
@@ -47,7 +57,7 @@ struct Pair {
   explicit Pair(const Shape& shape, const char* second_values = "") : world(1, shape) {
     world.hosts[1].nccl_values = second_values;
     sender = &Connections::of(world.peer(0, 1)).connect(1);
-    world.run_until([] { return false; }, 50ms);
+    world.run_until([] { return false; }, 50ms + 20 * shape.delay);
     if (!to.listeners[1].arrivals.empty()) receiver = to.listeners[1].arrivals.front();
   }
 
@@ -124,7 +134,12 @@ TEST(Matching, AnOversizedMessageFailsBothEndsAndWritesNothing) {
     Pair pair(shape);
     Request* send = pair.send(0, 500);
     EXPECT_EQ(pair.wait(pair.receive(0, 499)), Status::invalid_usage);
-    EXPECT_EQ(pair.wait(send), Status::invalid_usage);
+    // A send that leaves ahead of its grant is done before either end can know.
+    if (shape.provider != Provider::tcp) {
+      EXPECT_EQ(pair.wait(send), Status::invalid_usage);
+    }
+    ASSERT_TRUE(pair.world.run_until([&] { return pair.sender->failed(); }));
+    EXPECT_EQ(pair.sender->report(), Status::invalid_usage);
     EXPECT_TRUE(is_blank(pair.to.memory));
   }
 }
@@ -183,6 +198,88 @@ TEST(Confirmation, ACloseDoesNotOvertakeTheLastMessage) {
   EXPECT_EQ(pair.wait(first), Status::success);
   EXPECT_EQ(pair.wait(second), Status::success);
   EXPECT_TRUE(pair.receiver->failed());
+}
+
+const Shape far_tcp{.provider = Provider::tcp, .rails = 2, .delay = 5ms};
+
+// Whichever rail has the chunks, they are lost. The first message has its grant, and the second
+// has not.
+TEST(Copies, OutliveTheirLinkTheirBufferAndTheirConnection) {
+  for (const size_t rail : {0, 1}) {
+    Pair pair(far_tcp);
+    Request* first = pair.receive(0);
+    pair.world.run_until([] { return false; }, 50ms);
+    pair.world.hosts[1].ports[rail].cut = true;
+    for (const size_t slot : {0, 1}) ASSERT_TRUE(pair.finish_in_no_time(pair.send(slot, 900)));
+    std::ranges::fill(pair.from.memory, std::byte{0});
+    EXPECT_TRUE(pair.sender->abort().drained());
+    Connections::of(pair.sender->peer()).remove(*std::exchange(pair.sender, nullptr));
+    ASSERT_EQ(pair.wait(first), Status::success);
+    ASSERT_EQ(pair.wait(pair.receive(1)), Status::success);
+    for (const size_t slot : {0, 1}) EXPECT_TRUE(holds(pair.to.slot(slot, 900), slot));
+    EXPECT_TRUE(pair.world.run_until([&] { return pair.receiver->failed(); }));
+  }
+}
+
+TEST(Copies, AreNotMadeBeyondTheBudget) {
+  Shape shape = far_tcp;
+  shape.memory = 0;
+  Pair pair(shape);
+  Request* receive = pair.receive(0);
+  pair.world.run_until([] { return false; }, 50ms);
+  Request* send = pair.send(0, 900);
+  EXPECT_FALSE(pair.finish_in_no_time(send));
+  EXPECT_EQ(pair.wait(send), Status::success);
+  EXPECT_EQ(pair.wait(receive), Status::success);
+}
+
+TEST(Credit, APeerThatSendsBeyondItIsFailedByName) {
+  const std::function<void(Sender&)> overruns[] = {
+      [](Sender& sender) {
+        sender.stream().append(wire::EagerParcel{.parcel = {1, 1 << 30, 8, 8}});
+      },
+      [](Sender& sender) {
+        sender.stream().append(wire::EagerParcel{.parcel = {77, 0, 8, 8}});
+      },
+      [](Sender& sender) {
+        for (uint32_t count = 0; count <= 2 * EarlyBudget::largest / 256; ++count) {
+          sender.stream().append(wire::Eager{sender.id(), wire::first_number});
+        }
+      }};
+  for (const auto& overrun : overruns) {
+    Pair pair(far_tcp);
+    ASSERT_EQ(pair.sender->id(), pair.receiver->id());
+    overrun(*pair.sender);
+    const Peer& peer = pair.receiver->peer();
+    ASSERT_TRUE(pair.world.run_until([&] { return peer.failed(); }));
+    EXPECT_NE(peer.failure().find("host0"), std::string::npos);
+    EXPECT_NE(peer.failure().find("more than its credit"), std::string::npos);
+  }
+}
+
+TEST(Area, NeverGivesOneByteTwiceAndRefusesOnlyWhatFitsNoGap) {
+  constexpr size_t units = 64;
+  constexpr size_t unit = wire::chunk_alignment;
+  Dice dice(1);
+  Area area(units * unit, {});
+  std::array<Extent, 24> extents;
+  std::string taken(units, '.');
+  for (int step = 0; step < 20'000; ++step) {
+    Extent& extent = extents.at(dice.below(extents.size()));
+    if (extent.linked()) {
+      const size_t length = divide_up(extent.size, unit);
+      taken.replace(extent.offset / unit, length, length, '.');
+      extent.unlink();
+      continue;
+    }
+    const size_t size = 1 + dice.below(12 * unit);
+    const size_t length = divide_up(size, unit);
+    const size_t gap = taken.find(std::string(length, '.'));
+    ASSERT_EQ(area.take(extent, size, {}), gap != std::string::npos);
+    if (gap == std::string::npos) continue;
+    ASSERT_EQ(extent.offset, gap * unit);
+    taken.replace(gap, length, length, 'x');
+  }
 }
 
 TEST(Report, TheTotalsKeepWhatAPeerDidAfterItHasGone) {

@@ -1,0 +1,122 @@
+// Receives one peer's parcels: it gives the credit for them, confirms their chunks, and holds each
+// parcel until the layer above has used it.
+#pragma once
+
+#include <list>
+#include <unordered_map>
+
+#include "base/pool.h"
+#include "parcel/area.h"
+#include "wire/completion_data.h"
+
+namespace weft {
+
+class ParcelReceiver;
+
+// Its chunks may land before the record that says what it is.
+class IncomingParcel : public Hook<> {
+ public:
+  class Reader {
+   public:
+    virtual void on_parcel_chunk(IncomingParcel& parcel) = 0;
+
+   protected:
+    ~Reader() = default;
+  };
+  struct Free {
+    void operator()(IncomingParcel* parcel) const noexcept;
+  };
+
+  IncomingParcel(ParcelReceiver& receiver, uint32_t number)
+      : receiver_(receiver), number_(number) {}
+
+  void tell(Reader& reader) { reader_ = &reader; }
+  bool is_whole() const { return landed_.count() == chunk_count(); }
+  wire::Bytes bytes() const { return bytes_; }
+  // Copies each chunk once, as soon as it has landed, to its place from `target` on.
+  void copy_landed_to(std::byte* target);
+
+ private:
+  friend class ParcelReceiver;
+
+  size_t chunk_count() const { return divide_up(bytes_.size(), chunk_size_); }
+
+  ParcelReceiver& receiver_;
+  const uint32_t number_;
+  uint32_t area_ = 0;
+  uint32_t chunk_size_ = 0;
+  wire::Bytes bytes_;  // empty until it is claimed
+  wire::ChunkSet landed_;
+  wire::ChunkSet copied_;
+  std::array<uint8_t, wire::max_chunks> rails_{};  // over which each chunk has landed
+  Reader* reader_ = nullptr;
+};
+
+// When this ends, the peer has its credit back.
+using ParcelClaim = std::unique_ptr<IncomingParcel, IncomingParcel::Free>;
+
+// The device's lock guards it.
+class ParcelReceiver {
+ public:
+  // What those of one device share.
+  class Set {
+   public:
+    void on_chunk_written(const wire::CompletionData& data);
+
+   private:
+    friend class ParcelReceiver;
+
+    uint16_t add_area(ParcelReceiver& owner);
+
+    Pool<IncomingParcel> parcels_{1 << 20};
+    std::unordered_map<uint32_t, ParcelReceiver*> owners_;  // by area
+    uint16_t last_area_ = 0;
+  };
+
+  ParcelReceiver(Peer& peer, Set& set) : peer_(peer), set_(set) {}
+  // No link may be left that could write to an area, and no claim.
+  ~ParcelReceiver();
+
+  // Lets a peer that is about to send do so at once, if much of the budget is free.
+  void offer_credit();
+  size_t credit() const { return credit_; }
+  // Call it for every parcel, in the order of their records. Null means that the peer has failed.
+  ParcelClaim claim(const wire::Parcel& place);
+  void resend_keys();
+
+  // Records. False means that the peer broke the protocol.
+  bool on_want(const wire::WantCredit& want, wire::Bytes);
+  bool on_return(const wire::ReturnCredit& record, wire::Bytes);
+
+ private:
+  friend struct IncomingParcel::Free;
+
+  struct LocalArea {
+    LocalArea(MemoryBudget::Share taken, Registrar& registrar)
+        : share(std::move(taken)),
+          pages(share.size()),
+          region(registrar, {.memory = {pages.data(), pages.size()}, .writable = true}) {}
+
+    MemoryBudget::Share share;
+    Pages pages;
+    Region region;
+    uint16_t number = 0;
+    size_t parcels = 0;  // that are claimed
+  };
+
+  bool give(MemoryBudget::Share share, bool standing);
+  std::list<LocalArea>::iterator find_area(uint32_t number);
+  IncomingParcel* find_or_add(uint32_t number);
+  void on_chunk_written(const wire::CompletionData& data);
+  void free(IncomingParcel& parcel);
+
+  Peer& peer_;
+  Set& set_;
+  std::list<LocalArea> areas_;
+  size_t credit_ = 0;
+  List<IncomingParcel> arriving_;  // not yet both whole and claimed
+  uint32_t count_ = 0;
+  uint32_t next_claim_ = wire::first_parcel;
+};
+
+}  // namespace weft

@@ -1,0 +1,95 @@
+// Sends parcels to one peer: it cuts each into chunks, writes those into the peer's memory against
+// credit, and repeats what a link has lost.
+#pragma once
+
+#include "base/pool.h"
+#include "parcel/copies.h"
+#include "parcel/credit.h"
+
+namespace weft {
+
+struct InParcel;
+struct OutgoingParcel;
+
+struct ParcelChunk : Chunk, Hook<InParcel> {
+  using Chunk::Chunk;
+
+  OutgoingParcel* parcel;
+  uint32_t offset;
+  uint8_t index;
+};
+
+struct OutgoingParcel : Hook<> {
+  class Owner {
+   public:
+    // None of its chunks is left. Unless it was cancelled, all have arrived.
+    virtual void on_parcel_over(OutgoingParcel& parcel) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  Owner* owner = nullptr;    // it may let go at any time
+  void* transfer = nullptr;  // the owner's
+  const Credit::RemoteArea* area = nullptr;
+  Extent place;
+  KeptCopy copy;
+  List<ParcelChunk, InParcel> chunks;  // that are not yet confirmed
+  uint32_t number = 0;
+  uint32_t chunk_size = 0;
+  bool has_left = false;  // the kernel has had all of it
+  bool cancelled = false;
+  bool freed = false;  // by the peer
+};
+
+// The device's lock guards it.
+class ParcelSender final : private ChunkOwner {
+ public:
+  struct Pools {
+    Pool<OutgoingParcel> parcels{1 << 20};
+    Pool<ParcelChunk> chunks{1 << 20};
+  };
+
+  ParcelSender(Peer& peer, Credit& credit, Pools& pools)
+      : peer_(peer), credit_(credit), pools_(pools) {}
+  // No lane may have any of its chunks.
+  ~ParcelSender();
+
+  // Takes credit for a parcel of up to `size` bytes, or gives null. The caller then discards it, or
+  // calls the next two with no other parcel in between.
+  OutgoingParcel* open(size_t size);
+  void discard(OutgoingParcel& parcel);
+  // The caller appends a record that contains this.
+  wire::Parcel describe(OutgoingParcel& parcel, size_t size) const;
+  void send(OutgoingParcel& parcel, std::byte* data, const Region* region);
+  // No more of it is sent. A chunk that a lane has already goes on.
+  static void cancel(OutgoingParcel& parcel);
+
+  uint32_t next_number() const { return next_number_; }
+  // These two are about all the parcels before `number`.
+  bool have_left(uint32_t number);
+  bool have_arrived(uint32_t number) const {
+    return under_way_.empty() || !wire::comes_before(under_way_.front().number, number);
+  }
+
+  // Records. False means that the peer broke the protocol.
+  bool on_landed(const wire::ParcelLanded& landed, wire::Bytes);
+  bool on_freed(const wire::ParcelFreed& freed, wire::Bytes);
+
+ private:
+  void launch(Chunk& chunk) override;
+  void on_event(Chunk& /*chunk*/, const Event& /*event*/) override {}
+  void on_over(Chunk& chunk, bool arrived) override;
+
+  size_t chunk_size(size_t size) const;
+
+  Peer& peer_;
+  Credit& credit_;
+  Pools& pools_;
+  List<OutgoingParcel> under_way_;  // by number
+  List<OutgoingParcel> arrived_;    // and not yet freed
+  uint32_t count_ = 0;
+  uint32_t next_number_ = wire::first_parcel;
+};
+
+}  // namespace weft

@@ -1,0 +1,38 @@
+// What lets bytes cross to one peer in a single trip, where the CPU moves them anyway.
+//
+// A parcel is a run of bytes that leaves before its place at the peer is known. It goes over all
+// links into memory that the peer has set aside, its credit, and is copied from there.
+#pragma once
+
+#include "parcel/parcel_receiver.h"
+#include "parcel/parcel_sender.h"
+
+namespace weft {
+
+// The device's lock guards it.
+class Parcels final : public Service {
+ public:
+  Parcels(Peer& peer, ParcelSender::Pools& pools, ParcelReceiver::Set& receivers)
+      : credit(peer), copies(peer), sender(peer, credit, pools), receiver(peer, receivers) {}
+
+  static Parcels& of(const Peer& peer) {
+    return static_cast<Parcels&>(peer.service(wire::Layer::parcel));
+  }
+
+  bool on_record(const wire::Record& record) override;
+  void resend_keys() override { receiver.resend_keys(); }
+  void check(Time now) override {
+    credit.return_idle(now);
+    copies.free_idle(now);
+  }
+  // What has arrived stays, for the receives that are still to come.
+  void on_peer_failed(Status /*status*/) override {}
+  bool unused() const override { return true; }
+
+  Credit credit;
+  Copies copies;
+  ParcelSender sender;
+  ParcelReceiver receiver;
+};
+
+}  // namespace weft
