@@ -2,6 +2,7 @@
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
+#include <cerrno>
 #include <cstring>
 
 #include "base/log.h"
@@ -56,6 +57,7 @@ Owned<fid_eq> open_event_queue(fid_fabric& fabric, const Nic& nic) {
 ConnectionEvent read_connection_event(fid_eq& queue) {
   alignas(fi_eq_cm_entry) std::byte bytes[sizeof(fi_eq_cm_entry) + 256];
   uint32_t kind = 0;
+  errno = 0;  // tcp takes an old EAGAIN for the result of a short read, and then leaks the socket
   const ssize_t size = fi_eq_read(&queue, &kind, bytes, sizeof bytes, 0);
   if (size == -FI_EAVAIL) {
     compat::Extended<fi_eq_err_entry> entry{};

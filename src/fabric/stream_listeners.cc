@@ -21,7 +21,12 @@ namespace {
 // The provider would keep a caller that says nothing for ever, so we end those ourselves.
 constexpr size_t most_strangers = 64;
 constexpr Time request_timeout = 5s;
+constexpr int request_size = 40;      // the provider's header, and a token
 constexpr unsigned most_reads = 256;  // of one listener in one turn of the monitor
+
+void wake_for(int socket, int bytes) {
+  setsockopt(socket, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes);
+}
 
 }  // namespace
 
@@ -78,6 +83,8 @@ StreamListeners::Listener::Listener(const Nic& nic, bool bound, int epoll)
   // The provider waits for as many bytes as a request claims to have. Callers inherit this limit.
   const timeval briefly{.tv_usec = 1};
   setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &briefly, sizeof briefly);
+  // It would forget, and never close, a caller whose header has nothing behind it.
+  wake_for(socket_.get(), request_size);
   watch(socket_.get());
 }
 
@@ -149,7 +156,7 @@ bool StreamListeners::Listener::read_once(std::list<StreamCall>& calls) {
   int freed = -1;
   callers_.remove_if([&](const Caller& caller) {
     if (caller.socket.is_open()) return false;
-    freed = caller.socket.get();
+    freed = freed < 0 ? caller.socket.get() : std::min(freed, caller.socket.get());
     return true;
   });
   const int accepted = made ? made->accepted_at(address_, freed, had_backlog) : -1;
@@ -167,9 +174,13 @@ bool StreamListeners::Listener::read_once(std::list<StreamCall>& calls) {
       caller != callers_.end()) {
     socket = std::move(caller->socket);
     epoll_ctl(epoll_, EPOLL_CTL_DEL, socket.get(), nullptr);
+    wake_for(socket.get(), 1);
     callers_.erase(caller);
   }
-  calls.emplace_back(*endpoint_, std::move(event.request), std::move(socket), event.token);
+  // A socket that we have missed would not wake for its last bytes, so its caller has to dial
+  // again.
+  const uint64_t token = socket || !socket_ ? event.token : 0;
+  calls.emplace_back(*endpoint_, std::move(event.request), std::move(socket), token);
   return true;
 }
 

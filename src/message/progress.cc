@@ -43,6 +43,7 @@ bool may_yet_finish(const Request& request) {
     return static_cast<const Receive&>(request).unarrived == 0;
   }
   const auto& send = static_cast<const Send&>(request);
+  if (send.parcel != nullptr) return !send.finished && send.parcel->has_arrived();
   return !send.finished && send.chunk_count > 0 && send.confirmed == send.chunk_count;
 }
 

@@ -313,7 +313,16 @@ void Sender::finish_unconfirmed(Send& send) {
   send.unconfirmed = false;
   send.copy.unlink();
   if (send.reported && send.has_grant) spent_.push_back(send);
-  if (--unconfirmed_ == 0 && failed()) send_close({.reason = wire::Close::Reason::closed});
+  if (--unconfirmed_ > 0 || !failed()) return;
+  send_close({.reason = wire::Close::Reason::closed});
+  return_budget();
+}
+
+// The receiver does the same when it reads our Close.
+void Sender::return_budget() {
+  for (const Send& send : early_) {
+    if (send.early == Send::Early::in_stream) budget_.give_back(send.size);
+  }
 }
 
 void Sender::finish(Send& send) {
@@ -330,12 +339,9 @@ void Sender::finish(Send& send) {
 // receiver that ends right after its last receive may not have got its confirmation out.
 void Sender::on_failed() {
   stream_.stop_awaiting_ring(awaited(Wait::grant));
-  for (Send& send : early_) {
-    if (send.early == Send::Early::in_stream) budget_.give_back(send.size);
-  }
   for (const List<Send>* list : {&grants_, &early_, &matched_}) {
     for (Send& send : *list) {
-      if (send.finished) continue;
+      if (send.finished || (send.parcel != nullptr && send.parcel->has_arrived())) continue;
       const bool has_left = send.parcel != nullptr
                                 ? all_are_sent(send.parcel->chunks)
                                 : !send.chunks.empty() && all_are_sent(send.chunks);
@@ -347,6 +353,7 @@ void Sender::on_failed() {
       for (MessageChunk& chunk : send.chunks) Peer::conclude(chunk, false);
     }
   }
+  if (!lingers()) return_budget();
   peer_.request_tick();  // for the chunks that were queued behind ours
 }
 

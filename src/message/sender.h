@@ -109,6 +109,7 @@ class Sender final : public Connection, private OutgoingParcel::Owner {
   void finish(Send& send);
   void finish_unconfirmed(Send& send);
   void on_delivery_over(Send& send);
+  void return_budget();
   void free_if_spent(Send& send) {
     if (send.reported && send.has_grant && !send.unconfirmed) pools_.sends.free(send);
   }

@@ -98,11 +98,13 @@ std::unique_lock<PoliteMutex> Lane::hold() {
 
 void Lane::start_worker() {
   if (!has_worker_ || worker_) return;
+  if (stopped_) throw Error(Status::invalid_usage, "the process is exiting");
   worker_ =
       &context_.workers.hire(worker_index_, *this, domain_.nic().place.numa_node, context_.tuning);
 }
 
 void Lane::stop_worker() {
+  stopped_ = true;
   if (std::exchange(worker_, nullptr) != nullptr) context_.workers.release(worker_index_, *this);
 }
 
@@ -298,7 +300,8 @@ void* Lane::await_connection(Op& op, Route& route) {
     if (event.context == nullptr) return any;
     Op* op = posted_.find(event.context);
     if (op == nullptr) continue;  // the end of a connection shows in its operations
-    if (event.error != 0) op->route->failure = fi_strerror(event.error);
+    if (event.error != 0 && op->route->failure.empty())
+      op->route->failure = fi_strerror(event.error);
     finish(*op, event.error == 0 ? Event::Type::done : Event::Type::failed);
   }
 }

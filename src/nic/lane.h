@@ -38,7 +38,6 @@ class Lane final : private Worker::Job {
   ~Lane() { stop_worker(); }
 
   unsigned index() const { return index_; }
-  bool has_worker() const { return has_worker_; }
   uint64_t retries() const { return retries_.load(std::memory_order_relaxed); }
 
   // Keeps the worker out, for as long as an endpoint is used directly.
@@ -48,6 +47,7 @@ class Lane final : private Worker::Job {
   // What its worker has thrown since the last call, or "".
   std::string take_worker_error();
 
+  // Throws once the worker has been stopped, which is for good.
   void start_worker();
   void stop_worker();
 
@@ -108,6 +108,7 @@ class Lane final : private Worker::Job {
   const unsigned worker_index_;
   const size_t most_chunks_out_;
   LaneContext& context_;
+  bool stopped_ = false;
   Worker* worker_ = nullptr;  // while it drives the lane
 
   BatchQueue<Op*> submissions_;

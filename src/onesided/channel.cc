@@ -3,6 +3,23 @@
 #include "base/log.h"
 
 namespace weft::onesided {
+namespace {
+
+// A link that joins again must find these in force, so they cannot wait behind a parcel.
+bool is_urgent(const wire::Record& record) {
+  const auto is_forced = [](const wire::Withdraw& withdraw, wire::Bytes) {
+    return withdraw.gone != 0;
+  };
+  const auto is_failure = [](const wire::Leave& leave, wire::Bytes) {
+    return leave.reason != wire::Leave::Reason::closed;
+  };
+  return record.type == wire::Type::segment ||
+         (record.type == wire::Type::withdraw &&
+          wire::parse<wire::Withdraw>(record.body, is_forced)) ||
+         (record.type == wire::Type::leave && wire::parse<wire::Leave>(record.body, is_failure));
+}
+
+}  // namespace
 
 Channel::Channel(GroupState& group, Peer& peer, uint32_t rank, uint32_t id)
     : Partner(peer, rank, id),
@@ -35,13 +52,14 @@ bool Channel::on_record(const wire::Record& record) {
     peer_.stream_rail().count_received(record.body.size() -
                                        std::min(record.body.size(), sizeof(wire::Put)));
   }
-  if (backlog_.empty()) return apply(record);
+  if (backlog_.empty() || is_urgent(record)) return apply(record);
   std::pmr::vector<std::byte>& later = backlog_.back().later;
   const wire::Head head{record.type, static_cast<uint32_t>(record.body.size())};
   for (const wire::Bytes part : {wire::bytes_of(head), record.body}) {
     later.insert(later.end(), part.begin(), part.end());
   }
-  return later.size() <= longest_backlog;
+  backlog_size_ += sizeof head + head.size;
+  return backlog_size_ <= longest_backlog;
 }
 
 void Channel::on_puts(ParcelClaim parcel) {
@@ -55,6 +73,7 @@ void Channel::on_parcel_chunk(IncomingParcel& /*parcel*/) {
   while (!backlog_.empty() && backlog_.front().puts->is_whole()) {
     const Backlog first = std::move(backlog_.front());
     backlog_.pop_front();
+    backlog_size_ -= first.later.size();
     if (!apply_all(first.puts->bytes()) || !apply_all(first.later)) return peer_.reject("record");
   }
 }

@@ -49,6 +49,7 @@ class Channel final : public Partner, private IncomingParcel::Reader {
 
   const Exposure exposure_;
   std::pmr::list<Backlog> backlog_;
+  size_t backlog_size_ = 0;  // of the later records
   uint64_t leave_ends_at_ = 0;
   bool joined_ = false;
   bool left_ = false;

@@ -54,6 +54,7 @@ void Initiator::advance() {
 bool Initiator::issue(Operation& operation) {
   const Transfer& transfer = operation.transfer;
   const bool gets = operation.kind == Kind::get;
+  if (!gets && issued_bytes_ - their_consumed_ >= most_unconsumed) return false;
   if (transfer.size == 0) {
     gets ? finish(operation) : issued_.push_back(operation);
     return true;
@@ -153,6 +154,7 @@ void Initiator::send_put(const Operation& operation, uint64_t offset, wire::Byte
     put.signal_offset = transfer.signal.offset;
     put.value = transfer.value;
   }
+  issued_bytes_ += wire::record_size<wire::Put>();
   writer_.write(put, data, at_hand);
 }
 

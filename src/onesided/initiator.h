@@ -11,8 +11,7 @@
 
 namespace weft::onesided {
 
-// The most data in Put records that has yet to reach its segment, which bounds what the target
-// holds.
+// The most bytes of Put records that have yet to take effect, which bounds what the target holds.
 inline constexpr uint64_t most_unconsumed = 4 << 20;
 
 // The device's lock guards it.
@@ -81,7 +80,7 @@ class Initiator final : public Hook<>, private ChunkOwner {
   size_t chunks_out_ = 0;
   unsigned written_rails_ = 0;  // the peer's, since the last signal
 
-  // Data in Put records, in bytes since the start.
+  // The bytes of Put records since the start.
   uint64_t issued_bytes_ = 0;
   uint64_t their_consumed_ = 0;
 };

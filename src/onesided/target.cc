@@ -16,6 +16,7 @@ bool Target::on_put(const wire::Put& put, wire::Bytes data) {
     return true;
   }
   ++group_.events;
+  on_data_placed(wire::record_size<wire::Put>());
   GpuWork& work = group_.gpu_work;
   if (target != nullptr) {
     peer_.count_received(data.size());

@@ -25,7 +25,7 @@ class Target {
   Partner& partner_;
   Initiator& initiator_;
   Peer& peer_;
-  // Data in Put records, in bytes since the start.
+  // The bytes of Put records since the start.
   uint64_t consumed_ = 0;
   uint64_t consumed_told_ = 0;
 };

@@ -29,6 +29,12 @@ struct OutgoingParcel : Hook<> {
     ~Owner() = default;
   };
 
+  // Whether all of it is confirmed, though a lane has yet to let go of some chunks.
+  bool has_arrived() const {
+    const auto is_open = [](const Chunk& chunk) { return chunk.state != Chunk::State::arrived; };
+    return !cancelled && chunks.find(is_open) == nullptr;
+  }
+
   Owner* owner = nullptr;    // it may let go at any time
   void* transfer = nullptr;  // the owner's
   const Credit::RemoteArea* area = nullptr;

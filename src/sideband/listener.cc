@@ -9,6 +9,7 @@ namespace weft {
 namespace {
 
 constexpr size_t most_callers = 64;
+constexpr size_t most_accepts = 256;  // in one turn of the monitor
 constexpr Time time_to_say_hello = 10s;
 
 }  // namespace
@@ -59,7 +60,7 @@ void SidebandListener::serve(bool readable) {
 void SidebandListener::accept_callers() {
   try {
     for (const PrivateDescriptor& listener : sockets_) {
-      while (auto socket = Socket::accept(listener)) {
+      for (size_t count = 1; auto socket = Socket::accept(listener); ++count) {
         socket->watch(epoll_.get(), 0);
         if (hear(callers_.emplace_back(Caller{std::move(*socket), SteadyClock::now()}))) {
           callers_.pop_back();
@@ -67,6 +68,11 @@ void SidebandListener::accept_callers() {
           callers_.front().socket.reset_on_close();
           callers_.pop_front();
         }
+        if (count < most_accepts) continue;
+        // The monitor has other work. Renewing the watch reports the rest at its next turn.
+        epoll_event event{EPOLLIN | EPOLLET};
+        epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, listener.get(), &event);
+        break;
       }
     }
     accept_failed_ = false;

@@ -85,7 +85,7 @@ struct Get {
   uint64_t size;
 };
 
-// So many bytes of the tails of Puts, in all, have reached their segments.
+// So many bytes of Puts, in all, have taken effect.
 struct Consumed {
   static constexpr Type type = Type::consumed;
   uint32_t channel;

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <deque>
 
 #include "fault/fault.h"
@@ -169,18 +170,24 @@ TEST_F(Strangers, AnEndlessNoteIsNotBuffered) {
 TEST_F(Strangers, ThoseWhoSayNothingKeepNobodyOut) {
   const LogCapture log;
   const Duplex duplex(plugin_);
+  const Plan plan = Plan::of({bulk}).repeated(64);
+  carry(duplex, plan);
+  const long descriptors = open_descriptors();
   std::deque<Stranger> crowd;
   for (const uint16_t port : listening_ports()) {
     for (int count = 0; count < 200; ++count) {
-      // Some stop in the middle of a request.
+      // Some stop in the middle of a request, or after its header, and some hang up.
       const Stranger& stranger = crowd.emplace_back(port);
-      if (count % 2 == 0) stranger.say(connection_request(256, 8));
+      if (count % 3 != 0) stranger.say(connection_request(256, count % 2 * 8));
+      if (count % 5 == 0) crowd.pop_back();
     }
   }
-  carry(duplex, Plan::of({bulk}).repeated(64));
+  carry(duplex, plan);
   await(
       "all to be dropped", [&] { return std::ranges::all_of(crowd, &Stranger::turned_away); },
       2 * patience());
+  crowd.clear();
+  await("their sockets to be closed", [&] { return open_descriptors() <= descriptors; });
   EXPECT_EQ(log.warnings(), std::vector<std::string>{});
 }
 
