@@ -38,8 +38,8 @@ NVCC = $(wildcard $(CUDA_HOME)/bin/nvcc)
 NVCC_COMPILE = $(NVCC) -arch=compute_80 --expt-relaxed-constexpr $(subst -isystem ,-I,$(NCCL_CFLAGS))
 bench/dispatch.o: bench/dispatch.cu $(addprefix bench/,dispatch.h meter.h nccl_copy.h nccl_rank.h point.h) \
 	  src/tools/wire/shape.h
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(if $(NVCC),$(NVCC_COMPILE),$(CXX) -x c++ $(CUDA_CFLAGS)) \
-	  -std=c++20 -I$(srcdir)/src $(NCCL_CFLAGS) -c $< -o $@
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(if $(NVCC),$(NVCC_COMPILE),$(CXX) -x c++ $(CUDA_CFLAGS) $(NCCL_CFLAGS)) \
+	  -std=c++20 -I$(srcdir)/src -c $< -o $@
 endif
 
 EXTRA_DIST += bench/costs bench/dispatch.cu

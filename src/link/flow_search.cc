@@ -25,7 +25,7 @@ constexpr Time shortest_window = 30ms;
 constexpr int round_trips_in_window = 16;
 // Of the usual rate. A costlier plan must gain, and a cheaper one may lose a little.
 constexpr double clear_gain = 1.5;
-constexpr double least_gain = 1.12;
+constexpr double least_gain = 1.1;
 constexpr double least_share = 0.95;
 
 // The pause between rounds of trials that gain nothing grows fourfold, up to 64 s.
@@ -55,8 +55,8 @@ FlowSearch::Plan FlowSearch::first_plan() const {
   const PathEstimate& estimate = path_.estimate;
   if (estimate.is_near()) return fitted({1, true});
   const size_t for_window = divide_up(estimate.window(), flow_window);
-  return fitted({static_cast<unsigned>(
-      std::clamp<size_t>(for_window, first_flows, most_flows_unasked))});
+  return fitted(
+      {static_cast<unsigned>(std::clamp<size_t>(for_window, first_flows, most_flows_unasked))});
 }
 
 FlowSearch::Plan FlowSearch::fitted(Plan plan) const {
@@ -72,8 +72,11 @@ void FlowSearch::on_window(const Window& window, Time now) {
   switch (step_) {
     case Step::starting: step_ = Step::resting; return;  // that window had TCP's slow start
     case Step::resting:
+      // What did not gain may do so now, if the traffic has changed.
+      if (rate > clear_gain * best_rate_) next_trial_at_ = {}, rejections_ = 0;
       if (now < next_trial_at_) return;
       usual_rate_ = rate;
+      best_rate_ = std::max(best_rate_, rate);
       if (const auto plan = candidate(window)) {
         trial_ = *plan;
         step_ = Step::warming;
@@ -96,7 +99,7 @@ std::optional<FlowSearch::Plan> FlowSearch::candidate(const Window& window) cons
   const double rate = window.rail_rate;
   // A NIC that is full has no more to give. Some virtual ones report far less than they carry.
   const double rated = static_cast<double>(path_.rail.nic().place.megabits_per_second) * 1e6 / 8;
-  const bool may_gain = !path_.pair.local && (rate < 0.8 * rated || rate > 1.2 * rated);
+  const bool may_gain = !path_.pair.local && (rate < 0.88 * rated || rate > 1.2 * rated);
   Plan plan = plan_;
   if (change_ == Change::more_flows) {
     if (may_gain) plan.flows = std::max(std::min(2 * plan.flows, most_flows_unasked), plan.flows);

@@ -57,7 +57,8 @@ class FlowSearch {
   Plan trial_;
   double trial_rate_ = 0;
   double usual_rate_ = 0;
-  Counts counted_;  // up to the present window
+  double best_rate_ = 0;  // at which a trial has been considered
+  Counts counted_;        // up to the present window
   Time next_trial_at_{};
   unsigned rejections_ = 0;  // in a row
 };

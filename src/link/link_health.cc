@@ -15,11 +15,11 @@ constexpr Time probing_timeout = 3s;
 constexpr unsigned most_strikes = 4;
 constexpr Time strike_memory = 60s;
 // The kernel's counts of incoming bytes are read only when nothing else has been heard for so long.
-constexpr Time quiet_time = 50ms;
+constexpr Time count_after = 50ms;
 
-// A path is slow if, twice in a row, it was loaded for half of `measurement` or more, and another
-// carried `slowness` times as much for each moment that it was loaded.
-constexpr Time measurement = 1s;
+// A path is measured over this much time for which it was loaded. It is slow if, twice in a row,
+// another carried `slowness` times as much for each moment of its own load.
+constexpr Time measurement = 500ms;
 constexpr double slowness = 8;
 
 }  // namespace
@@ -55,8 +55,8 @@ void LinkHealth::count_bytes(Link& link, Time now, bool needed) {
     link.count_sent_bytes();
   }
   if (link.phase() == Link::Phase::draining ||
-      (needed && now - std::max(link.received_at(), link.path().heard_at) > quiet_time) ||
-      (streams && now - stream_.waiting_since() > quiet_time)) {
+      (needed && now - std::max(link.received_at(), link.path().heard_at) > count_after) ||
+      (streams && now - stream_.waiting_since() > count_after)) {
     link.count_received_bytes();
   }
 }
@@ -156,33 +156,32 @@ void LinkHealth::blame(Link& link, Time since, Time now) {
 
 // Time in which the peer did not poll says nothing about any path.
 void LinkHealth::compare_speeds(bool peer_is_polling) {
-  const auto is_measured = [&](const Link* lead) {
-    const Path& path = lead->path();
-    return path.estimate.throughput().since(paths_[path.index].compared).time >= measurement;
-  };
-  if (peer_is_polling) {
-    if (std::ranges::none_of(links_.leads(), is_measured)) return;
-    for (const Link* lead : links_.leads()) compare_speed(lead->path());
+  for (const Path& path : links_.paths()) {
+    const PathEstimate::Throughput window = window_of(path);
+    if (peer_is_polling && window.time < measurement) continue;
+    PathHealth& health = paths_[path.index];
+    health.compared = path.estimate.throughput();
+    health.rate = peer_is_polling ? window.rate() : 0;
+    if (peer_is_polling && path.lead->up()) compare_speed(path);
   }
-  for (const Path& path : links_.paths()) paths_[path.index].compared = path.estimate.throughput();
+}
+
+PathEstimate::Throughput LinkHealth::window_of(const Path& path) const {
+  return path.estimate.throughput().since(paths_[path.index].compared);
 }
 
 void LinkHealth::compare_speed(const Path& path) {
-  const auto window_of = [&](const Path& of) {
-    return of.estimate.throughput().since(paths_[of.index].compared);
-  };
   const auto rating_of = [](const Path& of) {
     return static_cast<double>(of.rail.nic().place.megabits_per_second);
   };
   PathHealth& health = paths_[path.index];
-  if (window_of(path).time < measurement / 2 || !path.lead->up()) return;
-  const double own = window_of(path).rate();
+  const double own = health.rate;
   for (const Link* lead : links_.leads()) {
     const Path& other = lead->path();
     // A short window may be all burst, so a little time is added to err on the low side.
     PathEstimate::Throughput window = window_of(other);
     window.time += 50ms;
-    const double speed = window.rate();
+    const double speed = std::max(window.rate(), paths_[other.index].rate);
     // A NIC that says it is slower is expected to be.
     const bool rated = rating_of(path) > 0 && rating_of(other) > rating_of(path);
     const double share = rated ? speed * rating_of(path) / rating_of(other) : speed;

@@ -35,6 +35,7 @@ class LinkHealth {
     Time usable_at{};                   // when it was last up, or not needed
     unsigned strikes = 0;               // times that it was given up on for silence, lately
     PathEstimate::Throughput compared;  // up to the last comparison of speeds
+    double rate = 0;                    // in its last measurement
     unsigned slow_times = 0;            // in a row
   };
 
@@ -46,6 +47,7 @@ class LinkHealth {
   Time link_timeout(const Link& link, Time since) const;
   bool check_absence(const Path& path, Time now);
   void compare_speeds(bool peer_is_polling);
+  PathEstimate::Throughput window_of(const Path& path) const;
   void compare_speed(const Path& path);
 
   Links& links_;

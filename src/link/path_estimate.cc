@@ -48,7 +48,7 @@ void PathEstimate::add_sample(uint64_t bytes) {
   if (bytes == 0 || time <= Time{}) return;
   const double pace = pace_of(bytes, time);
   pace_ = pace_ > 0 ? pace_ + (pace - pace_) / 4 : pace;
-  if (sample_.load < telling_load) return;
+  if (sample_.load < telling_load && time < telling_time + 2 * round_trip()) return;
   throughput_.bytes += bytes;
   throughput_.time += time;
 }

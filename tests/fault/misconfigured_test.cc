@@ -77,7 +77,7 @@ TEST(Misconfigured, AProtocolThatIsChosenAfterTheFirstCommunicatorIsChecked) {
   EXPECT_TRUE(warned_once(log, {"NCCL_PROTO=LL128 can give wrong results"}));
 }
 
-// Debian 12's net provider and the tcp provider of 2.x speak one protocol.
+// The tcp provider was rewritten for 1.18, and kept its protocol.
 TEST(MixedVersions, OfLibfabricWorkTogether) {
   const std::string other(variable("TEST_LIBFABRIC2"));
   if (other.empty()) GTEST_SKIP() << "needs libfabric 2.x in TEST_LIBFABRIC2";

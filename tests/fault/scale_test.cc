@@ -129,7 +129,7 @@ TEST_F(ManyPeers, LeaveNothingBehind) {
   const Environment settings{{"WEFT_PEER_TIMEOUT", setting_of(allowance(Seconds(3)))}};
   Child forker(fork_crowds);
   const Plugin plugin;
-  const Listener opens_the_device(plugin);
+  const Duplex opens_the_listeners(plugin);
   const long descriptors = open_descriptors();
   long processes = 0;
   const auto await_forgetting = [&] {

@@ -20,7 +20,7 @@ fault_suite net net "$all" WEFT_LANES=0
 fault_suite tcp2 tcp2 "$all:Firewall.*:Ports.AnIdle*:OneSidedSource.*" WEFT_LANES=2
 fault_suite old-tcp old-tcp 'DeadPeer.*:*Abort.*:*EarlyExit.*:Strangers.*:Threads.*:Ports.*-Ports.AnIdle*'
 # The test library would load a libfabric before the plugin can choose one.
-fault_suite versions net 'MixedVersions.*' TEST_PRELOAD=
+fault_suite versions old-tcp 'MixedVersions.*' TEST_PRELOAD=
 fault_suite opx opx 'SharedEndpoint.*'
 fault_suite cxi cxi \
   'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'

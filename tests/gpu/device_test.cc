@@ -328,16 +328,18 @@ using GpuStandby = GpuData;
 // The caller's thread has a context, as NCCL's does. The thread that opens the standby has none.
 TEST_F(GpuStandby, TakesOverGpuMemory) {
   const GpuContext::Scope scope(*context_);
-  const GpuBuffer memory(*context_, buffer_size);
-  const GpuRegion region(comm_, bytes_of(memory));
-  cross(region, bytes_of(memory));
-  barrier();
-  shim::set("SHIM_CUT", "0");
-  barrier();
-  cross(region, bytes_of(memory));
-  EXPECT_TRUE(log_.warnings("fi_mr_regattr").empty());
-  barrier();
-  shim::set("SHIM_CUT", "");
+  {
+    const GpuBuffer memory(*context_, buffer_size);
+    const GpuRegion region(comm_, bytes_of(memory));
+    cross(region, bytes_of(memory));
+    barrier();
+    shim::set("SHIM_CUT", "0");
+    barrier();
+    cross(region, bytes_of(memory));
+    EXPECT_TRUE(log_.warnings("fi_mr_regattr").empty());
+    barrier();
+    shim::set("SHIM_CUT", "");
+  }
   comm_.close();
   plugin_.reset();
   log_.clear();

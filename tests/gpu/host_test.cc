@@ -70,6 +70,7 @@ std::string interfaces_under(const char* filter, const char* family = "", const 
 void add_interface(const std::string& name, const std::string& cidr) {
   const std::string command = format(
       "PATH=$PATH:/usr/sbin:/sbin; ip link add far{0} type veth peer name {0} && "
+      "ip link set {0} addrgenmode none && ip link set far{0} addrgenmode none && "
       "ip address add {1} dev {0} && ip link set far{0} up && ip link set {0} up",
       name, cidr);
   ASSERT_EQ(std::system(command.c_str()), 0);
@@ -88,8 +89,11 @@ TEST(Interfaces, AreChosenAsNcclChoosesThem) {
   EXPECT_EQ(interfaces_under("eth1"), "eth1=10.1.0.1/120 eth10=10.2.0.1/120 ");
   EXPECT_EQ(interfaces_under("=eth1"), "eth1=10.1.0.1/120 ");
   EXPECT_EQ(interfaces_under("^eth,docker"), "lo=127.0.0.1/104 ");
-  EXPECT_EQ(interfaces_under("eth", "AF_INET6"), "");  // they have link-local addresses at most
+  EXPECT_EQ(interfaces_under("eth", "AF_INET6"), "");
   EXPECT_EQ(interfaces_under("wlan"), "");
+  add_interface("eth2", "fe80::1/64 nodad");
+  EXPECT_EQ(interfaces_under(""), "eth1=10.1.0.1/120 eth10=10.2.0.1/120 ");
+  EXPECT_EQ(interfaces_under("eth", "AF_INET6"), "eth2=fe80::1/64 ");
   add_interface("ib0", "10.3.0.1/24");
   EXPECT_EQ(interfaces_under(""), "ib0=10.3.0.1/120 ");
   EXPECT_EQ(place_of_nic("ib0").megabits_per_second, 10'000U);  // what a veth claims

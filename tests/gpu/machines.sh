@@ -26,9 +26,12 @@ start() {
   equal "$status" 0
 }
 
-# variables_set [PREFIX]: those that the last `start` set, on one line, less the one that is set on
+# variables_set [PREFIX]: those that the last `start` set, on one line, less those that are set on
 # every machine.
-variables_set() { sed -n "/^set: NCCL_SYM_GIN_KERNELS_ENABLE=/d; s/^set: \(${1-}\)/\1/p" <<<"$output" | paste -sd' '; }
+variables_set() {
+  grep -Ev '^set: (NCCL_SYM_GIN_KERNELS_ENABLE|FI_(TCP|NET)_(STAGING_SBUF|MAX_RX)_SIZE)=' <<<"$output" |
+    sed -n "s/^set: \(${1-}\)/\1/p" | paste -sd' '
+}
 
 has() { grep -qE -- "$1" <<<"$output" || { echo "expected: $1" && false; }; }
 lacks() { ! grep -qE -- "$1" <<<"$output" || { echo "did not expect: $1" && false; }; }

@@ -2,7 +2,8 @@
 suite gpu/probe 180 "$TEST_SOURCE/tests/gpu/probe-tests"
 suite gpu/topology 180 "$TEST_SOURCE/tests/gpu/topology-tests"
 if [[ -x tests/gpu/host-tests ]]; then
-  suite gpu/host 60 tests/gpu/host-tests '--gtest_filter=-OnGpu.*'
+  # The trials of a NIC need a shared endpoint, which TCP does not have.
+  suite gpu/host 60 FI_PROVIDER=shm tests/gpu/host-tests '--gtest_filter=-OnGpu.*'
   on_gpu=(tests/gpu/host-tests '--gtest_filter=OnGpu.*')
   suite gpu/nvidia/stream 60 LD_LIBRARY_PATH="$TEST_BUILD/tests/gpu/.libs" "${on_gpu[@]}"
   suite gpu/amd/stream 60 LD_PRELOAD="$TEST_BUILD/tests/gpu/.libs/libamdhip64.so.6" "${on_gpu[@]}"

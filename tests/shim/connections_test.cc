@@ -181,6 +181,7 @@ void fails_and_closes(Call& c) {
 [[noreturn]] void on_each_provider(void (*steps)(Call&)) {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
+  unsetenv("SHIM_PROFILE");  // a profile hides the real providers
   for (const char* provider : {"tcp", "net"}) {
     fi_info* offer = connected_offer(provider);
     if (offer == nullptr && provider == std::string_view("net")) continue;

@@ -88,7 +88,8 @@ TEST_F(Providers, AnOldOpxIsNotTrustedWithTheWriteCarrier) {
   EXPECT_TRUE(logged("WEFT_CARRIER=write is not followed"));
 }
 
-TEST_F(Providers, CxiKeepsTheRingOfAPeerThatMayYetWake) {
+// A peer that wakes cannot write there, since the key ends with the region.
+TEST_F(Providers, CxiFreesTheRingOfAPeerThatIsGivenUp) {
   const Environment machine{{"SHIM_PROFILE", "cxi"}, {"WEFT_PEER_TIMEOUT", "2s"}};
   const auto visit = [](Channel& parent) {
     const Plugin plugin;
@@ -111,7 +112,7 @@ TEST_F(Providers, CxiKeepsTheRingOfAPeerThatMayYetWake) {
   killed.kill();
   frozen.freeze();
   await("both to be forgotten", [&] { return shim::count("addresses") == addresses; });
-  EXPECT_EQ(shim::count("regions"), regions + 1);
+  EXPECT_EQ(shim::count("regions"), regions);
   first.kill();
   frozen.kill();
 }
