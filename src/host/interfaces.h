@@ -43,8 +43,8 @@ struct Interface {
 
 // The running interfaces that NCCL's own sockets would use, each once, in the kernel's order.
 // NCCL_SOCKET_IFNAME and NCCL_SOCKET_FAMILY are read as NCCL reads them. Loopback is listed when
-// it is asked for or is all there is. Link-local IPv6 addresses count only if
-// the choice would otherwise be empty or hold no more than loopback and local bridges.
+// it is asked for or is all there is. Link-local IPv6 addresses count only if the choice
+// would otherwise be empty or hold no more than loopback and local bridges.
 std::vector<Interface> usable_interfaces();
 
 // The other running interfaces that have an address on its subnet, usable or not.

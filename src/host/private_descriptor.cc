@@ -19,9 +19,10 @@ pthread_mutex_t fork_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 // it while the process exits.
 constinit Noted* noted = nullptr;
 
+// The number may have gone to another thread's file, which ThreadSanitizer calls a race in fstat.
 ino_t inode_of(int number) {
   struct stat status {};
-  return fstat(number, &status) == 0 ? status.st_ino : 0;
+  return fstatat(number, "", &status, AT_EMPTY_PATH) == 0 ? status.st_ino : 0;
 }
 
 void close_noted() {

@@ -37,9 +37,7 @@ class PathEstimate {
   // Whether copying so many bytes takes less time than waiting for a word from the peer.
   bool favours_copying(size_t bytes) const { return round_trip() > near + Time(bytes / 32); }
   // Whether so many bytes take longer on the wire than it takes to hand them to the kernel.
-  bool outlasts_a_call(size_t bytes) const {
-    return !is_near() && bytes > bytes_in(3us);
-  }
+  bool outlasts_a_call(size_t bytes) const { return !is_near() && bytes > bytes_in(3us); }
   // Nanoseconds a byte, or 0 until it is measured. A chunk that is overdue counts already.
   double pace() const { return pace_; }
   double present_pace() const;

@@ -51,11 +51,11 @@ void ConnectedEndpoint::connect(Route& /*route*/, const Address& peer) {
   const auto theirs = wire::take<Invitation>(bytes);
   if (!theirs) throw Error(Status::remote_error, "the peer's address is malformed");
   knows_peer_ = true;
-  if (ours_ > *theirs) return report_if_connected();
+  if (ours_.rank() > theirs->rank()) return report_if_connected();
   dials_ = true;
   const Address listener = peer.substr(sizeof *theirs);
   open(out_, listener, theirs->token, bound_);
-  if (ours_ == *theirs) return;
+  if (ours_.rank() == theirs->rank()) return;
   stop_listening();
   open(in_, listener, theirs->token + 1, bound_);
 }

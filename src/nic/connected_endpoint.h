@@ -50,7 +50,8 @@ class ConnectedEndpoint final : public BufferedEndpoint, public Hook<> {
   struct Invitation {
     uint64_t cannot_dial;
     uint64_t token;
-    auto operator<=>(const Invitation&) const = default;
+
+    auto rank() const { return std::pair(cannot_dial, token); }
   };
   struct Direction {
     std::optional<StreamEndpoint> endpoint;

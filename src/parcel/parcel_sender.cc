@@ -5,7 +5,6 @@
 namespace weft {
 namespace {
 
-
 auto has_number(uint32_t number) {
   return [number](const OutgoingParcel& parcel) { return parcel.number == number; };
 }
