@@ -20,9 +20,13 @@ constexpr double no_thread_rate = 20e9 / 8;
 // A thread that waits for the wire polls far more often than once for so many bytes.
 constexpr uint64_t busy_poll_bytes = 4 << 10;
 
+// On a slower link, flows only crowd one another out of its queue, and messages end in bursts.
+constexpr double crowded_rate = 60e6 / 8;
+
 // A window of measurement, in time for which the path was loaded.
 constexpr Time shortest_window = 30ms;
 constexpr int round_trips_in_window = 16;
+constexpr uint64_t least_window_bytes = 2 << 20;  // a few chunks tell no rate well enough
 // Of the usual rate. A costlier plan must gain, and a cheaper one may lose a little.
 constexpr double clear_gain = 1.5;
 constexpr double least_gain = 1.1;
@@ -38,7 +42,8 @@ FlowSearch::Plan FlowSearch::advance(Time now, uint64_t polls) {
   if (step_ == Step::starting) plan_ = first_plan();
   const PathEstimate& estimate = path_.estimate;
   const PathEstimate::Throughput loaded = estimate.throughput().since(counted_.path);
-  if (loaded.time >= std::max(shortest_window, round_trips_in_window * estimate.round_trip())) {
+  if (loaded.time >= std::max(shortest_window, round_trips_in_window * estimate.round_trip()) &&
+      (!is_settled_ || loaded.bytes >= least_window_bytes)) {
     const Counts then = std::exchange(
         counted_, {estimate.throughput(), path_.sent_bytes, path_.rail.sent_bytes(), polls});
     const uint64_t on_rail = counted_.rail_bytes - then.rail_bytes;
@@ -69,7 +74,14 @@ FlowSearch::Plan FlowSearch::fitted(Plan plan) const {
 
 void FlowSearch::on_window(const Window& window, Time now) {
   const double rate = window.rate;
+  if (!is_settled_ && is_crowded(rate)) {
+    is_settled_ = true;
+    plan_ = fitted({1, plan_.on_workers});
+    step_ = Step::changed;
+    return;
+  }
   switch (step_) {
+    case Step::changed:
     case Step::starting: step_ = Step::resting; return;  // that window had TCP's slow start
     case Step::resting:
       // What did not gain may do so now, if the traffic has changed.
@@ -95,6 +107,13 @@ void FlowSearch::on_window(const Window& window, Time now) {
   }
 }
 
+// The rate of a path that has no backlog says only how long its round trip is.
+bool FlowSearch::is_crowded(double rate) const {
+  const PathEstimate& estimate = path_.estimate;
+  return rate<crowded_rate&& static_cast<double>(estimate.load())> rate *
+         in_seconds(4 * estimate.round_trip());
+}
+
 std::optional<FlowSearch::Plan> FlowSearch::candidate(const Window& window) const {
   const double rate = window.rail_rate;
   // A NIC that is full has no more to give. Some virtual ones report far less than they carry.
@@ -114,7 +133,9 @@ std::optional<FlowSearch::Plan> FlowSearch::candidate(const Window& window) cons
 }
 
 bool FlowSearch::wins_against(double usual_rate) const {
-  if (!plan_.on_workers || trial_.on_workers) return trial_rate_ > least_gain * usual_rate;
+  if (!plan_.on_workers || trial_.on_workers) {
+    return trial_rate_ > (usual_rate < crowded_rate ? clear_gain : least_gain) * usual_rate;
+  }
   return usual_rate < any_thread_rate || trial_rate_ > least_share * usual_rate;
 }
 
@@ -122,6 +143,7 @@ void FlowSearch::conclude(bool adopted, Time now) {
   step_ = Step::resting;
   if (adopted) {
     plan_ = trial_;
+    is_settled_ = true;
     rejections_ = 0;
     if (change_ == Change::more_flows) return;
   }

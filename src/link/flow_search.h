@@ -27,7 +27,7 @@ class FlowSearch {
 
  private:
   // A trial is compared with the usual plan both before and after it, since the traffic may change.
-  enum class Step : uint8_t { starting, resting, warming, trying, confirming };
+  enum class Step : uint8_t { starting, changed, resting, warming, trying, confirming };
   enum class Change : uint8_t { more_flows, other_threads };
 
   struct Counts {
@@ -46,6 +46,7 @@ class FlowSearch {
   Plan fitted(Plan plan) const;
   void on_window(const Window& window, Time now);
   std::optional<Plan> candidate(const Window& window) const;
+  bool is_crowded(double rate) const;
   bool wins_against(double usual_rate) const;
   void conclude(bool adopted, Time now);
 
@@ -60,6 +61,7 @@ class FlowSearch {
   double best_rate_ = 0;  // at which a trial has been considered
   Counts counted_;        // up to the present window
   Time next_trial_at_{};
+  bool is_settled_ = false;  // the first plan has been replaced
   unsigned rejections_ = 0;  // in a row
 };
 
