@@ -258,9 +258,10 @@ void Link::cancel(Chunk& chunk) {
 void Link::on_chunk_landed() {
   ledger_.count_landed();
   note_heard();
-  // Once for each tick of the clock. On a lead, DelayedAcks sees to it.
-  if (std::exchange(received_at_, context_.clock.now()) != context_.clock.now() && !leads() &&
-      up()) {
+  // Once for each tick of the clock. On a lead DelayedAcks sees to it, and across a wire TCP would
+  // take the delay for congestion.
+  const Time now = context_.clock.now();
+  if (std::exchange(received_at_, now) != now && !leads() && up() && path_.estimate.is_near()) {
     route_.endpoint->delay_acknowledgements();
   }
   path_.rail.note_arrival();

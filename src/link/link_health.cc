@@ -40,7 +40,14 @@ Time LinkHealth::stream_progress_at() const {
   return std::max(stream_.waiting_since(), counted ? link->delivered_at() : Time{});
 }
 
-Time LinkHealth::progress_at() const { return std::min(stream_progress_at(), delivered_at_); }
+// TCP goes on bringing the peer's bytes only while its acknowledgements get through to the peer.
+Time LinkHealth::progress_at() const {
+  Time progress = std::min(stream_progress_at(), delivered_at_);
+  for (const Link& link : links_) {
+    if (link.counts_bytes()) progress = std::max(progress, link.received_at());
+  }
+  return progress;
+}
 
 Time LinkHealth::stuck_since(const Link& link) const {
   const Time since = std::max(link.progress_at(), idle_at_[link.index()]);

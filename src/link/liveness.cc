@@ -55,7 +55,8 @@ Awaited Liveness::awaited() const {
 }
 
 void Liveness::on_answer(Time now) {
-  if (stalled_) stall_ += std::min(now - health_.answered_at(), health_.longest_answer_gap());
+  const Time since = std::max(health_.answered_at(), health_.progress_at());
+  if (stalled_) stall_ += std::min(now - since, health_.longest_answer_gap());
   health_.on_answer(now);
 }
 
