@@ -5,8 +5,8 @@
 namespace weft {
 namespace {
 
-// A NIC whose reads have failed for this long gets a new endpoint. Its links then probe it again,
-// which shows whether it still receives.
+// A NIC whose reads have failed for this long gets one new endpoint. Its links then probe it again,
+// which shows whether it still receives. A second replacement could cut those probes short.
 constexpr Time retry_time = 250ms;
 // A NIC that neither reads nor receives for this long is dead, and what it wrote has crossed the
 // bus. For a NIC that does receive nothing vouches, so its flush fails after `read_timeout`.
@@ -32,6 +32,7 @@ void Flusher::start(GpuFlush& flush, Region& region, const std::byte* target, un
   flush.region_.set(&region);
   flush.target_ = target;
   flush.unposted_ = rails;
+  flush.alive_ = 0;
   flush.started_at_ = clock_.now();
   post(flush);
 }
@@ -43,7 +44,10 @@ void Flusher::post(GpuFlush& flush) {
     const unsigned bit = 1U << rail.index();
     SharedEndpoint* endpoint = rail.shared_endpoint();
     const bool able = endpoint != nullptr && (unable_ & bit) == 0;
-    if (!able && now - rail.arrival_at() > time_to_cross) {
+    if (!able && rail.was_opened_after(flush.started_at_) && rail.has_received()) {
+      flush.alive_ |= bit;
+    }
+    if (!able && (flush.alive_ & bit) == 0 && now - rail.arrival_at() > time_to_cross) {
       flush.unposted_ &= ~bit;
       if (std::exchange(warned_, true)) continue;
       log::warn("Rail {} neither receives nor reads from the GPU, so flushes wait {} s instead",
@@ -80,7 +84,9 @@ void Flusher::post(GpuFlush& flush) {
     if (event.type == Event::Type::failed) {
       rail.count_error();
       const Time now = clock_.now();
-      if (now - flush.started_at_ > retry_time) rail.retire(*event.op->route->endpoint, now);
+      if (now - flush.started_at_ > retry_time && !rail.was_opened_after(flush.started_at_)) {
+        rail.retire(*event.op->route->endpoint, now);
+      }
     }
   }
   flush.release_if_done();

@@ -33,6 +33,7 @@ class GpuFlush : public Hook<GpuFlush> {
   std::array<Read, wire::max_rails> reads_;
   unsigned unposted_ = 0;  // bits, by rail
   unsigned posted_ = 0;
+  unsigned alive_ = 0;  // the rails that have received on an endpoint newer than the flush
   Time started_at_{};
   Time posted_at_{};
   std::string failure_;

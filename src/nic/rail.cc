@@ -42,7 +42,7 @@ bool Rail::accepts_links() const {
 
 bool Rail::needs_opening(Time now) const {
   if (!wanted_ || opening_ || accepts_links()) return false;
-  if (!shared_closes_at_) return now >= next_try_;
+  if (!shared_closes_at_) return !opened_at_ || now >= *opened_at_ + pause_after_failure;
   return now >= shared_closes_at_ ||
          all_users(*shared_, [&](const RouteUser& user) { return user.has_drained(now); });
 }
@@ -78,7 +78,7 @@ void Rail::end_opening(Time now) {
   opening_ = false;
   in_use_ = lanes_.size() > workers_;
   shared_closes_at_.reset();
-  next_try_ = now + pause_after_failure;
+  opened_at_ = now;
 }
 
 void Rail::register_regions(Registrar& registrar) {

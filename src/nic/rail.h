@@ -97,6 +97,9 @@ class Rail final : private EndpointOwner {
 
   // When the NIC last received anything from a peer.
   Time arrival_at() const { return arrival_at_; }
+  bool was_opened_after(Time time) const { return opened_at_ > time; }
+  // Whether it has received on the endpoint that it has now.
+  bool has_received() const { return arrival_at_ > opened_at_; }
   void note_arrival() { arrival_at_ = context_.clock.now(); }
 
  private:
@@ -113,7 +116,7 @@ class Rail final : private EndpointOwner {
   bool wanted_;
   bool opening_ = false;
   bool in_use_ = false;
-  Time next_try_{};
+  std::optional<Time> opened_at_;         // when the last try ended
   std::optional<Time> shared_closes_at_;  // a retired one closes then, drained or not
 
   std::vector<std::unique_ptr<Lane>> lanes_;
