@@ -25,13 +25,15 @@ libmachine_la_LDFLAGS = $(patsubst -L%,-R%,$(filter -L%,$(FABRIC_LIBS)))
 LINK_LIBS = libparcel.la liblink.la libsideband.la libnic.la libwire.la libmachine.la
 
 # Each of these layers is compiled as one file. Most of the time goes to headers, so that takes a
-# quarter as long.
+# quarter as long. That file is rewritten only when the list changes, so that a change elsewhere in
+# the Makefile compiles nothing again.
 LAYERS = wire nic sideband link parcel message onesided device
 EXTRA_DIST += $(foreach layer,$(LAYERS),$($(layer)_files))
 CLEANFILES += $(LAYERS:%=src/%/unity.cc)
 $(LAYERS:%=src/%/unity.cc): src/%/unity.cc: Makefile
 	@$(MKDIR_P) $(@D)
-	$(AM_V_GEN)printf '#include <%s>\n' $(patsubst src/%,%,$(filter %.cc,$($*_files))) >$@
+	@printf '#include <%s>\n' $(patsubst src/%,%,$(filter %.cc,$($*_files))) >$@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 lib_LTLIBRARIES += libnccl-net-weft.la
 libnccl_net_weft_la_SOURCES =
