@@ -1,6 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src $(FABRIC_CFLAGS) $(HWLOC_CFLAGS) $(EVENT_CFLAGS)
+AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src $(FABRIC_CFLAGS) $(HWLOC_CFLAGS) $(EVENT_CFLAGS) \
+	$(OPENSSL_CFLAGS) $(ZSTD_CFLAGS)
 AM_CXXFLAGS = -Wall -Wextra -Wshadow -Wno-missing-field-initializers $(WERROR) \
 	-fvisibility=hidden -pthread
 
@@ -17,7 +18,7 @@ EXTRA_DIST =
 # What the library and the command share: everything that looks at the machine.
 noinst_LTLIBRARIES += libmachine.la
 libmachine_la_SOURCES =
-libmachine_la_LIBADD = $(HWLOC_LIBS) -ldl
+libmachine_la_LIBADD = $(HWLOC_LIBS) $(OPENSSL_LIBS) $(ZSTD_LIBS) -ldl
 # libfabric is loaded at run time. If it was built against one in an unusual place, it looks there.
 libmachine_la_LDFLAGS = $(patsubst -L%,-R%,$(filter -L%,$(FABRIC_LIBS)))
 

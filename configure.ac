@@ -25,6 +25,8 @@ WEFT_REQUIRE_MODULE([FABRIC], [libfabric], [1.17], [libfabric-dev])
 FABRIC_CFLAGS=`echo "$FABRIC_CFLAGS" | sed -E 's/(^| )-I/ -isystem /g'`
 WEFT_REQUIRE_MODULE([HWLOC], [hwloc], [2.1], [libhwloc-dev])
 WEFT_REQUIRE_MODULE([EVENT], [libevent], [2.1], [libevent-dev])
+WEFT_REQUIRE_MODULE([OPENSSL], [openssl], [1.1.1], [libssl-dev])
+WEFT_REQUIRE_MODULE([ZSTD], [libzstd], [1.4], [libzstd-dev])
 WEFT_REQUIRE_HEADER([fmt/core.h], [libfmt-dev])
 WEFT_REQUIRE_HEADER([CLI/Version.hpp], [libcli11-dev])
 WEFT_REQUIRE_HEADER([nlohmann/json_fwd.hpp], [nlohmann-json3-dev])
@@ -61,6 +63,8 @@ AC_MSG_NOTICE([
     compiler      $CXX $CXXFLAGS $WERROR
     libfabric     $weft_summary_FABRIC
     hwloc         $weft_summary_HWLOC
+    OpenSSL       $weft_summary_OPENSSL
+    zstd          $weft_summary_ZSTD
     other names   $enable_compat_links (libnccl-net.so and the like)
 
   For tests and benchmarks only

@@ -23,6 +23,8 @@ class Weft(AutotoolsPackage):  # type: ignore[misc]
     depends_on("nlohmann-json")
     depends_on("hwloc@2.1:")
     depends_on("libevent@2.1:")
+    depends_on("openssl@1.1.1:")
+    depends_on("zstd@1.4:")
     # Weft loads it at run time, and finds it by the run path that a link dependency gives.
     depends_on("libfabric@1.17:")
 
