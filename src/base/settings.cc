@@ -111,6 +111,16 @@ Kind<Enum> one_of(std::string_view words) {
           [names](Enum value) { return std::string(names.at(static_cast<size_t>(value))); }};
 }
 
+Kind<Choice> auto_on_or_off() {
+  const Kind<Choice> words = one_of<Choice>("auto, on, off");
+  return {"auto; " + on_or_off().forms,
+          [parse = words.parse](std::string_view text) {
+            const auto on = parse_switch(text);
+            return on ? (*on ? Choice::on : Choice::off) : parse(text);
+          },
+          words.show};
+}
+
 Kind<std::pair<uint16_t, uint16_t>> port_range() {
   return {"a range such as 40000-40999", parse_ports,
           [](auto range) { return format("{}-{}", range.first, range.second); }};
@@ -162,6 +172,8 @@ Kind<std::string> library() {
           },
           printable, true};
 }
+
+Kind<std::string> file() { return {"a file, with no $NAME left in it", expanded, printable, true}; }
 
 Kind<std::string> directory() {
   return {"a directory, with no $NAME left in it; or off",
@@ -258,6 +270,16 @@ std::vector<Setting> setting_table() {
        "The fewest entries in a completion queue, except on TCP"},
       {"WEFT_MR_CACHE", field(&S::mr_cache, on_or_off()),
        "Share one registration among all who register the same memory"},
+
+      {"WEFT_COMPRESS", field(&S::compress, auto_on_or_off()),
+       "Compress messages on TCP without loss; auto does while the wire is the limit and they are "
+       "not encrypted"},
+      {"WEFT_ENCRYPT", field(&S::encrypt, auto_on_or_off()),
+       "Encrypt all that is sent on TCP; auto does if there is a key file, or if NCCL may be "
+       "encrypting its own sockets",
+       true},
+      {"WEFT_KEY_FILE", field(&S::key_file, file()),
+       "A secret of 32 bytes or more that the job's hosts share. It turns encryption on", true},
 
       {"WEFT_GDR", field(&S::gdr, on_or_off()), "Use GPUDirect RDMA where it works"},
       {"WEFT_DMABUF", field(&S::dmabuf, on_or_off()), "Register GPU memory as a dma-buf"},

@@ -11,6 +11,7 @@
 namespace weft {
 
 enum class CarrierChoice { automatic, write, tagged };
+enum class Choice { automatic, on, off };
 enum class Requirement { none, rdma, gdr };
 
 // An empty optional is "auto": the value then comes from the machine.
@@ -37,6 +38,11 @@ struct Settings {
   size_t buffer_memory = 256 << 20;     // for TCP's credit and copies, in the whole process
   bool mr_cache = true;
 
+  // What is done to the bytes.
+  Choice compress = Choice::automatic;
+  Choice encrypt = Choice::automatic;
+  std::string key_file;  // holds a secret that the job's hosts share
+
   // GPU memory.
   bool gdr = true;
   bool dmabuf = true;
@@ -53,7 +59,8 @@ struct Settings {
   std::string dump_dir;  // where the flight recorder writes; empty for nowhere
 };
 
-// Reads the environment. A bad value draws a warning and leaves the default in place.
+// Reads the environment. A bad value draws a warning and leaves the default in place,
+// unless the default could send in the clear what the user meant to encrypt. Then it throws.
 Settings read_settings();
 
 }  // namespace weft

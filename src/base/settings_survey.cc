@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/settings_table.h"
 #include "base/settings_values.h"
+#include "base/status.h"
 
 namespace weft {
 namespace {
@@ -32,6 +33,11 @@ Variables variables_of_interest() {
   return variables;
 }
 
+void add_problem(SettingsSurvey& survey, const Setting& setting, const std::string& problem) {
+  survey.problems.push_back(problem);
+  if (setting.vital && survey.error.empty()) survey.error = problem;
+}
+
 // Applies and removes the variables that speak for one setting. Returns the one that set it.
 std::string apply(const Setting& setting, const std::vector<Alias>& aliases, Variables& variables,
                   SettingsSurvey& survey) {
@@ -46,9 +52,10 @@ std::string apply(const Setting& setting, const std::vector<Alias>& aliases, Var
     } else if (setting.field.read(translate(value), survey.settings)) {
       source = name;
     } else {
-      survey.problems.push_back(format("{}='{}' is ignored: {} takes {}", name, printable(value),
-                                       name == setting.name ? "it" : setting.name,
-                                       setting.field.forms));
+      add_problem(survey, setting,
+                  format("{}='{}' is {}: {} takes {}", name, printable(value),
+                         setting.vital ? "refused" : "ignored",
+                         name == setting.name ? "it" : setting.name, setting.field.forms));
     }
   };
   offer(setting.name, std::identity());
@@ -97,7 +104,7 @@ void explain_unknown(const Variables& unknown, const std::vector<Setting>& table
   for (const auto& [name, value] : unknown) {
     const bool ours = lower_case(name).starts_with(lower_case(own_prefix));
     if (const Setting* nearest = ours ? nearest_setting(name, table) : nullptr) {
-      survey.problems.push_back(
+      add_problem(survey, *nearest,
           format("{} is not a setting: did you mean {}?", printable(name), nearest->name));
     } else {
       ignored += (ignored.empty() ? "" : ", ") + printable(name);
@@ -122,7 +129,10 @@ SettingsSurvey survey_settings() {
 
 Settings read_settings() {
   const SettingsSurvey survey = survey_settings();
-  for (const std::string& problem : survey.problems) log::warn("{}", problem);
+  for (const std::string& problem : survey.problems) {
+    if (problem != survey.error) log::warn("{}", problem);
+  }
+  if (!survey.error.empty()) throw Error(Status::invalid_usage, "{}", survey.error);
   for (const std::string& note : survey.notes) log::info("{}", note);
   return survey.settings;
 }

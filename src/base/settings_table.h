@@ -22,6 +22,7 @@ struct Setting {
   std::string name;
   Field field;
   std::string meaning;
+  bool vital = false;  // a bad value or a misspelt name is an error
 };
 
 // One of aws-ofi-nccl's variables, which stands in for a setting that the user left unset.
@@ -40,6 +41,7 @@ struct SettingsSurvey {
   Settings settings;
   std::vector<std::string> sources;   // for each row of the table, the variable that set it, if any
   std::vector<std::string> problems;  // bad values and misspelt names
+  std::string error;                  // the first of those that concerns a vital setting
   std::vector<std::string> notes;     // variables that do no harm and have no effect
 };
 

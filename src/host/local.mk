@@ -36,4 +36,6 @@ libmachine_la_SOURCES += \
 	src/host/sysfs.cc \
 	src/host/sysfs.h \
 	src/host/thread.cc \
-	src/host/thread.h
+	src/host/thread.h \
+	src/host/tls.cc \
+	src/host/tls.h
