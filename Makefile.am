@@ -18,6 +18,7 @@ EXTRA_DIST =
 # What the library and the command share: everything that looks at the machine.
 noinst_LTLIBRARIES += libmachine.la
 libmachine_la_SOURCES =
+nodist_libmachine_la_SOURCES =
 libmachine_la_LIBADD = $(HWLOC_LIBS) $(OPENSSL_LIBS) $(ZSTD_LIBS) -ldl
 # libfabric is loaded at run time. If it was built against one in an unusual place, it looks there.
 libmachine_la_LDFLAGS = $(patsubst -L%,-R%,$(filter -L%,$(FABRIC_LIBS)))
@@ -25,19 +26,28 @@ libmachine_la_LDFLAGS = $(patsubst -L%,-R%,$(filter -L%,$(FABRIC_LIBS)))
 # The link layer and all below it. Each layer is a library, so that its tests link no later one.
 LINK_LIBS = libparcel.la liblink.la libsideband.la libnic.la libwire.la libmachine.la
 
-# Each of these layers is compiled as one file. Most of the time goes to headers, so that takes a
-# quarter as long. That file is rewritten only when the list changes, so that a change elsewhere in
-# the Makefile compiles nothing again.
-LAYERS = wire nic sideband link parcel message onesided device
-EXTRA_DIST += $(foreach layer,$(LAYERS),$($(layer)_files))
-CLEANFILES += $(LAYERS:%=src/%/unity.cc)
-$(LAYERS:%=src/%/unity.cc): src/%/unity.cc: Makefile
+# Most of a compiler's time goes to headers, so a folder's sources are compiled as one file, a unit.
+# A unit is any source called *unity.cc, and its path names the list of its files:
+#
+#   src/link/unity.cc               link_files
+#   src/tools/why/unity.cc          tools_why_files
+#   tests/functional/mpi-unity.cc   tests_functional_mpi_files
+#
+# The files of a unit share their anonymous namespace. The lists stand outside any `if`, so that a
+# release has them all. A unit is rewritten only when its list changes.
+units = $(sort $(filter %unity.cc,$(SOURCES)))
+unit_lists = $(sort $(filter-out am__%,$(filter %_files,$(.VARIABLES))))
+files_of_unit = $($(subst -,_,$(subst /,_,$(patsubst src/%,%,$(1:unity.cc=files)))))
+EXTRA_DIST += $(foreach list,$(unit_lists),$($(list)))
+CLEANFILES += $(units)
+$(units): Makefile
 	@$(MKDIR_P) $(@D)
-	@printf '#include <%s>\n' $(patsubst src/%,%,$(filter %.cc,$($*_files))) >$@.new
+	@printf '#include <%s>\n' $(patsubst src/%,%,$(filter %.cc,$(call files_of_unit,$@))) >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 lib_LTLIBRARIES += libnccl-net-weft.la
 libnccl_net_weft_la_SOURCES =
+nodist_libnccl_net_weft_la_SOURCES =
 
 include src/base/local.mk
 include src/host/local.mk

@@ -18,14 +18,19 @@ check-local: $(check_PROGRAMS) $(check_LTLIBRARIES)
 
 # Builds what the tests need without running them.
 .PHONY: test-programs
-test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES) $(check_DATA)
+test-programs: all-am $(check_PROGRAMS) $(check_LTLIBRARIES) $(check_DATA)
+
+# Optimising the test cases would take longer than it saves. Their libraries, which check every
+# byte, are optimised.
+tests/%.o: override CXXFLAGS += -O0
 
 TEST_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/tests $(GTEST_CFLAGS)
 TEST_LIBS = libtestsupport.la libemulatedwire.la libnettable.la libmachine.la $(GTEST_LIBS)
 
 check_LTLIBRARIES += libtestsupport.la
 libtestsupport_la_CPPFLAGS = $(TEST_CPPFLAGS)
-libtestsupport_la_SOURCES = \
+nodist_libtestsupport_la_SOURCES = tests/support/unity.cc
+tests_support_files = \
 	tests/support/channel.h \
 	tests/support/flow.cc \
 	tests/support/flow.h \
@@ -50,8 +55,10 @@ include tests/networks/local.mk
 include tests/simulation/local.mk
 include tests/unit/local.mk
 
-# For scripts/lint: flags that serve every source file.
-.PHONY: lint-flags
+# For scripts/lint: the sources of each unit, and flags that serve every source.
+.PHONY: lint-units lint-flags
+lint-units:
+	@printf '$@: %s\n' $(foreach list,$(unit_lists),'$(filter %.cc,$($(list)))')
 lint-flags: $(BUILT_SOURCES)
-	@echo $(DEFS) -I$(abs_builddir) $(subst -I$(srcdir)/,-I./,$(TEST_CPPFLAGS)) -DOMPI_SKIP_MPICXX \
+	@echo $@: $(DEFS) -I$(abs_builddir) $(subst -I$(srcdir)/,-I./,$(TEST_CPPFLAGS)) -DOMPI_SKIP_MPICXX \
 	  $(MPI_CFLAGS:-I%=-isystem %) $(CUDA_CFLAGS) $(NCCL_CFLAGS)

@@ -14,7 +14,7 @@ machine_profiles = \
 	$(srcdir)/topology/tcp.profile
 
 # The library is one self-contained file, so the profiles are compiled into it.
-nodist_libmachine_la_SOURCES = topology/built_in.cc
+nodist_libmachine_la_SOURCES += topology/built_in.cc
 CLEANFILES += topology/built_in.cc
 EXTRA_DIST += topology/embed $(machine_profiles)
 

@@ -1,4 +1,5 @@
-libmachine_la_SOURCES += \
+nodist_libmachine_la_SOURCES += src/base/unity.cc
+base_files = \
 	src/base/log.cc \
 	src/base/log.h \
 	src/base/pages.h \

@@ -1,4 +1,4 @@
-nodist_libnccl_net_weft_la_SOURCES = src/device/unity.cc
+nodist_libnccl_net_weft_la_SOURCES += src/device/unity.cc
 device_files = \
 	src/device/device.cc \
 	src/device/device.h \

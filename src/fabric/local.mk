@@ -1,4 +1,7 @@
-libmachine_la_SOURCES += \
+# The simulation links its own libfabric in place of this file.
+libmachine_la_SOURCES += src/fabric/library.cc
+nodist_libmachine_la_SOURCES += src/fabric/unity.cc
+fabric_files = \
 	src/fabric/cache_monitor.cc \
 	src/fabric/cache_monitor.h \
 	src/fabric/compat.h \
@@ -12,7 +15,6 @@ libmachine_la_SOURCES += \
 	src/fabric/gpudirect.h \
 	src/fabric/inventory.cc \
 	src/fabric/inventory.h \
-	src/fabric/library.cc \
 	src/fabric/library.h \
 	src/fabric/nic.h \
 	src/fabric/owned.cc \

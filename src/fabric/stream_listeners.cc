@@ -1,8 +1,8 @@
 #include "fabric/stream_listeners.h"
 
 #include <fcntl.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <rdma/fi_cm.h>
 #include <sys/epoll.h>

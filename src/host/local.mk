@@ -1,4 +1,5 @@
-libmachine_la_SOURCES += \
+nodist_libmachine_la_SOURCES += src/host/unity.cc
+host_files = \
 	src/host/cards.cc \
 	src/host/cards.h \
 	src/host/cpus.cc \

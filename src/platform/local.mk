@@ -1,4 +1,5 @@
-libmachine_la_SOURCES += \
+nodist_libmachine_la_SOURCES += src/platform/unity.cc
+platform_files = \
 	src/platform/defaults.cc \
 	src/platform/defaults.h \
 	src/platform/grouping.cc \

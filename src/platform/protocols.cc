@@ -15,8 +15,8 @@ namespace {
 
 using Names = std::span<const std::string_view>;
 
-constexpr std::string_view protocols[] = {"LL", "LL128", "Simple"};
-constexpr std::string_view algorithms[] = {
+constexpr std::string_view protocol_names[] = {"LL", "LL128", "Simple"};
+constexpr std::string_view algorithm_names[] = {
     "Tree", "Ring", "CollNetDirect", "CollNetChain", "NVLS", "NVLSTree", "PAT"};
 constexpr unsigned ll = 1, ll128 = 2, simple = 4;
 
@@ -96,27 +96,27 @@ std::string normal_form(std::string_view text, Names names, Choice by_default) {
 
 Protocols protocols_in_use(std::string_view nccl_proto, bool default_has_ll128) {
   unsigned used = 0;
-  for (const auto& [collective, choice] : parse(nccl_proto, protocols).by_collective) {
+  for (const auto& [collective, choice] : parse(nccl_proto, protocol_names).by_collective) {
     used |= choice.value_or(default_has_ll128 ? ll | ll128 : ll);
   }
   return {.ll = (used & ll) != 0, .ll128 = (used & ll128) != 0};
 }
 
 bool is_protocol_list(std::string_view nccl_proto) {
-  return is_usable(parse(nccl_proto, protocols));
+  return is_usable(parse(nccl_proto, protocol_names));
 }
 
 bool is_algorithm_list(std::string_view nccl_algo) {
-  return is_usable(parse(nccl_algo, algorithms));
+  return is_usable(parse(nccl_algo, algorithm_names));
 }
 
 // No list equals a default that has LL128, since naming it also forces it on where NCCL would not.
 std::string normal_protocols(std::string_view nccl_proto, bool default_has_ll128) {
-  return normal_form(nccl_proto, protocols, default_has_ll128 ? Choice() : ll | simple);
+  return normal_form(nccl_proto, protocol_names, default_has_ll128 ? Choice() : ll | simple);
 }
 
 std::string normal_algorithms(std::string_view nccl_algo) {
-  return normal_form(nccl_algo, algorithms, all_of(algorithms));
+  return normal_form(nccl_algo, algorithm_names, all_of(algorithm_names));
 }
 
 }  // namespace weft

@@ -1,4 +1,10 @@
+# The tables name their functions alike, so each is compiled alone.
 libnccl_net_weft_la_SOURCES += \
+	src/plugin/net.cc \
+	src/plugin/rma.cc
+
+nodist_libnccl_net_weft_la_SOURCES += src/plugin/unity.cc
+plugin_files = \
 	src/plugin/environment.cc \
 	src/plugin/environment.h \
 	src/plugin/guard.cc \
@@ -7,9 +13,7 @@ libnccl_net_weft_la_SOURCES += \
 	src/plugin/lifetime.h \
 	src/plugin/memory.cc \
 	src/plugin/memory.h \
-	src/plugin/net.cc \
 	src/plugin/properties.h \
-	src/plugin/rma.cc \
 	src/plugin/shared_calls.cc \
 	src/plugin/shared_calls.h \
 	src/plugin/startup.cc \

@@ -16,7 +16,7 @@
 namespace weft {
 namespace {
 
-constexpr size_t most_dumps = 4096;
+constexpr size_t most_stored_dumps = 4096;
 constexpr size_t most_bytes = 128 << 20;
 constexpr Time longest_stay = 7 * 24h;
 
@@ -117,7 +117,7 @@ void prune_dump_store(const std::string& store, Time trouble_began) {
   size_t count = 0;
   size_t bytes = 0;
   for (const StoredDump& dump : dumps) {
-    if (dump.written < expired || count == most_dumps || bytes + dump.size > most_bytes) {
+    if (dump.written < expired || count == most_stored_dumps || bytes + dump.size > most_bytes) {
       unlink(dump.path.c_str());
     } else {
       ++count;

@@ -1,4 +1,5 @@
-libmachine_la_SOURCES += \
+nodist_libmachine_la_SOURCES += src/report/unity.cc
+report_files = \
 	src/report/dump_store.cc \
 	src/report/dump_store.h \
 	src/report/dump_writer.cc \

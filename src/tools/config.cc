@@ -50,8 +50,8 @@ Json platform_json(const PlatformSurvey& survey) {
                        {"values", values}});
 }
 
-void print_plain(const std::vector<Setting>& table, const SettingsSurvey& survey,
-                 const PlatformSurvey& platform) {
+void print_settings_plain(const std::vector<Setting>& table, const SettingsSurvey& survey,
+                          const PlatformSurvey& platform) {
   std::vector<Row> rows = {{"SETTING", "VALUE", "FROM", "MEANING"}};
   for (size_t i = 0; i < table.size(); ++i) {
     const std::string value = table[i].field.show(survey.settings);
@@ -62,8 +62,8 @@ void print_plain(const std::vector<Setting>& table, const SettingsSurvey& survey
   print_platform(platform);
 }
 
-void print_json(const std::vector<Setting>& table, const SettingsSurvey& survey,
-                const PlatformSurvey& platform) {
+void print_settings_json(const std::vector<Setting>& table, const SettingsSurvey& survey,
+                         const PlatformSurvey& platform) {
   Json settings = Json::object();
   for (size_t i = 0; i < table.size(); ++i) {
     const Field& field = table[i].field;
@@ -109,7 +109,7 @@ int config(const ConfigOptions& options) {
   for (const auto& problems : {conf.refusals, conf.problems, platform.problems}) {
     survey.problems.insert(survey.problems.end(), problems.begin(), problems.end());
   }
-  (options.json ? print_json : print_plain)(table, survey, platform);
+  (options.json ? print_settings_json : print_settings_plain)(table, survey, platform);
   for (const std::string& note : survey.notes) complain(note);
   for (const std::string& problem : survey.problems) complain(problem);
   return survey.problems.empty() ? 0 : exit_failure;

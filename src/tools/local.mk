@@ -1,6 +1,7 @@
 # Programs list libmachine.la after this library.
 noinst_LTLIBRARIES += libnettable.la
-libnettable_la_SOURCES = \
+nodist_libnettable_la_SOURCES = src/tools/table-unity.cc
+tools_table_files = \
 	src/tools/net_table.cc \
 	src/tools/net_table.h \
 	src/tools/net_table_log.cc \
@@ -12,7 +13,8 @@ libnettable_la_LIBADD = -ldl
 # Hosts with a rate and a delay between them, for the benchmarks and the tests.
 # Programs list libmachine.la after it.
 noinst_LTLIBRARIES += libemulatedwire.la
-libemulatedwire_la_SOURCES = \
+nodist_libemulatedwire_la_SOURCES = src/tools/wire/unity.cc
+tools_wire_files = \
 	src/tools/wire/check.cc \
 	src/tools/wire/check.h \
 	src/tools/wire/host.cc \
@@ -27,14 +29,52 @@ libemulatedwire_la_SOURCES = \
 	src/tools/wire/wire.h
 
 bin_PROGRAMS += weft
-weft_SOURCES = \
+# These two hold CLI11 and nlohmann-json, which are slow to compile.
+weft_SOURCES = src/tools/json.cc src/tools/main.cc
+weft_LDADD = libemulatedwire.la libnettable.la libmachine.la $(EVENT_LIBS)
+
+nodist_weft_SOURCES = src/tools/unity.cc
+tools_files = \
+	src/tools/command.cc \
+	src/tools/command.h \
+	src/tools/config.cc \
+	src/tools/config_survey.cc \
+	src/tools/config_survey.h \
+	src/tools/dump_files.cc \
+	src/tools/dump_files.h \
+	src/tools/env.cc \
+	src/tools/json.h \
+	src/tools/launcher.cc \
+	src/tools/launcher.h \
+	src/tools/loaded_plugin.cc \
+	src/tools/loaded_plugin.h \
+	src/tools/output.cc \
+	src/tools/output.h \
+	src/tools/probe.cc \
+	src/tools/probe_survey.cc \
+	src/tools/probe_survey.h \
+	src/tools/run.cc \
+	src/tools/run_settings.cc \
+	src/tools/run_settings.h \
+	src/tools/timed_socket.cc \
+	src/tools/timed_socket.h \
+	src/tools/topo.cc \
+	src/tools/trace.cc \
+	src/tools/traffic.cc \
+	src/tools/traffic.h
+
+nodist_weft_SOURCES += src/tools/bench/unity.cc
+tools_bench_files = \
 	src/tools/bench/bench.cc \
 	src/tools/bench/put_traffic.cc \
 	src/tools/bench/put_traffic.h \
 	src/tools/bench/report.cc \
 	src/tools/bench/report.h \
 	src/tools/bench/trials.cc \
-	src/tools/bench/trials.h \
+	src/tools/bench/trials.h
+
+nodist_weft_SOURCES += src/tools/check/unity.cc
+tools_check_files = \
 	src/tools/check/cabling.cc \
 	src/tools/check/cabling.h \
 	src/tools/check/check.cc \
@@ -49,49 +89,29 @@ weft_SOURCES = \
 	src/tools/check/rounds.cc \
 	src/tools/check/rounds.h \
 	src/tools/check/survey.cc \
-	src/tools/check/survey.h \
-	src/tools/command.cc \
-	src/tools/command.h \
-	src/tools/config.cc \
-	src/tools/config_survey.cc \
-	src/tools/config_survey.h \
-	src/tools/dump_files.cc \
-	src/tools/dump_files.h \
-	src/tools/env.cc \
-	src/tools/json.cc \
-	src/tools/json.h \
-	src/tools/launcher.cc \
-	src/tools/launcher.h \
-	src/tools/loaded_plugin.cc \
-	src/tools/loaded_plugin.h \
-	src/tools/main.cc \
-	src/tools/output.cc \
-	src/tools/output.h \
-	src/tools/probe.cc \
-	src/tools/probe_survey.cc \
-	src/tools/probe_survey.h \
-	src/tools/run.cc \
-	src/tools/run_settings.cc \
-	src/tools/run_settings.h \
+	src/tools/check/survey.h
+
+nodist_weft_SOURCES += src/tools/stats/unity.cc
+tools_stats_files = \
 	src/tools/stats/jobs.cc \
 	src/tools/stats/jobs.h \
 	src/tools/stats/listen.cc \
 	src/tools/stats/listen.h \
 	src/tools/stats/metrics.cc \
 	src/tools/stats/metrics.h \
-	src/tools/stats/stats.cc \
+	src/tools/stats/stats.cc
+
+nodist_weft_SOURCES += src/tools/team/unity.cc
+tools_team_files = \
 	src/tools/team/fork.cc \
 	src/tools/team/fork.h \
 	src/tools/team/meet.cc \
 	src/tools/team/meet.h \
 	src/tools/team/team.cc \
-	src/tools/team/team.h \
-	src/tools/timed_socket.cc \
-	src/tools/timed_socket.h \
-	src/tools/topo.cc \
-	src/tools/trace.cc \
-	src/tools/traffic.cc \
-	src/tools/traffic.h \
+	src/tools/team/team.h
+
+nodist_weft_SOURCES += src/tools/why/unity.cc
+tools_why_files = \
 	src/tools/why/findings.cc \
 	src/tools/why/findings.h \
 	src/tools/why/job.cc \
@@ -104,4 +124,3 @@ weft_SOURCES = \
 	src/tools/why/twins.h \
 	src/tools/why/waits.cc \
 	src/tools/why/why.cc
-weft_LDADD = libemulatedwire.la libnettable.la libmachine.la $(EVENT_LIBS)

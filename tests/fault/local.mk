@@ -4,7 +4,10 @@ if HAVE_GTEST
 check_PROGRAMS += tests/fault/fault-tests
 tests_fault_fault_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_fault_fault_tests_LDADD = libtestchild.la $(TEST_LIBS)
-tests_fault_fault_tests_SOURCES = \
+nodist_tests_fault_fault_tests_SOURCES = tests/fault/unity.cc
+endif
+
+tests_fault_files = \
 	tests/fault/addresses_test.cc \
 	tests/fault/crowd.h \
 	tests/fault/dead_nic_test.cc \
@@ -31,4 +34,3 @@ tests_fault_fault_tests_SOURCES = \
 	tests/fault/strangers_test.cc \
 	tests/fault/teardown_test.cc \
 	tests/fault/threads_test.cc
-endif

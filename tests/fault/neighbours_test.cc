@@ -13,12 +13,12 @@
 namespace weft::test {
 namespace {
 
-std::atomic<bool> held = false;
+std::atomic<bool> is_held = false;
 std::atomic<bool> released = false;
 
 void hold_thread(int) {
-  for (held = true; !released;) usleep(100);
-  held = false;
+  for (is_held = true; !released;) usleep(100);
+  is_held = false;
 }
 
 // A thread that only polls is mostly inside the plugin, with its lock.
@@ -39,10 +39,10 @@ TEST(Communicators, GoOnWhileAnothersThreadIsHeldInACall) {
     sleep_for(Seconds(0.005));
     released = false;
     pthread_kill(poller.native_handle(), SIGUSR1);
-    await("the thread to stop", [] { return held.load(); });
+    await("the thread to stop", [] { return is_held.load(); });
     carry(other, Plan::of({8, bulk}));
     released = true;
-    await("the thread to go on", [] { return !held; });
+    await("the thread to go on", [] { return !is_held; });
   }
 }
 

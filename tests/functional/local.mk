@@ -4,16 +4,22 @@ if HAVE_GTEST
 check_PROGRAMS += tests/functional/process-tests
 tests_functional_process_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_functional_process_tests_LDADD = libtestchild.la $(TEST_LIBS)
-tests_functional_process_tests_SOURCES = \
-	tests/functional/bad_input_test.cc \
-	tests/functional/guest_test.cc \
-	tests/functional/tcp_ack_test.cc
+nodist_tests_functional_process_tests_SOURCES = tests/functional/process-unity.cc
 
 if HAVE_MPI
 check_PROGRAMS += tests/functional/mpi-tests
 tests_functional_mpi_tests_CPPFLAGS = $(TEST_CPPFLAGS) $(MPI_CFLAGS) -DOMPI_SKIP_MPICXX
 tests_functional_mpi_tests_LDADD = $(TEST_LIBS) $(MPI_LIBS)
-tests_functional_mpi_tests_SOURCES = \
+nodist_tests_functional_mpi_tests_SOURCES = tests/functional/mpi-unity.cc
+endif
+endif
+
+tests_functional_process_files = \
+	tests/functional/bad_input_test.cc \
+	tests/functional/guest_test.cc \
+	tests/functional/tcp_ack_test.cc
+
+tests_functional_mpi_files = \
 	tests/functional/connection_test.cc \
 	tests/functional/rails_test.cc \
 	tests/functional/ranks.cc \
@@ -21,5 +27,3 @@ tests_functional_mpi_tests_SOURCES = \
 	tests/functional/ring_test.cc \
 	tests/functional/sharing_test.cc \
 	tests/functional/transfer_test.cc
-endif
-endif

@@ -6,7 +6,8 @@ FUZZ_CXX = clang++
 FUZZ_FLAGS = -std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined \
 	-fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 fuzz_sources = $(filter-out %/main.cc %.h,$(wire_files) $(nic_files) $(link_files) \
-	$(parcel_files) $(message_files) $(onesided_files) $(libsimulation_la_SOURCES) $(libschedule_la_SOURCES))
+	$(parcel_files) $(message_files) $(onesided_files) \
+	$(tests_simulation_fabric_files) $(tests_simulation_schedule_files))
 
 # As one file, which takes a fraction of the time.
 fuzz/transport.cc: Makefile

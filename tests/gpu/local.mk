@@ -25,7 +25,7 @@ if HAVE_GTEST
 check_PROGRAMS += tests/gpu/host-tests tests/gpu/start-plugin
 tests_gpu_host_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_gpu_host_tests_LDADD = $(TEST_LIBS) -lgtest_main
-tests_gpu_host_tests_SOURCES = tests/gpu/host_test.cc tests/gpu/stream_test.cc
+nodist_tests_gpu_host_tests_SOURCES = tests/gpu/host-unity.cc
 tests_gpu_start_plugin_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_gpu_start_plugin_LDADD = $(TEST_LIBS)
 tests_gpu_start_plugin_SOURCES = tests/gpu/start_plugin.cc
@@ -34,6 +34,14 @@ if HAVE_MPI
 check_PROGRAMS += tests/gpu/mpi-tests
 tests_gpu_mpi_tests_CPPFLAGS = $(tests_functional_mpi_tests_CPPFLAGS)
 tests_gpu_mpi_tests_LDADD = $(tests_functional_mpi_tests_LDADD)
-tests_gpu_mpi_tests_SOURCES = tests/functional/ranks.cc tests/gpu/device_test.cc
+nodist_tests_gpu_mpi_tests_SOURCES = tests/gpu/mpi-unity.cc
 endif
 endif
+
+tests_gpu_host_files = \
+	tests/gpu/host_test.cc \
+	tests/gpu/stream_test.cc
+
+tests_gpu_mpi_files = \
+	tests/functional/ranks.cc \
+	tests/gpu/device_test.cc

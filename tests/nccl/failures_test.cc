@@ -12,7 +12,7 @@ namespace {
 
 using Failures = GpuTest;
 
-constexpr size_t count = 4 << 20;
+constexpr size_t large_count = 4 << 20;
 constexpr Seconds promised_notice{5};
 
 // One more rank, outside MPI, which would end the whole job on its death.
@@ -28,7 +28,7 @@ class Victim {
                            "tests/nccl/victim",
                            std::to_string(ends[0]),
                            std::to_string(members),
-                           std::to_string(count)};
+                           std::to_string(large_count)};
     std::vector<char*> arguments;
     for (std::string& word : words) arguments.push_back(word.data());
     arguments.push_back(nullptr);
@@ -66,7 +66,7 @@ void start_again() {
 
 TEST_F(Failures, RankKilledInMidAllReduce) {
   const Environment ring{{"NCCL_ALGO", "Ring"}};
-  const Array data(Values(count, 0));
+  const Array data(Values(large_count, 0));
   const ncclUniqueId id = shared_id();
   std::unique_ptr<Victim> victim;
   if (rank() == 0) victim = std::make_unique<Victim>(id, ranks() + 1);
@@ -74,10 +74,10 @@ TEST_F(Failures, RankKilledInMidAllReduce) {
   check(ncclCommInitRank(&joined, ranks() + 1, id, rank()));
   Communicator comm(joined);
 
-  comm.sum(data, data, count);
+  comm.sum(data, data, large_count);
   comm.wait();
   // The victim leaves out the last. There are no more, since each kernel is slow to see an abort.
-  for (int i = 0; i < 3; ++i) comm.sum(data, data, count);
+  for (int i = 0; i < 3; ++i) comm.sum(data, data, large_count);
   barrier();
   ASSERT_EQ(cudaStreamQuery(comm.stream()), cudaErrorNotReady);
   barrier();
@@ -92,13 +92,13 @@ TEST_F(Failures, RankKilledInMidAllReduce) {
 }
 
 TEST_F(Failures, AbortWhileWaitingForALivePeer) {
-  const Array data(Values(count, 0));
+  const Array data(Values(large_count, 0));
   Communicator bystander;
   Communicator comm;
   bystander.prove();
   comm.prove();
   if (sender()) {
-    comm.sum(data, data, count);  // which the odd ranks never join
+    comm.sum(data, data, large_count);  // which the odd ranks never join
     sleep_for(Seconds(0.1));
     EXPECT_EQ(cudaStreamQuery(comm.stream()), cudaErrorNotReady);
     comm.abort();

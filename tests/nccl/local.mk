@@ -35,15 +35,7 @@ check_PROGRAMS += tests/nccl/cases tests/nccl/host-put tests/nccl/ring tests/ncc
 tests_nccl_cases_CPPFLAGS = $(NCCL_TEST_CPPFLAGS)
 tests_nccl_cases_LDFLAGS = $(NCCL_TEST_LINK)
 tests_nccl_cases_LDADD = $(TEST_LIBS) $(NCCL_TEST_LIBS) $(MPI_LIBS)
-tests_nccl_cases_SOURCES = \
-	tests/functional/ranks.cc \
-	tests/nccl/array.cc \
-	tests/nccl/array.h \
-	tests/nccl/communicator.cc \
-	tests/nccl/communicator.h \
-	tests/nccl/operations_test.cc \
-	tests/nccl/lifetimes_test.cc \
-	tests/nccl/failures_test.cc
+nodist_tests_nccl_cases_SOURCES = tests/nccl/unity.cc
 tests_nccl_host_put_CPPFLAGS = $(NCCL_TEST_CPPFLAGS)
 tests_nccl_host_put_LDFLAGS = $(NCCL_TEST_LINK)
 tests_nccl_host_put_LDADD = $(NCCL_TEST_LIBS) $(MPI_LIBS)
@@ -72,3 +64,13 @@ tests/nccl/device-put: tests/nccl/device_put.cu tests/nccl/job.h
 endif
 endif
 endif
+
+tests_nccl_files = \
+	tests/functional/ranks.cc \
+	tests/nccl/array.cc \
+	tests/nccl/array.h \
+	tests/nccl/communicator.cc \
+	tests/nccl/communicator.h \
+	tests/nccl/operations_test.cc \
+	tests/nccl/lifetimes_test.cc \
+	tests/nccl/failures_test.cc

@@ -4,7 +4,10 @@ if HAVE_GTEST
 check_PROGRAMS += tests/networks/network-tests
 tests_networks_network_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_networks_network_tests_LDADD = libtestchild.la $(TEST_LIBS)
-tests_networks_network_tests_SOURCES = \
+nodist_tests_networks_network_tests_SOURCES = tests/networks/unity.cc
+endif
+
+tests_networks_files = \
 	tests/networks/capacity.cc \
 	tests/networks/capacity.h \
 	tests/networks/drawing.cc \
@@ -18,4 +21,3 @@ tests_networks_network_tests_SOURCES = \
 	tests/networks/transfer.h \
 	tests/networks/wiring.cc \
 	tests/networks/wiring.h
-endif

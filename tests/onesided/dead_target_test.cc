@@ -7,25 +7,27 @@ namespace {
 
 using OneSidedDeadTarget = testing::TestWithParam<int>;
 
-constexpr size_t size = 16 * MiB;
+constexpr size_t segment_size = 16 * MiB;
 
 TEST_P(OneSidedDeadTarget, FailsOpenOperationsWithinFiveSeconds) {
   const int version = GetParam();
   Child target([version](Channel& parent) {
     const RmaPair group(parent, 1, version);
-    const Segment segment(group, size, nullptr);
+    const Segment segment(group, segment_size, nullptr);
     parent.signal();
     await_death();
   });
   const LogCapture log;
   const RmaPair group(target, 0, version);
-  const Segment segment(group, size, nullptr);
+  const Segment segment(group, segment_size, nullptr);
   target.await_signal();
 
   target.freeze();
-  std::vector requests = {group.put(segment.at(0), segment.at(0), size / 2, 1),
-                          group.put(segment.at(0), segment.at(0), 8, 1, {segment.at(size - 8)})};
-  if (group.can_get()) requests.push_back(group.get(segment.at(0), segment.at(size / 2), 8, 1));
+  std::vector requests = {
+      group.put(segment.at(0), segment.at(0), segment_size / 2, 1),
+      group.put(segment.at(0), segment.at(0), 8, 1, {segment.at(segment_size - 8)})};
+  if (group.can_get())
+    requests.push_back(group.get(segment.at(0), segment.at(segment_size / 2), 8, 1));
   target.kill();
 
   const auto start = Clock::now();

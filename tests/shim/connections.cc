@@ -75,7 +75,7 @@ int set_name(fid_t object, void* address, size_t size) {
   return fi_setname(&Listener::from(object).inner->fid, address, size);
 }
 
-int get_name(fid_t object, void* address, size_t* size) {
+int get_listener_name(fid_t object, void* address, size_t* size) {
   if (const int error = faults().fail(Call::getname)) return error;
   return fi_getname(&Listener::from(object).inner->fid, address, size);
 }
@@ -102,7 +102,7 @@ fi_ops listener_base{.size = sizeof(fi_ops),
                      .control = control_listener};
 fi_ops_cm listener_calls{.size = sizeof listener_calls,
                          .setname = set_name,
-                         .getname = get_name,
+                         .getname = get_listener_name,
                          .listen = start_listening,
                          .reject = reject};
 

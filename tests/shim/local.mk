@@ -2,7 +2,8 @@
 check_LTLIBRARIES += libweft-shim.la
 libweft_shim_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 libweft_shim_la_LIBADD = $(FABRIC_LIBS) -ldl
-libweft_shim_la_SOURCES = \
+nodist_libweft_shim_la_SOURCES = tests/shim/unity.cc
+tests_shim_files = \
 	src/base/text.cc \
 	tests/shim/cable.cc \
 	tests/shim/cable.h \
@@ -46,8 +47,12 @@ tests_shim_self_tests_SOURCES = tests/shim/connections_test.cc tests/shim/self_t
 check_PROGRAMS += tests/shim/provider-tests
 tests_shim_provider_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_shim_provider_tests_LDADD = libtestchild.la $(TEST_LIBS)
-tests_shim_provider_tests_SOURCES = tests/shim/hazards_test.cc tests/shim/providers_test.cc
+nodist_tests_shim_provider_tests_SOURCES = tests/shim/provider-unity.cc
 endif
 
 EXTRA_DIST += tests/shim/README.md tests/shim/suites.sh
 EXTRA_DIST += scripts/soft-roce scripts/soft-roce-init
+
+tests_shim_provider_files = \
+	tests/shim/hazards_test.cc \
+	tests/shim/providers_test.cc

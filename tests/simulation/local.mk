@@ -3,7 +3,8 @@ EXTRA_DIST += tests/simulation/planted-faults tests/simulation/suites.sh
 # The simulated network. It stands in for libfabric, so it comes before libmachine.la.
 check_LTLIBRARIES += libsimulation.la
 libsimulation_la_CPPFLAGS = $(TEST_CPPFLAGS)
-libsimulation_la_SOURCES = \
+nodist_libsimulation_la_SOURCES = tests/simulation/fabric-unity.cc
+tests_simulation_fabric_files = \
 	tests/simulation/connections.cc \
 	tests/simulation/dice.h \
 	tests/simulation/fabric.cc \
@@ -15,7 +16,8 @@ libsimulation_la_SOURCES = \
 
 check_LTLIBRARIES += libschedule.la
 libschedule_la_CPPFLAGS = $(TEST_CPPFLAGS)
-libschedule_la_SOURCES = \
+nodist_libschedule_la_SOURCES = tests/simulation/schedule-unity.cc
+tests_simulation_schedule_files = \
 	tests/simulation/flow.cc \
 	tests/simulation/flow.h \
 	tests/simulation/main.cc \

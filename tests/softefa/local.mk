@@ -8,7 +8,10 @@ EXTRA_DIST += \
 if HAVE_VERBS
 check_LTLIBRARIES += libweft-softefa.la
 libweft_softefa_la_LDFLAGS = -module -avoid-version -rpath /nowhere
-libweft_softefa_la_SOURCES = \
+nodist_libweft_softefa_la_SOURCES = tests/softefa/unity.cc
+endif
+
+tests_softefa_files = \
 	tests/softefa/completions.cc \
 	tests/softefa/control.cc \
 	tests/softefa/devices.cc \
@@ -26,4 +29,3 @@ libweft_softefa_la_SOURCES = \
 	tests/softefa/transfer.cc \
 	tests/softefa/transfer.h \
 	tests/softefa/verbs.h
-endif

@@ -25,8 +25,12 @@ EXTRA_DIST += \
 check_PROGRAMS += tests/tools/fake-job tests/tools/ring-job tests/tools/table-name
 tests_tools_fake_job_SOURCES = tests/tools/fake_job.cc
 tests_tools_fake_job_LDADD = libmachine.la
-tests_tools_ring_job_SOURCES = tests/tools/ring_job.cc src/tools/loaded_plugin.cc \
-	src/tools/output.cc src/tools/timed_socket.cc
+nodist_tests_tools_ring_job_SOURCES = tests/tools/ring-unity.cc
+tests_tools_ring_files = \
+	tests/tools/ring_job.cc \
+	src/tools/loaded_plugin.cc \
+	src/tools/output.cc \
+	src/tools/timed_socket.cc
 tests_tools_ring_job_LDADD = libnettable.la libmachine.la
 tests_tools_table_name_SOURCES = tests/tools/table_name.cc
 tests_tools_table_name_LDADD = libnettable.la libmachine.la

@@ -8,8 +8,6 @@
 namespace weft {
 namespace {
 
-double seconds(Time time) { return std::chrono::duration<double>(time).count(); }
-
 std::string label(const char* name, std::string_view value) {
   std::string text = format(",{}=\"", name);
   for (const char c : value) {
@@ -94,7 +92,7 @@ void add_silent_peers(Page& page, const Job& job, size_t most, Time least) {
              label("device", key.device) + label("peer_host", key.host) +
                  label("peer_pid", std::to_string(key.pid)) + label("phase", key.phase) +
                  (peer->who.rank >= 0 ? label("peer_rank", std::to_string(peer->who.rank)) : ""),
-             seconds(peer->silence));
+             in_seconds(peer->silence));
   }
 }
 
@@ -125,11 +123,11 @@ void add_state(Page& page, const std::string& name, const Report& report) {
   }
   page.add("peers", device + label("state", "connected"), peers[0]);
   page.add("peers", device + label("state", "lost"), peers[1]);
-  page.add("longest_wait_seconds", device, seconds(unmoved));
-  page.add("longest_silence_seconds", device, seconds(silence));
+  page.add("longest_wait_seconds", device, in_seconds(unmoved));
+  page.add("longest_silence_seconds", device, in_seconds(silence));
   for (size_t shard = 0; shard < waiting.size(); ++shard) {
     page.add("waiting_seconds_total", device + label("shard", std::to_string(shard)),
-             seconds(waiting[shard]));
+             in_seconds(waiting[shard]));
   }
 }
 
@@ -140,7 +138,7 @@ void add_totals(Page& page, const std::string& name, const Report& report) {
   }
   const std::string device = label("device", name);
   const auto add_wait = [&](const char* awaited, Time time) {
-    page.add("peer_wait_seconds_total", device + label("awaited", awaited), seconds(time));
+    page.add("peer_wait_seconds_total", device + label("awaited", awaited), in_seconds(time));
   };
   add_wait("receive", totals.receive_wait);
   add_wait("data", totals.data_wait);
@@ -150,11 +148,11 @@ void add_totals(Page& page, const std::string& name, const Report& report) {
   uint64_t count = 0;
   for (size_t i = 0; i < Histogram::buckets; ++i) {
     const bool last = i + 1 == Histogram::buckets;
-    const std::string limit = last ? "+Inf" : format("{}", seconds(Histogram::limit(i)));
+    const std::string limit = last ? "+Inf" : format("{}", in_seconds(Histogram::limit(i)));
     count += totals.message_times.counts[i];
     page.add("message_seconds", device + label("le", limit), count, "_bucket");
   }
-  page.add("message_seconds", device, seconds(totals.message_times.sum), "_sum");
+  page.add("message_seconds", device, in_seconds(totals.message_times.sum), "_sum");
   page.add("message_seconds", device, count, "_count");
 }
 

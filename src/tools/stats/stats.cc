@@ -25,15 +25,13 @@ struct StatsOptions {
   std::chrono::microseconds interval = std::chrono::seconds(1);
 };
 
-double seconds(Time time) { return std::chrono::duration<double>(time).count(); }
-
 Json rank_json(const Identity& who) { return who.rank >= 0 ? Json(who.rank) : Json(); }
 
 // Bytes per second sent and received since `before`. Empty for a rail that is new since then.
 std::optional<std::array<double, 2>> rates(const Jobs& before, const Jobs& now, int pid,
                                            const RailKey& key) {
   if (!before.contains(pid) || !before.at(pid).rails().contains(key)) return std::nullopt;
-  const double time = seconds(now.at(pid).asked - before.at(pid).asked);
+  const double time = in_seconds(now.at(pid).asked - before.at(pid).asked);
   const RailCounts first = before.at(pid).rails().at(key);
   const RailCounts second = now.at(pid).rails().at(key);
   if (second[0] < first[0] || second[1] < first[1]) return std::nullopt;  // it was loaded anew
@@ -52,7 +50,7 @@ std::optional<double> waiting_share(const Jobs& before, const Jobs& now, int pid
     const Time waiting = second[i].waiting - first[i].waiting;
     const Time sampled = second[i].sampled - first[i].sampled;
     if (second[i].name != name || sampled <= Time{} || waiting < Time{}) continue;
-    largest = std::max(largest.value_or(0), seconds(waiting) / seconds(sampled));
+    largest = std::max(largest.value_or(0), in_seconds(waiting) / in_seconds(sampled));
   }
   return largest;
 }
@@ -81,7 +79,7 @@ void print_plain(const Jobs& before, const Jobs& now) {
     }
     for (const auto& [key, peer] : job.awaited()) {
       remarks += format("{} awaits {} pid {} on {} ({}), silent for {}{}\n", pid, key.host, key.pid,
-                        key.device, key.phase, si_text(seconds(peer->silence), "s"),
+                        key.device, key.phase, si_text(in_seconds(peer->silence), "s"),
                         peer->who.rank >= 0 ? format("; that is rank {}", peer->who.rank) : "");
     }
   }
@@ -100,9 +98,9 @@ Json peers_json(const Report& report) {
            {"rank", rank_json(peer.who)},
            {"job_id", Json::text_or_null(peer.who.job)},
            {"lost", Json::text_or_null(peer.lost)},
-           {"receive_wait_seconds", seconds(peer.waits.receive)},
-           {"data_wait_seconds", seconds(peer.waits.data)},
-           {"wire_wait_seconds", seconds(peer.waits.wire)},
+           {"receive_wait_seconds", in_seconds(peer.waits.receive)},
+           {"data_wait_seconds", in_seconds(peer.waits.data)},
+           {"wire_wait_seconds", in_seconds(peer.waits.wire)},
            {"sent_bytes", peer.sent_bytes},
            {"received_bytes", peer.received_bytes},
            {"sent_messages", peer.sent_messages},
@@ -132,7 +130,7 @@ Json job_json(const Jobs& before, const Jobs& now, int pid) {
                          {"pid", key.pid},
                          {"rank", rank_json(peer->who)},
                          {"phase", key.phase},
-                         {"silent_seconds", seconds(peer->silence)}});
+                         {"silent_seconds", in_seconds(peer->silence)}});
   };
   return Json::object({{"pid", pid},
                        {"program", job.program},
