@@ -21,14 +21,14 @@ constexpr std::string_view algorithm_names[] = {
 constexpr unsigned ll = 1, ll128 = 2, simple = 4;
 
 // A bit for each of the names that is switched on. Empty where the choice is left to NCCL.
-using Choice = std::optional<unsigned>;
+using Allowed = std::optional<unsigned>;
 
 struct Choices {
-  std::map<std::string, Choice> by_collective = {{"allgather", {}},
-                                                 {"allreduce", {}},
-                                                 {"broadcast", {}},
-                                                 {"reduce", {}},
-                                                 {"reducescatter", {}}};
+  std::map<std::string, Allowed> by_collective = {{"allgather", {}},
+                                                  {"allreduce", {}},
+                                                  {"broadcast", {}},
+                                                  {"reduce", {}},
+                                                  {"reducescatter", {}}};
   // Otherwise NCCL refuses the value, unless a later release has more names.
   bool understood = true;
 };
@@ -67,7 +67,7 @@ bool is_usable(const Choices& choices) {
          });
 }
 
-std::string spell(Choice choice, Names names) {
+std::string spell(Allowed choice, Names names) {
   if (!choice) return "default";
   const bool negated = std::popcount(*choice) > 3;  // which keeps it short
   std::string list;
@@ -79,7 +79,7 @@ std::string spell(Choice choice, Names names) {
 }
 
 // `by_default` is the choice that means the same as none, if there is such a one.
-std::string normal_form(std::string_view text, Names names, Choice by_default) {
+std::string normal_form(std::string_view text, Names names, Allowed by_default) {
   const Choices choices = parse(text, names);
   if (!choices.understood) return printable(lower_case(text.substr(0, 200)));
   std::string common;
@@ -112,7 +112,7 @@ bool is_algorithm_list(std::string_view nccl_algo) {
 
 // No list equals a default that has LL128, since naming it also forces it on where NCCL would not.
 std::string normal_protocols(std::string_view nccl_proto, bool default_has_ll128) {
-  return normal_form(nccl_proto, protocol_names, default_has_ll128 ? Choice() : ll | simple);
+  return normal_form(nccl_proto, protocol_names, default_has_ll128 ? Allowed() : ll | simple);
 }
 
 std::string normal_algorithms(std::string_view nccl_algo) {
