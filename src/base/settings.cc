@@ -129,7 +129,7 @@ Kind<std::pair<uint16_t, uint16_t>> port_range() {
 Kind<std::string> nic_list(const char* forms, NicFilter (*filter)(std::string_view)) {
   return {forms,
           [filter](std::string_view text) -> std::optional<std::string> {
-            const std::string list = without_brackets(text);
+            std::string list = without_brackets(text);
             if (!list.empty() && !filter(list).well_formed()) return std::nullopt;
             return list;
           },

@@ -105,7 +105,7 @@ void explain_unknown(const Variables& unknown, const std::vector<Setting>& table
     const bool ours = lower_case(name).starts_with(lower_case(own_prefix));
     if (const Setting* nearest = ours ? nearest_setting(name, table) : nullptr) {
       add_problem(survey, *nearest,
-          format("{} is not a setting: did you mean {}?", printable(name), nearest->name));
+                  format("{} is not a setting: did you mean {}?", printable(name), nearest->name));
     } else {
       ignored += (ignored.empty() ? "" : ", ") + printable(name);
     }

@@ -80,6 +80,7 @@ void play(Channel& other, bool leads) {
   const Duplex idle(other, plugin);
   std::deque<Listener> listeners;
   std::vector<NetHandle> handles;
+  handles.reserve(connecting_threads * connections_each);
   for (size_t i = 0; i < connecting_threads * connections_each; ++i) {
     handles.push_back(other.swap(listeners.emplace_back(plugin).handle()));
   }

@@ -200,6 +200,7 @@ TEST_F(GpuDirect, EachFlushCoversItsGroupWhileOthersArrive) {
     return bytes_of(memory).subspan(i * stride, i % width == 0 ? 2 * guard + 8 : stride);
   };
   std::vector<NetBuffer> buffers;
+  buffers.reserve(groups * width);
   for (size_t i = 0; i < groups * width; ++i)
     buffers.push_back(prepare(region, slot(i), i, i % width));
 

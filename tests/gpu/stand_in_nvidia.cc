@@ -47,8 +47,8 @@ int copy_on(Mark* stream, const std::vector<Copy>& copies) {
 int needs_context() { return current_gpu() < 0 ? invalid_context : 0; }
 
 template <class Call, class... Arguments>
-int in_context(Call call, Arguments... arguments) {
-  return current_gpu() < 0 ? invalid_context : call(arguments...);
+int in_context(Call call, Arguments&&... arguments) {
+  return current_gpu() < 0 ? invalid_context : call(std::forward<Arguments>(arguments)...);
 }
 
 template <class Value>

@@ -22,6 +22,7 @@ double time_transfer(const Wire& wire, size_t flows, size_t size) {
   std::vector<char> in(size);
   const auto start = Clock::now();
   std::vector<std::future<ssize_t>> sending;
+  sending.reserve(streams.senders.size());
   for (const Descriptor& sender : streams.senders) {
     sending.push_back(std::async(std::launch::async, send, sender.get(), out.data(), size, 0));
   }

@@ -114,6 +114,7 @@ std::string json_text(const Evidence& evidence, const JobGraph& job, const Findi
 
 Finding nothing_to_go_by(const Evidence& evidence) {
   std::vector<std::string> unanswered;
+  unanswered.reserve(evidence.items.size());
   for (const auto& [source, dump] : evidence.items) unanswered.push_back(dump.now.who.text());
   if (unanswered.empty()) {
     return {Kind::unknown, evidence.job.empty() ? "there is no report from any process"

@@ -100,6 +100,7 @@ double measure_rate(EmulatedWire& wire, size_t hosts, size_t senders, size_t flo
 
   std::vector<std::future<EmulatedWire::Streams>> connecting;
   std::vector<EmulatedWire::Streams> streams;
+  connecting.reserve(senders);
   for (size_t host = 0; host < senders; ++host) {
     connecting.push_back(std::async(std::launch::async, &EmulatedWire::connect, &wire, host,
                                     (host + 1) % hosts, flows));
