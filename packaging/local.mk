@@ -1,5 +1,6 @@
 dist_man_MANS = packaging/weft.1
-EXTRA_DIST += .clang-format .clang-tidy .shellcheckrc CHANGELOG.md docs include scripts pyproject.toml \
+EXTRA_DIST += .clang-format .clang-tidy .gitignore .shellcheckrc CHANGELOG.md CONTRIBUTING.md \
+	docs include scripts pyproject.toml \
 	debian/changelog debian/control debian/rules debian/source/format \
 	packaging/build packaging/check packaging/steps.sh packaging/test-aarch64 packaging/weft.spec \
 	packaging/portable/libfabric.sh packaging/portable/tcp_only.c \

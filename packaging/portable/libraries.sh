@@ -44,6 +44,30 @@ build_libevent() {
   make install
 }
 
+# For TLS 1.3 and AES-GCM. It shares nothing with another OpenSSL in the process: it reads no
+# configuration and loads no provider. It does not clean up at exit, when Weft's threads may still
+# run. The options after the second line only shorten the build.
+build_openssl() {
+  enter_source openssl \
+    https://github.com/openssl/openssl/releases/download/openssl-3.5.9/openssl-3.5.9.tar.gz \
+    603f5602e2eef00d77fbd429d34dcd5822bb301757a1bc9cdb24c670f1eb859a
+  AR=$host-ar RANLIB=$host-ranlib perl Configure "linux-$arch" --prefix="$prefix" --libdir=lib \
+    --openssldir=/nonexistent no-{shared,module,dso,engine,legacy,autoload-config,atexit} \
+    no-{apps,tests,docs,async,cmp,cms,comp,ct,http,ocsp,srp,srtp,ts,ui-console} \
+    no-{dtls,quic,ssl3,tls1,tls1_1,ssl-trace,dsa,ec2m,ml-dsa,slh-dsa,sm2,sm3,sm4} \
+    no-{argon2,aria,bf,camellia,cast,des,idea,md4,mdc2,ocb,rc2,rc4,rmd160,seed,siv,whirlpool} \
+    CFLAGS='-O1 -fPIC -ffunction-sections -fdata-sections'
+  make install_dev
+}
+
+build_zstd() {
+  enter_source libzstd https://github.com/facebook/zstd/releases/download/v1.5.7/zstd-1.5.7.tar.gz \
+    eb33e51f49a15e023950cd7825ca74a4a2b43db8354825ac24fc1b7ee09e6fa3
+  AR=$host-ar CFLAGS='-O2 -fPIC -ffunction-sections -fdata-sections' make --directory lib \
+    PREFIX="$prefix" ZSTD_{LEGACY_SUPPORT,LIB_DICTBUILDER}=0 install-{static,includes,pc}
+  rm COPYING # of its two licences, this takes the BSD one
+}
+
 enter_libfabric_source() {
   enter_source libfabric \
     https://github.com/ofiwg/libfabric/releases/download/v2.1.0/libfabric-2.1.0.tar.bz2 \
@@ -66,14 +90,17 @@ END
 build_library() {
   "$1"
   rm -f "$prefix"/lib/*.la
-  find . -maxdepth 1 \( -name COPYING -o -name LICENSE \) -exec cp {} "$prefix/notice" \;
+  find . -maxdepth 1 \( -name COPYING -o -name 'LICENSE*' \) -exec cp {} "$prefix/notice" \;
 }
 
 # use_library NAME FUNCTION [FUNCTION-OR-FILE]...: the first function builds it, from the others.
 use_library() {
   local prefix
   prefix=$(cached "$@" configure_library)
-  [[ -f $prefix/notice ]] || step "$1 for $arch" build_library "$2"
+  if [[ ! -f $prefix/notice ]]; then
+    step "building $1 for $arch" build_library "$2"
+    drop_superseded "$prefix"
+  fi
   libraries[$1]=$prefix
 }
 
@@ -83,8 +110,10 @@ use_libraries() {
   declare -gA libraries
   use_library hwloc build_hwloc
   use_library libevent build_libevent
+  use_library openssl build_openssl
+  use_library zstd build_zstd
   use_library libfabric-headers build_libfabric_headers enter_libfabric_source
-  for name in hwloc libevent libfabric-headers; do
+  for name in "${!libraries[@]}"; do
     PKG_CONFIG_LIBDIR+=:${libraries[$name]}/lib/pkgconfig
   done
 }

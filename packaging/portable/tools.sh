@@ -10,6 +10,14 @@ cached() {
   echo "$cache/portable/$1-$arch-${sum%% *}"
 }
 
+# drop_superseded PLACE: removes what an earlier recipe left in the cache under the same name.
+drop_superseded() {
+  local other
+  for other in "${1%-*}"-[0-9]*; do
+    [[ $other != "$cache"/portable/* || $other == "$1" ]] || rm -rf "$other"
+  done
+}
+
 # conda_package PREFIX NAME: the directory of that environment's package, as it was published.
 conda_package() { sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$1/conda-meta/$2"-*.json; }
 
@@ -34,7 +42,11 @@ fetch_tools() {
 use_tools() {
   tools=$(cached tools fetch_tools)
   host=$arch-conda-linux-gnu
-  [[ -d $tools/notices ]] || step "compiler for $arch" fetch_tools
+  if [[ ! -d $tools/notices ]]; then
+    ((keep_compiler)) || tools=$work/tools
+    step "fetching the compiler for $arch" fetch_tools
+    drop_superseded "$tools"
+  fi
   unset CFLAGS CPPFLAGS LDFLAGS LIBS CPATH LIBRARY_PATH PKG_CONFIG_PATH AR LD NM RANLIB STRIP
   export PATH=$tools/bin:$PATH CC=$host-gcc CXX=$host-g++ PKG_CONFIG_LIBDIR=/nowhere
 }
