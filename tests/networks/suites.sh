@@ -6,9 +6,9 @@ source "$TEST_SOURCE/tests/support/rigs.sh"
 networks=(TEST_CASE_SECONDS=240 "$TEST_SOURCE/tests/support/each-case" "${TEST_JOBS:-20}"
   tests/networks/network-tests)
 
-count=${TEST_NETWORKS:-9}
+count=${TEST_NETWORKS:-11}
 seconds=$((240 + 15 * count)) rig_suite networks "${TEST_RIG:-net}" tests/networks/network-tests \
-  TEST_SEED="${TEST_SEED:-3}" TEST_NETWORKS="$count" "${networks[@]}"
+  TEST_NETWORKS="$count" "${networks[@]}"
 
 count=${TEST_NETWORKS:-200}
 choose_rig "${TEST_RIG:-net}"
