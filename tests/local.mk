@@ -3,6 +3,8 @@ include tests/fuzz/local.mk
 
 EXTRA_DIST += \
 	tests/README.md \
+	tests/docs/pages.py \
+	tests/docs/suites.sh \
 	tests/run \
 	tests/support/cases.awk \
 	tests/support/each-case \
@@ -61,4 +63,5 @@ lint-units:
 	@printf '$@: %s\n' $(foreach list,$(unit_lists),'$(filter %.cc,$($(list)))')
 lint-flags: $(BUILT_SOURCES)
 	@echo $@: $(DEFS) -I$(abs_builddir) $(subst -I$(srcdir)/,-I./,$(TEST_CPPFLAGS)) -DOMPI_SKIP_MPICXX \
-	  $(MPI_CFLAGS:-I%=-isystem %) $(CUDA_CFLAGS) $(NCCL_CFLAGS)
+	  $(MPI_CFLAGS:-I%=-isystem %) $(CUDA_CFLAGS) $(NCCL_CFLAGS) \
+	  -idirafter `$(FUZZ_CXX) -print-resource-dir`/include
