@@ -1,9 +1,11 @@
 // usage: simulate FIRST-SEED COUNT [SECONDS]
-// Runs that many schedules, or as many as fit in the time, and prints the outcome as TAP. A single
-// schedule also shows the product's log.
+// Runs that many schedules, or as many as fit in so much processor time, and prints the outcome as
+// TAP. A single schedule also shows the product's log.
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
+#include <limits>
 
 #include "base/log.h"
 #include "simulation/schedule.h"
@@ -28,12 +30,13 @@ int main(int count, char** words) try {
   if (count < 3) return std::fputs("usage: simulate FIRST-SEED COUNT [SECONDS]\n", stderr), 2;
   const uint64_t first = std::strtoull(words[1], nullptr, 10);
   const uint64_t wanted = std::strtoull(words[2], nullptr, 10);
-  const Time deadline = count > 3 ? steady_time() + std::atoi(words[3]) * 1s : Time::max();
+  const std::clock_t deadline = count > 3 ? std::strtol(words[3], nullptr, 10) * CLOCKS_PER_SEC
+                                          : std::numeric_limits<std::clock_t>::max();
   if (wanted == 1) log::set_logger(print_line);
 
   sim::Schedule::Tally tally;
   uint64_t seed = first;
-  for (; seed - first < wanted && steady_time() < deadline; ++seed) {
+  for (; seed - first < wanted && std::clock() < deadline; ++seed) {
     sim::Schedule schedule(seed);
     try {
       schedule.run(tally);
