@@ -116,7 +116,8 @@ void check_openssl(bool succeeded, const char* action) {
               reason != nullptr ? reason : "it gives no reason");
 }
 
-// The context trusts no certificate, so only the secret can complete a handshake.
+// A callee has no certificate and a caller trusts none, so only the secret can complete a
+// handshake.
 TlsContext::TlsContext() {
   start_openssl();
   context_.reset(SSL_CTX_new(TLS_method()), [](SSL_CTX* context) {
@@ -128,7 +129,6 @@ TlsContext::TlsContext() {
                     SSL_CTX_set_ciphersuites(context, suite_name) == 1 &&
                     SSL_CTX_set_num_tickets(context, 0) == 1,
                 "set up TLS 1.3");
-  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_psk_use_session_callback(context, give_to_caller);
@@ -147,7 +147,12 @@ TlsSession::TlsSession(const TlsContext& context, Role role, const Secret& secre
   check_openssl(SSL_get_rbio(ssl) != nullptr && SSL_get_wbio(ssl) != nullptr &&
                     SSL_set_app_data(ssl, &secret_) == 1,
                 "begin a TLS session");
-  role == Role::caller ? SSL_set_connect_state(ssl) : SSL_set_accept_state(ssl);
+  if (role == Role::callee) {
+    SSL_set_accept_state(ssl);
+  } else {
+    SSL_set_verify(ssl, SSL_VERIFY_PEER, nullptr);
+    SSL_set_connect_state(ssl);
+  }
 }
 
 bool TlsSession::write(Bytes plain, Buffer& output) {
