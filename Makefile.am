@@ -24,7 +24,7 @@ libmachine_la_LIBADD = $(HWLOC_LIBS) $(OPENSSL_LIBS) $(ZSTD_LIBS) -ldl
 libmachine_la_LDFLAGS = $(patsubst -L%,-R%,$(filter -L%,$(FABRIC_LIBS)))
 
 # The link layer and all below it. Each layer is a library, so that its tests link no later one.
-LINK_LIBS = libparcel.la liblink.la libsideband.la libnic.la libwire.la libmachine.la
+LINK_LIBS = libparcel.la liblink.la libsideband.la libnic.la libcoding.la libwire.la libmachine.la
 
 # Most of a compiler's time goes to headers, so a folder's sources are compiled as one file, a unit.
 # A unit is any source called *unity.cc, and its path names the list of its files:
@@ -55,6 +55,7 @@ include src/platform/local.mk
 include src/report/local.mk
 include src/fabric/local.mk
 include src/wire/local.mk
+include src/coding/local.mk
 include src/nic/local.mk
 include src/sideband/local.mk
 include src/link/local.mk

@@ -76,16 +76,14 @@ Handle Device::listen(uint64_t context, uint64_t token, bool for_group) {
   } else {
     stack_.listeners[token] = {context};
   }
-  const wire::Hello& hello = server_.greeting().hello;
-  Handle handle{.device = hello.from_device, .listener = token, .addresses = hello.addresses};
+  Handle handle = server_.handle(token);
   wire::store_text(handle.provider, nics_.front().provider);
-  handle.pid = hello.pid;
   return handle;
 }
 
 Peer& Device::peer_at(const Handle& handle) {
-  Peer& peer = stack_.peers.peer_on(server_.call(handle.device, handle.addresses),
-                                    {handle.addresses[0].address.text(), handle.pid});
+  Peer& peer =
+      stack_.peers.peer_on(server_.call(handle), {handle.addresses[0].address.text(), handle.pid});
   peer.retry_now();
   return peer;
 }
@@ -202,6 +200,9 @@ void Device::tick() {
   const SidebandServer::Changes changes = server_.take_changes();
   for (const auto& sideband : changes.arrivals) stack_.peers.peer_on(sideband, {"unknown"});
   for (const uint64_t token : changes.tokens) stack_.peers.request_tick(token);
+  for (const auto& [token, why] : changes.refusals) {
+    if (stack_.listeners.contains(token)) stack_.listeners[token].refusal = why;
+  }
   stack_.tick();
   opener_.tick();
   for (onesided::Group& group : stack_.groups) {

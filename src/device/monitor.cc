@@ -25,7 +25,8 @@ size_t affordable_bulk_links() {
 }  // namespace
 
 Monitor::Monitor(const Settings& settings)
-    : resources_(affordable_bulk_links(), settings.buffer_memory),
+    : sideband_listener_(settings),
+      resources_(affordable_bulk_links(), settings.buffer_memory),
       stats_(settings, [this] { return report(); }),
       thread_(start_thread("weft-monitor", [this] { run(); })) {}
 

@@ -125,10 +125,8 @@ void Link::send_probe() {
     if (frame == nullptr) return;
     const auto [size, flags] = probe_.take_frame(context_.agreement.frame_size);
     std::memset(frame->data, 0, size);  // it may hold what another peer was sent
-    const wire::Frame head = header(flags);
-    std::memcpy(frame->data, &head, sizeof head);
-    frame->address = 0;
-    submit_frame(*frame, Op::Kind::frame_out, size);
+    const wire::Bytes padding(frame->data + sizeof(wire::Frame), size - sizeof(wire::Frame));
+    send_message(*frame, header(flags), padding);
   }
 }
 
@@ -182,22 +180,29 @@ wire::Frame Link::header(uint16_t flags, uint64_t offset, uint64_t received) con
 void Link::send_flags(uint16_t flags) {
   owed_flags_ |= flags;
   Op* frame = active() && connected_ ? take_frame() : nullptr;
-  if (frame == nullptr) return;
-  const wire::Frame head = header(std::exchange(owed_flags_, 0));
-  std::memcpy(frame->data, &head, sizeof head);
-  frame->address = 0;
-  submit_frame(*frame, Op::Kind::frame_out, sizeof head);
+  if (frame != nullptr) send_message(*frame, header(std::exchange(owed_flags_, 0)), {});
 }
 
 // A frame that is sent has no remote address, so that field holds where it ends in the stream.
+// Padding lies in the frame already.
+void Link::send_message(Op& frame, const wire::Frame& head, wire::Bytes records) {
+  std::memcpy(frame.data, &head, sizeof head);
+  std::byte* const body = frame.data + sizeof head;
+  size_t size = sizeof head + records.size();
+  if (context_.cipher != nullptr) {
+    const wire::Seal seal = context_.cipher->seal(wire::bytes_of(head), records, body);
+    std::memcpy(frame.data + std::exchange(size, size + sizeof seal), &seal, sizeof seal);
+  } else if (!records.empty()) {
+    std::memmove(body, records.data(), records.size());
+  }
+  frame.address = (head.flags & wire::Frame::padded) != 0 ? 0 : head.offset + records.size();
+  submit_frame(frame, Op::Kind::frame_out, size);
+}
+
 bool Link::send_frame(uint64_t offset, uint64_t received, wire::Bytes records) {
   Op* frame = take_frame();
   if (frame == nullptr) return false;
-  const wire::Frame head = header(0, offset, received);
-  std::memcpy(frame->data, &head, sizeof head);
-  if (!records.empty()) std::memcpy(frame->data + sizeof head, records.data(), records.size());
-  frame->address = offset + records.size();
-  submit_frame(*frame, Op::Kind::frame_out, sizeof head + records.size());
+  send_message(*frame, header(0, offset, received), records);
   return true;
 }
 

@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 
+#include "coding/cipher.h"
 #include "link/ledger.h"
 #include "link/path.h"
 #include "link/probe.h"
@@ -49,6 +50,7 @@ class Link final : private RouteUser {
     const Tuning& tuning;
     uint64_t their_token = 0;
     const Region* ring = nullptr;  // ours, for the peer's frames
+    Cipher* cipher = nullptr;      // for our frames, if they are sealed
     bool abandoned = false;        // we have given up on the peer
     size_t exposures = 0;          // pieces of our memory that it holds the keys to
   };
@@ -134,6 +136,7 @@ class Link final : private RouteUser {
   void come_up();
   void send_flags(uint16_t flags);
   Op* take_frame();
+  void send_message(Op& frame, const wire::Frame& head, wire::Bytes records);
   void submit_frame(Op& frame, Op::Kind kind, size_t size);
   wire::Frame header(uint16_t flags, uint64_t offset = 0, uint64_t received = 0) const;
   void on_chunk_event(Chunk& chunk, const Event& event);

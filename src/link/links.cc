@@ -4,7 +4,8 @@
 
 namespace weft {
 
-void Links::lay_out(uint64_t their_token, const Region* ring) {
+void Links::lay_out(uint64_t their_token, const Region* ring, Cipher* cipher) {
+  context_.cipher = cipher;
   context_.their_token = their_token;
   context_.ring = ring;
   add_paths(context_.agreement.preferred_pairs);

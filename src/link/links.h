@@ -36,7 +36,7 @@ class Links {
   Links(const Link::Context& context, Rails& rails) : context_(context), rails_(rails) {}
 
   // Call it once the agreement is known. It adds the preferred paths.
-  void lay_out(uint64_t their_token, const Region* ring);
+  void lay_out(uint64_t their_token, const Region* ring, Cipher* cipher);
   void add_other_paths();
 
   auto begin() { return links_.begin(); }

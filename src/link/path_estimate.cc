@@ -47,6 +47,10 @@ void PathEstimate::add_sample(uint64_t bytes) {
   const Time time = clock_.read_source() - sample_.from;
   if (bytes == 0 || time <= Time{}) return;
   const double pace = pace_of(bytes, time);
+  const Time queueing = time - (sample_.counts_bytes ? Time{} : std::min(time, round_trip()));
+  const double change = pace_of(bytes, queueing) - queueing_pace_;
+  queueing_pace_ +=
+      change < 0 || pace_ == 0 ? change / 2 : std::min(change, 4 * queueing_pace_ + 1) / 8;
   pace_ = pace_ > 0 ? pace_ + (pace - pace_) / 4 : pace;
   if (sample_.load < telling_load && time < telling_time + 2 * round_trip()) return;
   throughput_.bytes += bytes;
@@ -55,7 +59,7 @@ void PathEstimate::add_sample(uint64_t bytes) {
 
 void PathEstimate::forget() {
   least_ = Time::max();
-  pace_ = 0;
+  pace_ = queueing_pace_ = 0;
 }
 
 }  // namespace weft

@@ -41,6 +41,9 @@ class PathEstimate {
   // Nanoseconds a byte, or 0 until it is measured. A chunk that is overdue counts already.
   double pace() const { return pace_; }
   double present_pace() const;
+  // The part of the pace that is spent behind other bytes, and not in crossing an idle path. It
+  // falls at once and rises slowly, since a busy host makes it look higher than it is.
+  double queueing_pace() const { return queueing_pace_; }
   const Throughput& throughput() const { return throughput_; }
   // The bytes that keep the path busy for a round trip.
   size_t window() const { return bytes_in(round_trip()); }
@@ -103,6 +106,7 @@ class PathEstimate {
   Time least_ = Time::max();
   Time smoothed_{};
   double pace_ = 0;
+  double queueing_pace_ = 0;
   Throughput throughput_;
   size_t load_ = 0;
   uint64_t confirmed_ = 0;

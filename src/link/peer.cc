@@ -68,7 +68,7 @@ bool Peer::tick(Time now) {
     on_error(error.what());
   }
   return is_ending() || links_.any_in(Link::Phase::draining) ||
-         (!failed() && greeted_ && stream_.link() == nullptr);
+         (!failed() && their_token_ != 0 && stream_.link() == nullptr);
 }
 
 bool Peer::check(Time now, Time elapsed) {
@@ -129,6 +129,7 @@ bool Peer::on_note(const wire::Record& note, Time now) {
         on_hello(hello, values);
         return true;
       });
+    case wire::Type::data_key: return wire::deliver(note.body, *this, &Peer::on_data_key);
     case wire::Type::poll_request: sideband_->send(wire::Answer{}); return true;
     case wire::Type::answer: liveness_.on_answer(now); return true;
     case wire::Type::goodbye: said_goodbye_ = true; return true;
@@ -155,7 +156,7 @@ bool Peer::on_note(const wire::Record& note, Time now) {
 void Peer::on_hello(const wire::Hello& hello, Bytes nccl_values) {
   for (Link& link : links_) link.announce();
   stream_.spill_again(*sideband_);
-  if (std::exchange(greeted_, true)) return;
+  if (std::exchange(their_token_, hello.token) != 0) return;
   identity_ = {printable(wire::stored_text(hello.host)), hello.pid, hello.rank,
                printable(wire::stored_text(hello.job))};
   counters_.pair = static_cast<uint32_t>(context_.hello.from_device + hello.from_device);
@@ -171,8 +172,20 @@ void Peer::on_hello(const wire::Hello& hello, Bytes nccl_values) {
   if (!disagreement_.warning.empty() && !std::exchange(set_.disagreement_reported, true)) {
     log::warn("{}", disagreement_.warning);
   }
+  if (!agreement_.sealed) lay_out_links();
+}
+
+// On every socket it comes before any note about a link.
+bool Peer::on_data_key(const wire::DataKey& key, Bytes /*tail*/) {
+  if (!agreement_.sealed || cipher_) return true;
+  cipher_ = std::make_unique<Cipher>(sideband_->data_key(), key.secret);
+  lay_out_links();
+  return true;
+}
+
+void Peer::lay_out_links() {
   if (agreement_.ring) open_ring();
-  links_.lay_out(hello.token, ring_ ? &ring_->region : nullptr);
+  links_.lay_out(their_token_, ring_ ? &ring_->region : nullptr, cipher());
   paths_.begin(context_.clock.now());
 }
 
@@ -190,13 +203,26 @@ void Peer::open_ring() {
 void Peer::on_frame(const wire::Frame& frame, Bytes records) {
   Link* link = links_.at(frame.link);
   if (link == nullptr || failed()) return;
-  liveness_.on_heard(context_.clock.now());
   try {
+    if (cipher_ && !open_frame(frame, records)) return fail_for_forgery();
+    liveness_.on_heard(context_.clock.now());
     link->on_frame(frame);
     if ((frame.flags & wire::Frame::padded) == 0) stream_.on_frame(frame, records);
   } catch (const std::exception& error) {
     on_error(error.what());
   }
+}
+
+// A frame that is replayed does no harm: its place in the stream is authenticated with it.
+[[gnu::noinline]] bool Peer::open_frame(const wire::Frame& frame, Bytes& records) {
+  if (records.size() < sizeof(wire::Seal)) return false;
+  const Bytes sealed = records.first(records.size() - sizeof(wire::Seal));
+  wire::Seal seal;
+  std::memcpy(&seal, &records[sealed.size()], sizeof seal);
+  std::vector<std::byte>& opened = set_.opened_frame;
+  if (opened.size() <= sealed.size()) opened.resize(sealed.size() + agreement_.frame_size);
+  records = {opened.data(), sealed.size()};
+  return cipher_->open(seal, wire::bytes_of(frame), sealed, opened.data());
 }
 
 [[gnu::flatten]] void Peer::on_records(Bytes records) {
@@ -288,6 +314,10 @@ void Peer::spill() {
 
 [[gnu::cold, gnu::noinline]] void Peer::reject(const char* what) {
   fail(Status::remote_error, format("it sent a malformed {}", what));
+}
+
+[[gnu::cold, gnu::noinline]] void Peer::fail_for_forgery() {
+  fail(Status::remote_error, "its data fails authentication, so it was changed on the way");
 }
 
 void Peer::log_failure() {

@@ -46,6 +46,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   struct Set {
     RecordStream::Set streams;
     List<Peer> due;  // for a tick
+    std::vector<std::byte> opened_frame;
     // A large job has many peers that disagree with us alike, so only the first is reported.
     bool disagreement_reported = false;
     bool disagreement_recalled = false;
@@ -68,8 +69,12 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   const Tuning& tuning() const { return context_.rails.tuning(); }
   Batching& batching() const { return set_.streams.batching; }
   Resources& resources() const { return context_.resources; }
+  const AwakeClock& clock() const { return context_.clock; }
   Time now() const { return context_.clock.now(); }
   std::pmr::memory_resource& memory() const { return set_.streams.memory; }
+
+  // Null unless the agreement is `sealed`.
+  Cipher* cipher() const { return cipher_.get(); }
 
   // Records.
   RecordStream& stream() { return stream_; }
@@ -138,6 +143,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   // The first failure ends every service, and the peer with them.
   void fail(Status status, const std::string& cause);
   void reject(const char* what) override;
+  void fail_for_forgery();
   void fail_for_overrun() { fail(Status::remote_error, "it sent more than its credit allows"); }
   bool failed() const { return status_ != Status::success; }
   const std::string& failure() const { return failure_; }
@@ -187,6 +193,9 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   void read_sideband(Time now);
   bool on_note(const wire::Record& note, Time now);
   void on_hello(const wire::Hello& hello, wire::Bytes nccl_values);
+  bool on_data_key(const wire::DataKey& key, wire::Bytes);
+  void lay_out_links();
+  bool open_frame(const wire::Frame& frame, wire::Bytes& records);
   void recall_disagreement(Time elapsed, bool stalled);
   void open_ring();
   bool on_link_record(const wire::Record& record);
@@ -200,11 +209,12 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   Set& set_;
   const std::shared_ptr<Sideband> sideband_;
   Identity identity_;
-  bool greeted_ = false;
+  uint64_t their_token_ = 0;  // 0 until it has said hello
   Agreement agreement_;
   Disagreement disagreement_;
   Time without_messages_{};  // how long it has been awaited since its last message
   std::unique_ptr<Ring> ring_;
+  std::unique_ptr<Cipher> cipher_;
 
   Links links_;
   PathChoice paths_;

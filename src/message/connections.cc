@@ -74,9 +74,7 @@ inline bool Connections::deliver(Bytes body, bool (End::*handler)(const Body&, B
     case wire::Type::posted: return deliver(body, &Sender::on_posted);
     case wire::Type::rekey: return deliver(body, &Sender::on_rekey);
     case wire::Type::eager: return deliver(body, &Receiver::on_eager);
-    case wire::Type::eager_parcel:
-      return parse<wire::EagerParcel>(body,
-                                      [&](const auto& eager, Bytes) { return on_parcel(eager); });
+    case wire::Type::piece: return wire::deliver(body, *this, &Connections::on_piece);
     case wire::Type::ask: return deliver(body, &Receiver::on_ask);
     case wire::Type::size: return deliver(body, &Receiver::on_size);
     case wire::Type::open:
@@ -118,13 +116,12 @@ bool Connections::on_opened(const wire::Opened& opened) {
 }
 
 // The parcel of a connection that has ended is claimed all the same, and so freed.
-bool Connections::on_parcel(const wire::EagerParcel& eager) {
-  ParcelClaim parcel = Parcels::of(peer_).receiver.claim(eager.parcel);
-  Connection* connection = find(eager.connection);
-  if (!parcel || connection == nullptr) return true;
-  if (connection->side() != Connection::Side::receiver) return false;
-  static_cast<Receiver*>(connection)->on_parcel(eager, std::move(parcel));
-  return true;
+[[gnu::noinline]] bool Connections::on_piece(const wire::Piece& piece, Bytes tail) {
+  ParcelClaim parcel = tail.empty() ? Parcels::of(peer_).receiver.claim(piece.parcel) : nullptr;
+  Connection* connection = find(piece.connection);
+  if (peer_.failed() || connection == nullptr) return true;
+  return connection->side() == Connection::Side::receiver &&
+         static_cast<Receiver*>(connection)->on_piece(piece, std::move(parcel), tail);
 }
 
 void Connections::on_close(const wire::Close& close) {

@@ -36,7 +36,7 @@ class Connections final : public Service {
  private:
   void on_open(const wire::Open& open);
   bool on_opened(const wire::Opened& opened);
-  bool on_parcel(const wire::EagerParcel& eager);
+  bool on_piece(const wire::Piece& piece, wire::Bytes tail);
   void on_close(const wire::Close& close);
   Connection* find(uint32_t id) const;
   template <class End, class Body>

@@ -43,7 +43,7 @@ bool may_yet_finish(const Request& request) {
     return static_cast<const Receive&>(request).unarrived == 0;
   }
   const auto& send = static_cast<const Send&>(request);
-  if (send.parcel != nullptr) return !send.finished && send.parcel->has_arrived();
+  if (!send.parcels.empty()) return !send.finished && send.has_arrived();
   return !send.finished && send.chunk_count > 0 && send.confirmed == send.chunk_count;
 }
 
@@ -83,6 +83,10 @@ Status test_request(Peers& peers, Request& request, bool& done, int* sizes) {
         static_cast<Sender&>(connection).on_idle(static_cast<Send&>(request));
       }
     }
+  }
+  if (!done && request.kind == Request::Kind::send && static_cast<Send&>(request).packed) {
+    static_cast<Sender&>(connection).advance(static_cast<Send&>(request));
+    done = is_done(request);
   }
   if (!done) {
     return !connection.failed() || may_yet_finish(request) ? Status::success : connection.report();

@@ -18,7 +18,8 @@ Receiver::Receiver(Peer& peer, Pools& pools, uint32_t id, Account& account, uint
     : Connection(peer, pools, Side::receiver, id),
       carrier_(carrier),
       account_(account),
-      early_(&peer.memory()) {
+      early_(&peer.memory()),
+      assemblies_(&peer.memory()) {
   their_id_ = their_id;
   parcels_.receiver.offer_credit();
   stream_.append(wire::Opened{their_id, id});
@@ -60,12 +61,16 @@ void Receiver::open(Receive& receive, unsigned slot, const Buffer& wish) {
   const auto early = std::ranges::find(early_, wish.tag, &EarlyMessage::tag);
   if (!failed()) {
     await(Wait::receive);
-    grant(buffer, early == early_.end() && !agreement_.fits_stream(buffer.room));
+    grant(buffer,
+          early == early_.end() && !agreement_.fits_stream(buffer.room) && !agreement_.sealed);
   }
   if (early == early_.end()) return;
   EarlyMessage message = std::move(*early);
   early_.erase(early);
-  if ((buffer.parcel = std::move(message.parcel))) return copy_parcel(buffer);
+  if (message.assembly != nullptr) {
+    match(*message.assembly, buffer);
+    return assemble(*message.assembly);
+  }
   if (!failed()) account_.held.give_back(message.bytes.size());
   copy_into(buffer, message.bytes);
 }
@@ -116,7 +121,7 @@ void Receiver::resend_keys() {
 
 ReceiveBuffer* Receiver::buffer_for(int tag, uint32_t number) const {
   return buffers_.find([&](const ReceiveBuffer& open) {
-    return open.tag == tag && !open.has_eager && !open.parcel &&
+    return open.tag == tag && !open.has_eager && open.assembly == nullptr &&
            !wire::comes_before(open.number, number);
   });
 }
@@ -141,28 +146,57 @@ bool Receiver::on_eager(const wire::Eager& eager, wire::Bytes message) {
   return true;
 }
 
-void Receiver::on_parcel(const wire::EagerParcel& eager, ParcelClaim parcel) {
-  parcel->tell(*this);
+bool Receiver::on_piece(const wire::Piece& piece, ParcelClaim parcel, wire::Bytes tail) {
   want_grants();
-  ReceiveBuffer* buffer = buffer_for(eager.tag, eager.number);
-  if (buffer == nullptr) {
-    return early_.push_back(
-        {eager.tag, std::pmr::vector<std::byte>(&peer_.memory()), std::move(parcel)});
+  const auto known = std::ranges::find(assemblies_, piece.message, &Assembly::message);
+  if (known == assemblies_.end() && piece.message != next_message_++) return false;
+  Assembly& assembly = known != assemblies_.end() ? *known : begin_assembly(piece);
+  if (failed()) return true;
+  const uint32_t offset = assembly.announced;
+  if (piece.length == 0 || piece.length > assembly.size - offset) return false;
+  if (parcel) {
+    parcel->tell(*this, &assembly);
+    assembly.pieces.push_back({std::move(parcel), offset, piece.length});
+  } else {
+    if (assembly.buffer == nullptr || tail.size() != piece.length) return false;
+    std::memcpy(assembly.buffer->data + offset, tail.data(), tail.size());
+    peer_.stream_rail().count_received(tail.size());
   }
-  buffer->parcel = std::move(parcel);
-  copy_parcel(*buffer);
+  assembly.announced += piece.length;
+  assemble(assembly);
+  return true;
+}
+
+Assembly& Receiver::begin_assembly(const wire::Piece& first) {
+  Assembly& assembly = assemblies_.emplace_back(
+      Assembly{first.message, first.size, std::pmr::vector<Assembly::Piece>(&peer_.memory())});
+  if (ReceiveBuffer* buffer = buffer_for(first.tag, first.number)) {
+    match(assembly, *buffer);
+  } else {
+    early_.push_back({first.tag, std::pmr::vector<std::byte>(&peer_.memory()), &assembly});
+  }
+  return assembly;
+}
+
+void Receiver::match(Assembly& assembly, ReceiveBuffer& buffer) {
+  if (assembly.size > buffer.room) return refuse_oversized(assembly.size, buffer.room);
+  assembly.buffer = &buffer;
+  buffer.assembly = &assembly;
 }
 
 void Receiver::on_parcel_chunk(IncomingParcel& parcel) {
-  const auto is_its = [&](const ReceiveBuffer& open) { return open.parcel.get() == &parcel; };
-  if (ReceiveBuffer* buffer = buffers_.find(is_its)) copy_parcel(*buffer);
+  assemble(*static_cast<Assembly*>(parcel.transfer()));
 }
 
-[[gnu::noinline]] void Receiver::copy_parcel(ReceiveBuffer& buffer) {
-  const size_t size = buffer.parcel->bytes().size();
-  if (size > buffer.room) return refuse_oversized(size, buffer.room);
-  buffer.parcel->copy_landed_to(buffer.data);
-  if (buffer.parcel->is_whole()) finish_eager(buffer, size);
+[[gnu::noinline]] void Receiver::assemble(Assembly& assembly) {
+  ReceiveBuffer* buffer = assembly.buffer;
+  if (buffer == nullptr) return;
+  std::erase_if(assembly.pieces, [&](const Assembly::Piece& piece) {
+    return piece.parcel->unpack_to({buffer->data + piece.offset, piece.length});
+  });
+  if (assembly.pieces.empty() && assembly.announced == assembly.size) {
+    finish_eager(*buffer, assembly.size);
+  }
 }
 
 [[gnu::noinline]] void Receiver::copy_into(ReceiveBuffer& buffer, wire::Bytes message) {
@@ -316,6 +350,9 @@ void Receiver::finish(ReceiveBuffer& buffer) {
 
 void Receiver::free(ReceiveBuffer& buffer) {
   if (buffer.exposed) carrier_.conceal(*this, buffer);
+  if (buffer.assembly != nullptr) {
+    assemblies_.erase(std::ranges::find(assemblies_, &buffer, &Assembly::buffer));
+  }
   pools_.buffers.free(buffer);
 }
 
@@ -380,7 +417,7 @@ void Receiver::on_close(const wire::Close& close) {
 
 void Receiver::on_failed() {
   for (const EarlyMessage& message : early_) {
-    if (!message.parcel) account_.held.give_back(message.bytes.size());
+    if (message.assembly == nullptr) account_.held.give_back(message.bytes.size());
   }
   for (ReceiveBuffer& buffer : buffers_) {
     for (MessageChunk& chunk : buffer.chunks) {

@@ -65,7 +65,7 @@ class Receiver final : public Connection, private NicCopy::Owner, private Incomi
 
   // What the peer sends. False means that it broke the protocol.
   bool on_eager(const wire::Eager& eager, wire::Bytes message);
-  void on_parcel(const wire::EagerParcel& eager, ParcelClaim parcel);
+  bool on_piece(const wire::Piece& piece, ParcelClaim parcel, wire::Bytes tail);
   bool on_ask(const wire::Ask& ask, wire::Bytes);
   bool on_size(const wire::Size& size, wire::Bytes);
   void on_close(const wire::Close& close) override;
@@ -89,7 +89,7 @@ class Receiver final : public Connection, private NicCopy::Owner, private Incomi
   struct EarlyMessage {
     int tag;
     std::pmr::vector<std::byte> bytes;
-    ParcelClaim parcel;  // in place of the bytes
+    Assembly* assembly = nullptr;  // in place of the bytes
   };
 
   void launch(Chunk& chunk) override { carrier_.launch(*this, static_cast<MessageChunk&>(chunk)); }
@@ -105,7 +105,9 @@ class Receiver final : public Connection, private NicCopy::Owner, private Incomi
   void grant(ReceiveBuffer& buffer, bool expose);
   void want_grants();
   ReceiveBuffer* buffer_for(int tag, uint32_t number) const;
-  void copy_parcel(ReceiveBuffer& buffer);
+  Assembly& begin_assembly(const wire::Piece& first);
+  void match(Assembly& assembly, ReceiveBuffer& buffer);
+  void assemble(Assembly& assembly);
   void copy_into(ReceiveBuffer& buffer, wire::Bytes message);
   void copy_to_gpu(ReceiveBuffer& buffer, wire::Bytes message);
   void finish_eager(ReceiveBuffer& buffer, size_t size);
@@ -119,6 +121,8 @@ class Receiver final : public Connection, private NicCopy::Owner, private Incomi
   List<Copy> copies_;
   List<Flush> flushes_;
   std::pmr::list<EarlyMessage> early_;
+  std::pmr::list<Assembly> assemblies_;
+  uint32_t next_message_ = wire::first_number;
   uint32_t next_number_ = wire::first_number;
   bool grants_wanted_ = true;
   size_t last_eager_size_ = 0;

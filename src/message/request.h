@@ -41,6 +41,7 @@ struct Request {
 };
 
 struct InMessage;
+struct HasMorePieces;
 
 // One attempt to move one piece of a message.
 struct MessageChunk : Chunk, Hook<InMessage> {
@@ -55,10 +56,25 @@ struct MessageChunk : Chunk, Hook<InMessage> {
 };
 
 // The sender's view of one message. It begins with either half, the message or the grant.
-struct Send : Request, Hook<> {
+struct Send : Request, Hook<>, Hook<HasMorePieces> {
   explicit Send(Connection& owner) : Request(Kind::send, owner) {}
 
   enum class Early : uint8_t { no, in_stream, in_parcel };
+
+  // Whether all its pieces have been made, and `holds` for those that are still under way.
+  template <class Holds>
+  bool all_parcels(Holds holds) const {
+    return in_pieces == size && !parcels.empty() &&
+           parcels.find([&](const OutgoingParcel& parcel) { return !holds(parcel); }) == nullptr;
+  }
+  bool has_arrived() const {
+    return all_parcels([](const OutgoingParcel& parcel) { return parcel.has_arrived(); });
+  }
+  // Whether the kernel has all of it, and the peer has yet to confirm some.
+  bool has_left() const {
+    if (!chunks.empty()) return all_are_sent(chunks);
+    return all_parcels([](const OutgoingParcel& parcel) { return all_are_sent(parcel.chunks); });
+  }
 
   int tag;
   Early early = Early::no;  // how it has left ahead of its grant
@@ -71,7 +87,14 @@ struct Send : Request, Hook<> {
   uint8_t confirmed = 0;
   List<MessageChunk, InMessage> chunks;
   KeptCopy copy;  // of those chunks
-  OutgoingParcel* parcel = nullptr;
+
+  // A message that is packed goes in many pieces, each from a copy of its own. Any other that
+  // leaves ahead of its grant is a single piece.
+  bool packed = false;
+  Effort effort = Effort::none;
+  uint32_t in_pieces = 0;  // of its bytes, so far
+  uint32_t message;        // as in wire::Piece
+  List<OutgoingParcel, InTransfer> parcels;
 
   // The message.
   std::byte* data;
@@ -103,6 +126,21 @@ struct Receive : Request, Hook<> {
 
 struct AwaitsRoom;
 
+// A message that is arriving in pieces.
+struct Assembly {
+  struct Piece {
+    ParcelClaim parcel;
+    uint32_t offset;
+    uint32_t length;
+  };
+
+  const uint32_t message;  // as in wire::Piece
+  const uint32_t size;
+  std::pmr::vector<Piece> pieces;   // that are not yet in the buffer
+  uint32_t announced = 0;           // of its bytes
+  ReceiveBuffer* buffer = nullptr;  // once that has been posted
+};
+
 // One buffer of a receive, while it is open.
 struct ReceiveBuffer : Hook<>, Hook<AwaitsRoom> {
   ReceiveBuffer(Receive& of, unsigned position) : receive(of), slot(position) {}
@@ -125,7 +163,7 @@ struct ReceiveBuffer : Hook<>, Hook<AwaitsRoom> {
   wire::ChunkSet landed;
   uint32_t size = 0;
 
-  ParcelClaim parcel;  // its message, while that is arriving
+  Assembly* assembly = nullptr;  // its message, while that is arriving in pieces
 
   // The Write carrier's.
   Exposure exposure;

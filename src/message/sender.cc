@@ -13,6 +13,11 @@ auto has_tag(int tag) {
   return [tag](const Send& send) { return send.tag == tag; };
 }
 
+void cancel(Send& send) {
+  for (OutgoingParcel& parcel : send.parcels) ParcelSender::cancel(parcel);
+  for (MessageChunk& chunk : send.chunks) Peer::conclude(chunk, false);
+}
+
 [[gnu::cold]] Status refuse_length(size_t size, size_t largest) {
   log::warn("A message of {} bytes is larger than the {} that this device can send", size, largest);
   return Status::invalid_argument;
@@ -37,7 +42,7 @@ void Sender::free_spent() {
 }
 
 void Sender::free(Send& send) {
-  if (send.parcel != nullptr) send.parcel->owner = nullptr;
+  for (OutgoingParcel& parcel : send.parcels) parcel.owner = nullptr;
   pools_.sends.free(send);
 }
 
@@ -77,6 +82,7 @@ Status Sender::post(const Buffer& message, Request*& request) {
   count_opened();
   await(Wait::send);
   request = send;
+  if (tuning_.packs) choose_packing(*send);
 
   if (send->has_grant) {
     --idle_grants_;
@@ -105,19 +111,14 @@ bool Sender::go_early(Send& send) {
 
 [[gnu::noinline]] bool Sender::go_in_parcel(Send& send) {
   if (!peer_.gains_by_copying(Answer::grant, send.size, send.posted_at)) return false;
-  OutgoingParcel* parcel = send.parcel = parcels_.sender.open(send.size);
-  if (parcel == nullptr) return false;
-  parcel->owner = this;
-  parcel->transfer = &send;
+  send.number = next_number_;
+  // Between peers that encrypt, even a message that was meant for the stream has to be packed.
+  send.packed |= agreement_.sealed;
+  if (!send_piece(send)) return false;
   send.early = Send::Early::in_parcel;
   early_.push_back(send);
   small_run_ = 0;
-  grants_wanted_ = true;
-  stream_.append(wire::EagerParcel{their_id_, next_number_, send.tag,
-                                   parcels_.sender.describe(*parcel, send.size)});
-  send.leaves_at = mark_must_deliver();
-  peer_.await_sending(send.leaves_at);
-  parcels_.sender.send(*parcel, send.data, send.region.get());
+  if (send.in_pieces < send.size) send_pieces(send);
   return true;
 }
 
@@ -126,10 +127,13 @@ bool Sender::go_early(Send& send) {
     stop_awaiting(Wait::grant);
     stream_.stop_awaiting_ring();
   }
-  if (send.finished || !peer_.gains_by_copying(Answer::confirmation, send.size, send.posted_at))
+  if (send.finished || send.packed ||
+      !peer_.gains_by_copying(Answer::confirmation, send.size, send.posted_at)) {
     return;
-  if (send.parcel != nullptr ? parcels_.copies.keep(send.parcel->chunks, send.parcel->copy)
-                             : parcels_.copies.keep(send.chunks, send.copy)) {
+  }
+  OutgoingParcel* parcel = send.parcels.empty() ? nullptr : &send.parcels.front();
+  if (parcel != nullptr ? parcels_.copies.keep(parcel->chunks, parcel->copy)
+                        : parcels_.copies.keep(send.chunks, send.copy)) {
     finish_unconfirmed(send);
   }
 }
@@ -194,6 +198,7 @@ void Sender::start(Send& send) {
   matched_.push_back(send);
   if (!agreement_.fits_stream(send.size)) {
     small_run_ = 0;
+    if (send.packed) return send_pieces(send);
   } else {
     count_small(send.size);
     if (send.region.get() == nullptr ||
@@ -240,6 +245,77 @@ bool Sender::on_rekey(const wire::Rekey& rekey, wire::Bytes keys) {
 bool Sender::on_posted(const wire::Posted& posted, wire::Bytes /*tail*/) {
   Send* send = granted(posted.number);
   return send == nullptr || carrier_->on_posted(*this, *send, posted.posting);
+}
+
+// ---- Pieces
+
+[[gnu::noinline]] void Sender::choose_packing(Send& send) {
+  if (agreement_.fits_early(send.size)) return;
+  send.effort = parcels_.compression.choose({send.data, send.size});
+  send.packed = agreement_.sealed || send.effort != Effort::none;
+}
+
+// Credit may be held for good by messages whose receives wait for this very one. So a message that
+// has its grant goes in the record stream, unless parcels are under way that will make room.
+bool Sender::send_piece(Send& send) {
+  ParcelSender& sender = parcels_.sender;
+  wire::Bytes bytes = wire::Bytes(send.data, send.size).subspan(send.in_pieces);
+  if (send.packed) bytes = bytes.first(std::min(bytes.size(), piece_size(agreement_)));
+  OutgoingParcel* parcel = nullptr;
+  if (agreement_.has_parcels) {
+    parcel = send.packed ? sender.open_with_copy(bytes.size()) : sender.open(bytes.size());
+  }
+  if (parcel == nullptr &&
+      !(send.has_grant && sender.have_arrived(sender.next_number()) && stream_.has_room())) {
+    return false;
+  }
+  if (send.in_pieces == 0) send.message = next_message_++;
+  wire::Piece piece{their_id_, send.number, send.tag, send.message, send.size};
+  if (parcel == nullptr) {
+    const size_t room =
+        agreement_.frame_size - sizeof(wire::Frame) - wire::record_size<wire::Piece>();
+    bytes = bytes.first(std::min(bytes.size(), room));
+    peer_.stream_rail().count_sent(bytes.size());
+  } else {
+    piece.parcel = send.packed ? sender.pack(*parcel, bytes, send.effort)
+                               : sender.describe(*parcel, bytes.size());
+    parcel->owner = this;
+    parcel->transfer = &send;
+    send.parcels.push_back(*parcel);
+  }
+  send.in_pieces += piece.length = bytes.size();
+  grants_wanted_ = true;
+  stream_.append(piece, parcel == nullptr ? bytes : wire::Bytes());
+  send.leaves_at = mark_must_deliver();
+  peer_.await_sending(send.leaves_at);
+  if (parcel != nullptr && send.packed) sender.send(*parcel, parcel->copy.data, nullptr);
+  if (parcel != nullptr && !send.packed) sender.send(*parcel, send.data, send.region.get());
+  return true;
+}
+
+[[gnu::noinline]] void Sender::send_pieces(Send& send) {
+  while (send.in_pieces < send.size) {
+    if (send_piece(send)) continue;
+    if (!send.Hook<HasMorePieces>::linked()) unpacked_.push_back(send);
+    return parcels_.sender.await_room(*this);
+  }
+  List<Send, HasMorePieces>::remove(send);
+  if (send.parcels.empty()) finish(send);
+}
+
+// Once a message has found no room, a younger one can go on only in the stream.
+void Sender::on_room() {
+  const ParcelSender& sender = parcels_.sender;
+  for (Send& send : unpacked_) {
+    if (&send == &unpacked_.front() || sender.have_arrived(sender.next_number())) send_pieces(send);
+  }
+  if (unpacked_.empty()) ParcelSource::unlink();
+}
+
+[[gnu::noinline]] void Sender::advance(Send& send) {
+  if (failed()) return;
+  if (!unpacked_.empty()) on_room();
+  if (!send.finished && send.has_left()) finish_unconfirmed(send);
 }
 
 // ---- Confirmation
@@ -294,7 +370,8 @@ void Sender::on_over(Chunk& base, bool arrived) {
 
 void Sender::on_parcel_over(OutgoingParcel& parcel) {
   Send& send = *static_cast<Send*>(parcel.transfer);
-  send.parcel = nullptr;
+  List<OutgoingParcel, InTransfer>::remove(parcel);
+  if (!send.parcels.empty() || send.in_pieces < send.size) return;
   if (send.unconfirmed) {
     on_delivery_over(send);
     if (!failed()) free_spent();
@@ -341,16 +418,13 @@ void Sender::on_failed() {
   stream_.stop_awaiting_ring(awaited(Wait::grant));
   for (const List<Send>* list : {&grants_, &early_, &matched_}) {
     for (Send& send : *list) {
-      if (send.finished || (send.parcel != nullptr && send.parcel->has_arrived())) continue;
-      const bool has_left = send.parcel != nullptr
-                                ? all_are_sent(send.parcel->chunks)
-                                : !send.chunks.empty() && all_are_sent(send.chunks);
-      if (has_left && agreement_.has_parcels && peer_.failed() && peer_.has_ended()) {
+      List<Send, HasMorePieces>::remove(send);
+      if (send.finished || send.has_arrived()) continue;
+      if (send.has_left() && agreement_.has_parcels && peer_.failed() && peer_.has_ended()) {
         finish_unconfirmed(send);
         continue;
       }
-      if (send.parcel != nullptr) ParcelSender::cancel(*send.parcel);
-      for (MessageChunk& chunk : send.chunks) Peer::conclude(chunk, false);
+      cancel(send);
     }
   }
   if (!lingers()) return_budget();
@@ -361,10 +435,12 @@ void Sender::stop_lingering() {
   for (const List<Send>* list : {&early_, &matched_}) {
     for (Send& send : *list) {
       if (!send.unconfirmed) continue;
-      if (send.parcel != nullptr) ParcelSender::cancel(*send.parcel);
-      for (MessageChunk& chunk : send.chunks) Peer::conclude(chunk, false);
-      if (send.parcel == nullptr) continue;
-      std::exchange(send.parcel, nullptr)->owner = nullptr;
+      cancel(send);
+      if (send.parcels.empty()) continue;
+      for (OutgoingParcel& parcel : send.parcels) {
+        parcel.owner = nullptr;
+        List<OutgoingParcel, InTransfer>::remove(parcel);
+      }
       on_delivery_over(send);
     }
   }
@@ -387,8 +463,9 @@ bool Sender::revoke() {
   };
   for (const List<Send>* list : {&early_, &matched_}) {
     for (const Send& send : *list) {
-      if (send.finished) continue;
-      send.parcel != nullptr ? withdraw_links(send.parcel->chunks) : withdraw_links(send.chunks);
+      if (send.finished || send.packed) continue;
+      withdraw_links(send.chunks);
+      for (const OutgoingParcel& parcel : send.parcels) withdraw_links(parcel.chunks);
     }
   }
   return any;

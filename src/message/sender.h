@@ -3,7 +3,7 @@
 // The receiver sends a grant for every buffer, in order, and each meets the oldest message with its
 // tag. A message need not wait for that. A small one goes at once in the record stream, and a
 // larger one as a parcel, where there are parcels. Its Send stays to take the grant that crosses
-// it.
+// it. A message that is compressed or encrypted goes in parcels even if it has its grant.
 #pragma once
 
 #include "message/connection.h"
@@ -36,7 +36,7 @@ class SendCarrier {
   ~SendCarrier() = default;
 };
 
-class Sender final : public Connection, private OutgoingParcel::Owner {
+class Sender final : public Connection, private OutgoingParcel::Owner, private ParcelSource {
  public:
   // `budget` is shared by all senders to the peer.
   Sender(Peer& peer, Pools& pools, uint32_t id, EarlyBudget& budget, uint64_t listener);
@@ -57,6 +57,8 @@ class Sender final : public Connection, private OutgoingParcel::Owner {
   void on_idle(Send& send) {
     if (agreement_.has_parcels && !failed()) hasten(send);
   }
+  // NCCL is waiting for `send`, which is packed.
+  void advance(Send& send);
 
   // Records. False means that the peer broke the protocol.
   bool on_opened(const wire::Opened& opened, const SendCarrier& carrier);
@@ -91,6 +93,7 @@ class Sender final : public Connection, private OutgoingParcel::Owner {
   void on_event(Chunk& chunk, const Event& event) override;
   void on_over(Chunk& chunk, bool arrived) override;
   void on_parcel_over(OutgoingParcel& parcel) override;
+  void on_room() override;
   void prepare_close(wire::Close& close) override { close.messages = delivered_in_chunks_; }
   void on_failed() override;
   void stop_lingering() override;
@@ -98,6 +101,9 @@ class Sender final : public Connection, private OutgoingParcel::Owner {
 
   bool go_early(Send& send);
   bool go_in_parcel(Send& send);
+  void choose_packing(Send& send);
+  bool send_piece(Send& send);
+  void send_pieces(Send& send);
   void hasten(Send& send);
   void hold(Send& send);
   void ask_for_grants();
@@ -124,9 +130,11 @@ class Sender final : public Connection, private OutgoingParcel::Owner {
   List<Send> early_;   // messages that have left without a grant
   List<Send> held_;  // and those that wait for one; each is younger than the early ones of its tag
   List<Send> matched_;
-  List<Send> spent_;  // to be freed, once no loop is going through their chunks
+  List<Send, HasMorePieces> unpacked_;  // those of the early and matched that wait for room
+  List<Send> spent_;                    // to be freed, once no loop is going through their chunks
   unsigned idle_grants_ = 0;
   uint32_t next_number_ = wire::first_number;
+  uint32_t next_message_ = wire::first_number;
   unsigned small_run_ = 0;     // small messages in a row
   bool grants_wanted_ = true;  // as the receiver was last told
   uint64_t delivered_in_chunks_ = 0;

@@ -130,7 +130,9 @@ void offer_sizes(Offer& offer, std::span<const Nic> rails, const Settings& setti
       first.gpu.direct && !first.gpu.copies
           ? 0
           : settings.eager_max.value_or(tcp ? eager_on_tcp : usual_frame - eager_overhead);
-  size_t frame = std::max(offer.eager_max + eager_overhead, tcp ? frame_on_tcp : usual_frame);
+  offer.seals = tcp && settings.encrypt == Choice::on;
+  size_t frame = std::max(offer.eager_max + eager_overhead, tcp ? frame_on_tcp : usual_frame) +
+                 (offer.seals != 0 ? sizeof(wire::Seal) : 0);
   for (const Nic& nic : rails) frame = std::min(frame, nic.can.largest_send);
   if (frame < smallest_frame) {
     throw Error(Status::system_error, "Provider {} sends at most {} bytes, and Weft needs {}",
@@ -176,6 +178,10 @@ Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,
   offer.send_proof_limit = send_proof_limit(rails);
   offer_carriers(offer, rails, settings);
   offer_sizes(offer, rails, settings);
+  // The size of a compressed message betrays something of its content.
+  const bool hides_sizes = offer.seals != 0 && settings.compress == Choice::automatic;
+  if (rails.front().quirks->connected && !hides_sizes) tuning.compress = settings.compress;
+  tuning.packs = offer.seals != 0 || tuning.compress != Choice::off;
 
   offer.standby_count = standby_count;
   const size_t own_rails = rails.size() - standby_count;

@@ -20,6 +20,8 @@ struct Tuning {
   bool frames_are_costly = false;
   // A frame that has been posted may still be in this process, and would end with it.
   bool queues_frames = false;
+  Choice compress = Choice::off;
+  bool packs = false;        // messages may be compressed or encrypted
   unsigned workers = 0;      // without those of standby rails
   unsigned cpus = 1;         // this rank's share of the host
   unsigned least_flows = 0;  // on each path

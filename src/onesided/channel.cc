@@ -74,7 +74,7 @@ void Channel::on_parcel_chunk(IncomingParcel& /*parcel*/) {
     const Backlog first = std::move(backlog_.front());
     backlog_.pop_front();
     backlog_size_ -= first.later.size();
-    if (!apply_all(first.puts->bytes()) || !apply_all(first.later)) return peer_.reject("record");
+    if (!apply_all(first.puts->open()) || !apply_all(first.later)) return peer_.reject("record");
   }
 }
 

@@ -60,8 +60,8 @@ bool Initiator::issue(Operation& operation) {
     return true;
   }
   const LocalPart& local = transfer.local.segment->local;
-  const bool direct =
-      local.region != nullptr && partner_.part_of(*transfer.remote.segment).reachable;
+  const bool direct = !peer_.agreement().sealed && local.region != nullptr &&
+                      partner_.part_of(*transfer.remote.segment).reachable;
   if (direct && (gets || local.on_gpu || !prefers_records(operation))) {
     if (!issue_chunks(operation, gets ? Op::Kind::read : Op::Kind::plain_write)) return false;
     (gets ? gets_ : issued_).push_back(operation);

@@ -6,7 +6,9 @@ void PutWriter::write(const wire::Put& put, wire::Bytes data, size_t at_hand) {
   const Agreement& agreement = peer_.agreement();
   const size_t size = wire::record_size<wire::Put>(data.size());
   if (parcel_ != nullptr && filled_ + size > parcel_->copy.size) flush();
-  if (parcel_ == nullptr && agreement.has_parcels && at_hand > agreement.frame_size) open_parcel();
+  if (parcel_ == nullptr && agreement.has_parcels && at_hand > agreement.frame_size) {
+    parcel_ = parcels_.sender.open_with_copy(least_area(agreement));
+  }
   if (parcel_ == nullptr) {
     peer_.stream().append(put, data);
     peer_.stream_rail().count_sent(data.size());
@@ -18,18 +20,13 @@ void PutWriter::write(const wire::Put& put, wire::Bytes data, size_t at_hand) {
   channel_ = put.channel;
 }
 
-// It is sent from a copy of its own, and so needs nothing more from the channel.
-void PutWriter::open_parcel() {
-  const size_t size = least_area(peer_.agreement());
-  parcel_ = parcels_.sender.open(size);
-  if (parcel_ != nullptr && !parcels_.copies.reserve(parcel_->copy, size)) discard();
-}
-
 void PutWriter::flush() {
   if (parcel_ == nullptr) return;
-  peer_.stream().append(wire::Puts{channel_, parcels_.sender.describe(*parcel_, filled_)});
+  const wire::Bytes records(parcel_->copy.data, filled_);
+  peer_.stream().append(
+      wire::Puts{channel_, 0, parcels_.sender.pack(*parcel_, records, Effort::none)});
   OutgoingParcel& parcel = *std::exchange(parcel_, nullptr);
-  parcel.copy.size = std::exchange(filled_, 0);
+  filled_ = 0;
   parcels_.sender.send(parcel, parcel.copy.data, nullptr);
   end_ = {peer_.mark_must_deliver(), parcels_.sender.next_number()};
 }

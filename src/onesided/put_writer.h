@@ -33,8 +33,6 @@ class PutWriter {
   }
 
  private:
-  void open_parcel();
-
   Peer& peer_;
   Parcels& parcels_;
   OutgoingParcel* parcel_ = nullptr;  // that is being filled

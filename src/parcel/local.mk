@@ -2,6 +2,8 @@ noinst_LTLIBRARIES += libparcel.la
 nodist_libparcel_la_SOURCES = src/parcel/unity.cc
 parcel_files = \
 	src/parcel/area.h \
+	src/parcel/compression.cc \
+	src/parcel/compression.h \
 	src/parcel/copies.cc \
 	src/parcel/copies.h \
 	src/parcel/credit.cc \

@@ -4,13 +4,41 @@
 
 namespace weft {
 
-void IncomingParcel::copy_landed_to(std::byte* target) {
-  for (size_t index = 0, offset = 0; offset < bytes_.size(); ++index, offset += chunk_size_) {
-    if (!landed_[index] || copied_[index]) continue;
-    copied_[index] = true;
-    std::memcpy(target + offset, &bytes_[offset],
-                std::min<size_t>(chunk_size_, bytes_.size() - offset));
+// Whoever is on the path can write to the credit at any time. So it is a copy that is checked and
+// decrypted, and nothing leaves that copy before its tag has been checked.
+wire::Bytes IncomingParcel::open() const {
+  Peer& peer = receiver_.peer_;
+  if (peer.cipher() == nullptr) return bytes_;
+  std::vector<std::byte>& opened = receiver_.set_.opened_;
+  if (opened.size() < bytes_.size()) opened.resize(bytes_.size());
+  std::memcpy(opened.data(), bytes_.data(), bytes_.size());
+  const wire::Bytes copy(opened.data(), bytes_.size());
+  if (peer.cipher()->open(seal_, {}, copy, opened.data())) return copy;
+  peer.fail_for_forgery();
+  return {};
+}
+
+bool IncomingParcel::unpack_to(std::span<std::byte> target) {
+  Peer& peer = receiver_.peer_;
+  if (!compressed_ && target.size() != bytes_.size()) return peer.reject("parcel"), false;
+  if (!compressed_ && peer.cipher() == nullptr) {
+    for (size_t index = 0, offset = 0; offset < bytes_.size(); ++index, offset += chunk_size_) {
+      if (!landed_[index] || copied_[index]) continue;
+      copied_[index] = true;
+      std::memcpy(&target[offset], &bytes_[offset],
+                  std::min<size_t>(chunk_size_, bytes_.size() - offset));
+    }
+    return is_whole();
   }
+  const wire::Bytes opened = is_whole() ? open() : wire::Bytes();
+  if (opened.empty()) return false;
+  if (!compressed_) return std::memcpy(target.data(), opened.data(), opened.size()), true;
+  if (target.size() <= least_area(peer.agreement()) &&
+      receiver_.set_.codec_.decompress(opened, target)) {
+    return true;
+  }
+  peer.reject("parcel");
+  return false;
 }
 
 void IncomingParcel::Free::operator()(IncomingParcel* parcel) const noexcept {
@@ -119,6 +147,8 @@ ParcelClaim ParcelReceiver::claim(const wire::Parcel& place) {
   parcel->area_ = place.area;
   parcel->bytes_ = {area->pages.data() + place.offset, place.size};
   parcel->chunk_size_ = place.chunk_size;
+  parcel->compressed_ = place.compressed != 0;
+  parcel->seal_ = place.seal;
   if ((parcel->landed_ >> parcel->chunk_count()).any()) return peer_.reject("chunk"), nullptr;
   if (parcel->is_whole()) parcel->unlink();
   return parcel;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/pool.h"
+#include "coding/codec.h"
 #include "parcel/area.h"
 #include "wire/completion_data.h"
 
@@ -30,11 +31,16 @@ class IncomingParcel : public Hook<> {
   IncomingParcel(ParcelReceiver& receiver, uint32_t number)
       : receiver_(receiver), number_(number) {}
 
-  void tell(Reader& reader) { reader_ = &reader; }
+  void tell(Reader& reader, void* transfer = nullptr) { reader_ = &reader, transfer_ = transfer; }
+  void* transfer() const { return transfer_; }
   bool is_whole() const { return landed_.count() == chunk_count(); }
-  wire::Bytes bytes() const { return bytes_; }
-  // Copies each chunk once, as soon as it has landed, to its place from `target` on.
-  void copy_landed_to(std::byte* target);
+
+  // These two fail the peer if the bytes are not what they should be.
+  // The bytes of a whole parcel, decrypted, until the next is opened. Empty on failure.
+  wire::Bytes open() const;
+  // Writes to `target` what has landed and is fit to be read, each byte once. Returns whether all
+  // is there.
+  bool unpack_to(std::span<std::byte> target);
 
  private:
   friend class ParcelReceiver;
@@ -46,10 +52,13 @@ class IncomingParcel : public Hook<> {
   uint32_t area_ = 0;
   uint32_t chunk_size_ = 0;
   wire::Bytes bytes_;  // empty until it is claimed
+  bool compressed_ = false;
+  wire::Seal seal_{};
   wire::ChunkSet landed_;
   wire::ChunkSet copied_;
   std::array<uint8_t, wire::max_chunks> rails_{};  // over which each chunk has landed
   Reader* reader_ = nullptr;
+  void* transfer_ = nullptr;  // the reader's
 };
 
 // When this ends, the peer has its credit back.
@@ -64,6 +73,7 @@ class ParcelReceiver {
     void on_chunk_written(const wire::CompletionData& data);
 
    private:
+    friend class IncomingParcel;
     friend class ParcelReceiver;
 
     uint16_t add_area(ParcelReceiver& owner);
@@ -71,6 +81,8 @@ class ParcelReceiver {
     Pool<IncomingParcel> parcels_{1 << 20};
     std::unordered_map<uint32_t, ParcelReceiver*> owners_;  // by area
     uint16_t last_area_ = 0;
+    Codec codec_;
+    std::vector<std::byte> opened_;
   };
 
   ParcelReceiver(Peer& peer, Set& set) : peer_(peer), set_(set) {}
@@ -89,7 +101,7 @@ class ParcelReceiver {
   bool on_return(const wire::ReturnCredit& record, wire::Bytes);
 
  private:
-  friend struct IncomingParcel::Free;
+  friend class IncomingParcel;
 
   struct LocalArea {
     LocalArea(MemoryBudget::Share taken, Registrar& registrar)

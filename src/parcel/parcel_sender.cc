@@ -43,6 +43,13 @@ OutgoingParcel* ParcelSender::open(size_t size) {
   return nullptr;
 }
 
+OutgoingParcel* ParcelSender::open_with_copy(size_t size) {
+  OutgoingParcel* parcel = open(size);
+  if (parcel == nullptr || copies_.reserve(parcel->copy, size)) return parcel;
+  discard(*parcel);
+  return nullptr;
+}
+
 void ParcelSender::discard(OutgoingParcel& parcel) {
   pools_.parcels.free(parcel);
   --count_;
@@ -61,6 +68,27 @@ wire::Parcel ParcelSender::describe(OutgoingParcel& parcel, size_t size) const {
   parcel.chunk_size = chunk_size(size);
   return {parcel.area->terms.area, static_cast<uint32_t>(parcel.place.offset),
           static_cast<uint32_t>(size), parcel.chunk_size};
+}
+
+wire::Parcel ParcelSender::pack(OutgoingParcel& parcel, wire::Bytes bytes, Effort effort) {
+  std::byte* const copy = parcel.copy.data;
+  const size_t worthwhile = bytes.size() - bytes.size() / 32;
+  const size_t compressed =
+      effort != Effort::none ? pools_.codec.compress(bytes, effort, {copy, worthwhile}, peer_) : 0;
+  if (compressed > 0) bytes = {copy, compressed};
+  wire::Parcel record = describe(parcel, parcel.copy.size = bytes.size());
+  record.compressed = compressed > 0;
+  Cipher* const cipher = peer_.cipher();
+  if (cipher != nullptr) {
+    record.seal = cipher->seal({}, bytes, copy);
+  } else if (bytes.data() != copy) {
+    std::memcpy(copy, bytes.data(), bytes.size());
+  }
+  // Such a parcel is of use only when it is whole, so short chunks would gain nothing.
+  if (cipher != nullptr || compressed > 0) {
+    record.chunk_size = parcel.chunk_size = peer_.chunk_size(bytes.size());
+  }
+  return record;
 }
 
 void ParcelSender::send(OutgoingParcel& parcel, std::byte* data, const Region* region) {

@@ -3,12 +3,14 @@
 #pragma once
 
 #include "base/pool.h"
+#include "parcel/compression.h"
 #include "parcel/copies.h"
 #include "parcel/credit.h"
 
 namespace weft {
 
 struct InParcel;
+struct InTransfer;
 struct OutgoingParcel;
 
 struct ParcelChunk : Chunk, Hook<InParcel> {
@@ -19,7 +21,7 @@ struct ParcelChunk : Chunk, Hook<InParcel> {
   uint8_t index;
 };
 
-struct OutgoingParcel : Hook<> {
+struct OutgoingParcel : Hook<>, Hook<InTransfer> {
   class Owner {
    public:
     // None of its chunks is left. Unless it was cancelled, all have arrived.
@@ -48,28 +50,50 @@ struct OutgoingParcel : Hook<> {
   bool freed = false;  // by the peer
 };
 
+// A transfer that has more parcels to send, and no room for them.
+class ParcelSource : public Hook<ParcelSource> {
+ public:
+  virtual void on_room() = 0;
+
+ protected:
+  ~ParcelSource() = default;
+};
+
 // The device's lock guards it.
 class ParcelSender final : private ChunkOwner {
  public:
   struct Pools {
     Pool<OutgoingParcel> parcels{1 << 20};
     Pool<ParcelChunk> chunks{1 << 20};
+    TimedCodec codec;
   };
 
-  ParcelSender(Peer& peer, Credit& credit, Pools& pools)
-      : peer_(peer), credit_(credit), pools_(pools) {}
+  ParcelSender(Peer& peer, Credit& credit, Copies& copies, Pools& pools)
+      : peer_(peer), credit_(credit), copies_(copies), pools_(pools) {}
   // No lane may have any of its chunks.
   ~ParcelSender();
 
   // Takes credit for a parcel of up to `size` bytes, or gives null. The caller then discards it, or
-  // calls the next two with no other parcel in between.
+  // else describes or packs it, appends a record with the result, and sends it, with no other
+  // parcel in between.
   OutgoingParcel* open(size_t size);
+  // The same for a parcel that is sent from a copy of its own, and so needs nothing of its owner.
+  OutgoingParcel* open_with_copy(size_t size);
   void discard(OutgoingParcel& parcel);
-  // The caller appends a record that contains this.
   wire::Parcel describe(OutgoingParcel& parcel, size_t size) const;
+  // Fills the parcel's copy with `bytes`, compressed if they shrink, and encrypted if the peers
+  // agree on that. Bytes that take no effort may lie in the copy already.
+  wire::Parcel pack(OutgoingParcel& parcel, wire::Bytes bytes, Effort effort);
   void send(OutgoingParcel& parcel, std::byte* data, const Region* region);
   // No more of it is sent. A chunk that a lane has already goes on.
   static void cancel(OutgoingParcel& parcel);
+
+  void await_room(ParcelSource& source) {
+    if (!source.linked()) waiting_.push_back(source);
+  }
+  void offer_room() {
+    for (ParcelSource& source : waiting_) source.on_room();
+  }
 
   uint32_t next_number() const { return next_number_; }
   // These two are about all the parcels before `number`.
@@ -91,9 +115,11 @@ class ParcelSender final : private ChunkOwner {
 
   Peer& peer_;
   Credit& credit_;
+  Copies& copies_;
   Pools& pools_;
   List<OutgoingParcel> under_way_;  // by number
   List<OutgoingParcel> arrived_;    // and not yet freed
+  List<ParcelSource, ParcelSource> waiting_;
   uint32_t count_ = 0;
   uint32_t next_number_ = wire::first_parcel;
 };

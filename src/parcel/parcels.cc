@@ -3,6 +3,14 @@
 namespace weft {
 
 bool Parcels::on_record(const wire::Record& record) {
+  if (!read(record)) return false;
+  if (record.type == wire::Type::parcel_freed || record.type == wire::Type::credit) {
+    sender.offer_room();
+  }
+  return true;
+}
+
+bool Parcels::read(const wire::Record& record) {
   const wire::Bytes body = record.body;
   switch (record.type) {
     case wire::Type::parcel_landed: return wire::deliver(body, sender, &ParcelSender::on_landed);

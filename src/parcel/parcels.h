@@ -2,6 +2,7 @@
 //
 // A parcel is a run of bytes that leaves before its place at the peer is known. It goes over all
 // links into memory that the peer has set aside, its credit, and is copied from there.
+// Bytes that are compressed or encrypted cross in parcels too.
 #pragma once
 
 #include "parcel/parcel_receiver.h"
@@ -13,7 +14,11 @@ namespace weft {
 class Parcels final : public Service {
  public:
   Parcels(Peer& peer, ParcelSender::Pools& pools, ParcelReceiver::Set& receivers)
-      : credit(peer), copies(peer), sender(peer, credit, pools), receiver(peer, receivers) {}
+      : credit(peer),
+        copies(peer),
+        compression(peer, pools.codec),
+        sender(peer, credit, copies, pools),
+        receiver(peer, receivers) {}
 
   static Parcels& of(const Peer& peer) {
     return static_cast<Parcels&>(peer.service(wire::Layer::parcel));
@@ -24,6 +29,8 @@ class Parcels final : public Service {
   void check(Time now) override {
     credit.return_idle(now);
     copies.free_idle(now);
+    compression.check(now);
+    sender.offer_room();
   }
   // What has arrived stays, for the receives that are still to come.
   void on_peer_failed(Status /*status*/) override {}
@@ -31,8 +38,12 @@ class Parcels final : public Service {
 
   Credit credit;
   Copies copies;
+  Compression compression;
   ParcelSender sender;
   ParcelReceiver receiver;
+
+ private:
+  bool read(const wire::Record& record);
 };
 
 }  // namespace weft

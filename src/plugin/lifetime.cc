@@ -13,6 +13,7 @@
 #include "host/environment.h"
 #include "host/signals.h"
 #include "platform/defaults.h"
+#include "plugin/encryption.h"
 #include "plugin/environment.h"
 #include "plugin/guard.h"
 #include "plugin/startup.h"
@@ -77,6 +78,14 @@ void watch_process() {
   static const ExitHandler handler;
 }
 
+// The program may have started OpenSSL with an exit handler that shuts it down. This handler is
+// younger, and so runs first.
+void watch_openssl() {
+  static const struct Handler {
+    ~Handler() { wind_down(); }
+  } handler;
+}
+
 [[gnu::destructor]] void on_unload() {
   if (exiting) {
     if (!libfabric().came_first) wind_down();
@@ -88,15 +97,18 @@ void watch_process() {
   });
 }
 
-Life* start_life() {
+Life* start_life(abi::Logger logger, int version) {
   const Libfabric& library = libfabric();
   watch_process();
   // Providers install their handlers when they start, or with the endpoint that start_up tries.
   SignalGuard signals;
   signals.distrust(reinterpret_cast<const void*>(library.strerror));
-  const Settings settings = read_settings();
+  Settings settings = read_settings();
   const std::vector<DevicePlan> devices = start_up(settings);
-  return new Life{ProtocolGuard(devices), {settings, devices}};
+  settings.encrypt = choose_encryption(settings, devices, logger, version);
+  auto* const started = new Life{ProtocolGuard(devices), {settings, devices}};
+  if (settings.encrypt == Choice::on) watch_openssl();
+  return started;
 }
 
 // NCCL then remembers the devices that it fused, from one communicator to the next.
@@ -116,10 +128,10 @@ uint64_t add_context(Life& current, Table table, int traffic_class) {
 
 }  // namespace
 
-uint64_t open_context(abi::Logger logger, int traffic_class) {
+uint64_t open_context(abi::Logger logger, int traffic_class, int version) {
   const std::lock_guard lock(mutex);
   log::set_logger(logger);
-  if (life == nullptr) life = start_life();
+  if (life == nullptr) life = start_life(logger, version);
   life.load()->protocols.check_again();
   if (std::exchange(declined_one_sided, false)) {
     log::warn(

@@ -7,8 +7,8 @@
 
 namespace weft {
 
-// Returns a new context, which is never 0.
-uint64_t open_context(abi::Logger logger, int traffic_class);
+// Returns a new context, which is never 0. `version` is that of the network table.
+uint64_t open_context(abi::Logger logger, int traffic_class, int version);
 // The same for a one-sided table. It returns 0, and starts nothing, unless a network table has a
 // context open: otherwise NCCL has chosen another network.
 uint64_t open_one_sided_context(abi::Logger logger, int version);

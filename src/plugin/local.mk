@@ -5,6 +5,8 @@ libnccl_net_weft_la_SOURCES += \
 
 nodist_libnccl_net_weft_la_SOURCES += src/plugin/unity.cc
 plugin_files = \
+	src/plugin/encryption.cc \
+	src/plugin/encryption.h \
 	src/plugin/environment.cc \
 	src/plugin/environment.h \
 	src/plugin/guard.cc \

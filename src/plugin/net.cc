@@ -35,9 +35,9 @@ size_t group_size(int count) {
 
 int traffic_class_in(const abi::CommConfig* config) { return config ? config->trafficClass : -1; }
 
-Status init_for_good(abi::Logger logger) {
+Status init_for_good(abi::Logger logger, int version) {
   void* context = nullptr;
-  return init(&context, -1, logger);
+  return init(&context, -1, logger, version);
 }
 
 template <int V>
@@ -177,7 +177,7 @@ template <int V>
 void fill_set_up(abi::Net<V>& table) {
   if constexpr (V >= 11) {
     table.init = [](void** context, uint64_t, abi::CommConfig* config, abi::Logger logger, auto) {
-      return init(context, traffic_class_in(config), logger);
+      return init(context, traffic_class_in(config), logger, V);
     };
     table.finalize = finalize;
     table.listen = listen;
@@ -185,7 +185,7 @@ void fill_set_up(abi::Net<V>& table) {
       return connect(context, device, nullptr, handle, comm);
     };
   } else {
-    table.init = [](abi::Logger logger, auto...) { return init_for_good(logger); };
+    table.init = [](abi::Logger logger, auto...) { return init_for_good(logger, V); };
     table.listen = [](auto... rest) { return listen(nullptr, rest...); };
     if constexpr (V == 10) {
       table.connect = [](int device, abi::CommConfig* config, void* handle, void** comm, auto) {

@@ -5,10 +5,10 @@
 
 namespace weft {
 
-Status init(void** context, int traffic_class, abi::Logger logger) {
+Status init(void** context, int traffic_class, abi::Logger logger, int version) {
   return guarded("init", [&] {
     required(context, "context") = nullptr;
-    *context = as_pointer(open_context(logger, traffic_class));
+    *context = as_pointer(open_context(logger, traffic_class, version));
   });
 }
 

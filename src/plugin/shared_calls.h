@@ -5,7 +5,7 @@
 
 namespace weft {
 
-Status init(void** context, int traffic_class, abi::Logger logger);
+Status init(void** context, int traffic_class, abi::Logger logger, int version);
 Status finalize(void* context);
 Status count_devices(int* count);
 Status open_listener(void* context, int device, void* handle, void** listener, bool for_group);

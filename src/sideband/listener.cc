@@ -2,6 +2,8 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "sideband/server.h"
 
@@ -9,12 +11,15 @@ namespace weft {
 namespace {
 
 constexpr size_t most_callers = 64;
+// With those who have shown in their first message that they know the secret for TLS.
+constexpr size_t most_known_callers = 1024;
 constexpr size_t most_accepts = 256;  // in one turn of the monitor
 constexpr Time time_to_say_hello = 10s;
 
 }  // namespace
 
-SidebandListener::SidebandListener() : epoll_(epoll_create1(EPOLL_CLOEXEC), "make an epoll set") {}
+SidebandListener::SidebandListener(const Settings& settings)
+    : privacy_(settings), epoll_(epoll_create1(EPOLL_CLOEXEC), "make an epoll set") {}
 
 wire::SidebandAddress SidebandListener::listen_on(const Interface& interface,
                                                   const std::optional<PortRange>& ports) {
@@ -65,8 +70,7 @@ void SidebandListener::accept_callers() {
         if (hear(callers_.emplace_back(Caller{std::move(*socket), SteadyClock::now()}))) {
           callers_.pop_back();
         } else if (callers_.size() > most_callers) {
-          callers_.front().socket.reset_on_close();
-          callers_.pop_front();
+          drop_a_caller();
         }
         if (count < most_accepts) continue;
         // The monitor has other work. Renewing the watch reports the rest at its next turn.
@@ -81,22 +85,51 @@ void SidebandListener::accept_callers() {
   }
 }
 
+void SidebandListener::drop_a_caller() {
+  const auto is_unknown = [](const Caller& caller) { return !caller.socket.has_spoken(); };
+  auto oldest = callers_.begin();
+  if (std::ranges::count_if(callers_, is_unknown) > std::ptrdiff_t{most_callers}) {
+    oldest = std::ranges::find_if(callers_, is_unknown);
+  } else if (callers_.size() <= most_known_callers) {
+    return;
+  }
+  oldest->socket.reset_on_close();
+  callers_.erase(oldest);
+}
+
 // Returns whether we are done with the caller. A stranger is told nothing.
 bool SidebandListener::hear(Caller& caller) {
   Socket& socket = caller.socket;
-  while (socket.read()) {
+  if (privacy_.encrypts() && !caller.has_begun) {
+    const auto first = socket.peek();
+    if (first == TlsSession::first_byte) socket.secure(privacy_.answer());
+    caller.has_begun = first.has_value();
+  }
+  while ((caller.has_begun || !privacy_.encrypts()) && socket.read()) {
     const auto note = socket.next_note();
     if (!note) continue;
-    wire::Bytes body = note->body;
-    const auto server =
-        servers_.find(wire::take<wire::Hello>(body).value_or(wire::Hello{}).to_device);
-    const auto hello = server != servers_.end() ? read_hello(*note, server->first) : std::nullopt;
-    if (hello) server->second->admit(std::move(socket), *hello, *note);
+    hand_over(socket, *note);
     return true;
   }
   if (socket.error() == 0 && SteadyClock::now() - caller.since < time_to_say_hello) return false;
-  socket.reset_on_close();
+  // An orderly close tells a caller with a stale handle that its peer is not here.
+  if (socket.tls() == nullptr || socket.error() != EPROTO) socket.reset_on_close();
   return true;
+}
+
+void SidebandListener::hand_over(Socket& socket, const wire::Record& note) {
+  wire::Bytes body = note.body;
+  if (note.type == wire::Type::mismatch) {
+    const auto mismatch = wire::take<wire::Mismatch>(body).value_or(wire::Mismatch{});
+    const auto server = servers_.find(mismatch.device);
+    if (server != servers_.end()) server->second->refuse(socket, mismatch);
+    return;
+  }
+  if (privacy_.encrypts() && socket.tls() == nullptr) return;
+  const auto server =
+      servers_.find(wire::take<wire::Hello>(body).value_or(wire::Hello{}).to_device);
+  const auto hello = server != servers_.end() ? read_hello(note, server->first) : std::nullopt;
+  if (hello) server->second->admit(std::move(socket), *hello, note);
 }
 
 }  // namespace weft

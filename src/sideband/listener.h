@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "host/descriptor.h"
+#include "sideband/privacy.h"
 #include "sideband/socket.h"
 
 namespace weft {
@@ -19,7 +20,10 @@ class SidebandServer;
 // Any thread may call it. Its lock is taken before a server's.
 class SidebandListener {
  public:
-  SidebandListener();
+  // Throws as Privacy does.
+  explicit SidebandListener(const Settings& settings);
+
+  const Privacy& privacy() const { return privacy_; }
 
   // It listens there from the first call on. Throws if it cannot.
   wire::SidebandAddress listen_on(const Interface& interface,
@@ -36,12 +40,16 @@ class SidebandListener {
   struct Caller {
     Socket socket;
     SteadyClock::time_point since;
+    bool has_begun = false;
   };
 
   void add_socket(PrivateDescriptor socket);
   void accept_callers();
+  void drop_a_caller();
   bool hear(Caller& caller);
+  void hand_over(Socket& socket, const wire::Record& note);
 
+  const Privacy privacy_;
   Descriptor epoll_;
   std::mutex mutex_;
   std::vector<PrivateDescriptor> sockets_;

@@ -3,6 +3,8 @@ nodist_libsideband_la_SOURCES = src/sideband/unity.cc
 sideband_files = \
 	src/sideband/listener.cc \
 	src/sideband/listener.h \
+	src/sideband/privacy.cc \
+	src/sideband/privacy.h \
 	src/sideband/server.cc \
 	src/sideband/server.h \
 	src/sideband/sideband.h \

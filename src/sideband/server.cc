@@ -10,6 +10,7 @@ namespace weft {
 namespace {
 
 constexpr Time tick_interval = 10ms;
+constexpr size_t most_changes = 4096;
 
 }  // namespace
 
@@ -27,13 +28,15 @@ SidebandServer::SidebandServer(SidebandListener& listener, std::vector<Interface
   for (size_t i = 0; i < interfaces_.size(); ++i) {
     addresses.at(i) = listener.listen_on(interfaces_[i], ports);
   }
+  greeting_.hello.password = listener.privacy().password();
   listener.add(*this);
 }
 
 SidebandServer::~SidebandServer() { listener_.remove(*this); }
 
 std::shared_ptr<TcpSideband> SidebandServer::open(uint64_t their_device,
-                                                  const wire::SidebandAddresses& addresses) {
+                                                  const wire::SidebandAddresses& addresses,
+                                                  const wire::Password& password) {
   std::vector<Destination> destinations;
   for (const wire::SidebandAddress& place : addresses) {
     if (place.port == 0) continue;
@@ -54,17 +57,46 @@ std::shared_ptr<TcpSideband> SidebandServer::open(uint64_t their_device,
       return ours.has_on_subnet(destination.place.address);
     });
   });
-  return std::make_shared<TcpSideband>(epoll_.get(), greeting_, their_device, destinations);
+  return std::make_shared<TcpSideband>(epoll_.get(), greeting_, listener_.privacy(), their_device,
+                                       password, destinations);
 }
 
-std::shared_ptr<Sideband> SidebandServer::call(uint64_t their_device,
-                                               const wire::SidebandAddresses& addresses) {
+Handle SidebandServer::handle(uint64_t listener) const {
+  const wire::Hello& hello = greeting_.hello;
+  return {.device = hello.from_device,
+          .listener = listener,
+          .addresses = hello.addresses,
+          .protection = listener_.privacy().protection(hello.password),
+          .password = hello.password,
+          .pid = hello.pid};
+}
+
+wire::Mismatch SidebandServer::our_side(const Handle& handle) const {
+  return {handle.device, handle.listener, greeting_.hello.host, greeting_.hello.pid,
+          listener_.privacy().protection(handle.password)};
+}
+
+std::shared_ptr<Sideband> SidebandServer::call(const Handle& handle) {
+  if (const wire::Mismatch ours = our_side(handle); ours.protection != handle.protection) {
+    throw Error(Status::invalid_usage, "{}", describe(ours, tell_of_mismatch(handle, ours)));
+  }
   const std::lock_guard lock(mutex_);
-  const auto found = sidebands_.find(their_device);
+  const auto found = sidebands_.find(handle.device);
   if (found != sidebands_.end() && !found->second->over()) return found->second;
-  auto sideband = open(their_device, addresses);
+  auto sideband = open(handle.device, handle.addresses, handle.password);
   sideband->call();
-  return sidebands_[their_device] = sideband;
+  return sidebands_[handle.device] = sideband;
+}
+
+void SidebandServer::refuse(Socket& socket, const wire::Mismatch& theirs) {
+  const wire::Mismatch ours = our_side(handle(theirs.listener));
+  const std::lock_guard lock(mutex_);
+  if (ours.protection == theirs.protection || changes_.refusals.size() == most_changes) return;
+  changes_.refusals.emplace_back(theirs.listener, describe(ours, theirs));
+  has_changes_ = has_admitted_ = true;
+  std::vector<std::byte> note;
+  wire::append(note, ours);
+  socket.write(note);
 }
 
 SidebandServer::Changes SidebandServer::take_changes() {
@@ -84,7 +116,7 @@ bool SidebandServer::serve(bool readable) {
     found->second->read();
     found->second->tick();
     // The device reads every sideband now and then, so the list need not be complete.
-    if (changes_.tokens.size() < 4096) changes_.tokens.push_back(found->second->token());
+    if (changes_.tokens.size() < most_changes) changes_.tokens.push_back(found->second->token());
     has_changes_ = true;
   }
   if (const auto now = SteadyClock::now(); now - ticked_at_ >= tick_interval) {
@@ -109,7 +141,8 @@ void SidebandServer::admit(Socket socket, const wire::Hello& hello, const wire::
     return socket.close_orderly();  // it means a sideband that has ended
   } else {
     if (found != sidebands_.end()) found->second->end("it has given up on us, and started over");
-    const auto sideband = sidebands_[hello.from_device] = open(hello.from_device, hello.addresses);
+    const auto sideband = sidebands_[hello.from_device] =
+        open(hello.from_device, hello.addresses, hello.password);
     sideband->attach(std::move(socket), note);
     changes_.arrivals.push_back(sideband);
   }

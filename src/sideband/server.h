@@ -15,6 +15,8 @@ class SidebandServer {
   struct Changes {
     std::vector<std::shared_ptr<Sideband>> arrivals;  // that peers have opened
     std::vector<uint64_t> tokens;                     // of those that may have news
+    // The listeners whose callers differ from us in encryption, with the words for that.
+    std::vector<std::pair<uint64_t, std::string>> refusals;
   };
 
   // It is called on the first few of `interfaces`, and adds those addresses to the greeting.
@@ -24,10 +26,15 @@ class SidebandServer {
 
   const Greeting& greeting() const { return greeting_; }
 
-  // The sideband to a device, which is dialled unless there is one.
-  std::shared_ptr<Sideband> call(uint64_t their_device, const wire::SidebandAddresses& addresses);
-  // For the listener, which has read the caller's hello.
+  // A handle for this device, without the provider's name.
+  Handle handle(uint64_t listener) const;
+
+  // The sideband to a device, which is dialled unless there is one. Throws if the device differs
+  // from us in encryption.
+  std::shared_ptr<Sideband> call(const Handle& handle);
+  // For the listener, which has read the caller's first note.
   void admit(Socket socket, const wire::Hello& hello, const wire::Record& note);
+  void refuse(Socket& socket, const wire::Mismatch& theirs);
   // Since the last call.
   Changes take_changes();
 
@@ -36,8 +43,9 @@ class SidebandServer {
   bool serve(bool readable);
 
  private:
-  std::shared_ptr<TcpSideband> open(uint64_t their_device,
-                                    const wire::SidebandAddresses& addresses);
+  std::shared_ptr<TcpSideband> open(uint64_t their_device, const wire::SidebandAddresses& addresses,
+                                    const wire::Password& password);
+  wire::Mismatch our_side(const Handle& handle) const;
 
   SidebandListener& listener_;
   std::vector<Interface> interfaces_;

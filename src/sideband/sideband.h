@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "host/tls.h"
 #include "wire/notes.h"
 
 namespace weft {
@@ -21,6 +22,8 @@ class Sideband {
 
   // Our name for the peer.
   virtual uint64_t token() const = 0;
+  // The secret with which we seal our data. It is known once the peer's DataKey note is.
+  virtual Secret data_key() = 0;
 
   template <class Body>
   void send(const Body& body, wire::Bytes tail = {}) {

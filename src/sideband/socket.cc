@@ -106,7 +106,11 @@ void Socket::watch(int epoll, uint64_t name) {
 void Socket::write(wire::Bytes bytes) {
   if (output_.size() > most_output) error_ = ENOBUFS;
   if (error_ != 0 || write_error_ != 0) return;
-  output_.insert(output_.end(), bytes.begin(), bytes.end());
+  if (tls_ == nullptr) {
+    output_.insert(output_.end(), bytes.begin(), bytes.end());
+  } else if (!tls_->write(bytes, output_)) {
+    error_ = EPROTO;
+  }
   flush();
 }
 
@@ -118,8 +122,13 @@ void Socket::flush() {
     if (errno != EAGAIN && errno != EINTR) write_error_ = errno;
     return;
   }
-  connected_ = true;
+  connected_ = has_spoken_ = true;
   output_.erase(output_.begin(), output_.begin() + sent);
+}
+
+std::optional<std::byte> Socket::peek() const {
+  std::byte first{};
+  return recv(descriptor_.get(), &first, 1, MSG_PEEK) == 1 ? std::optional(first) : std::nullopt;
 }
 
 bool Socket::read() {
@@ -132,7 +141,10 @@ bool Socket::read() {
   }
   std::byte buffer[16 << 10];
   const ssize_t count = recv(descriptor_.get(), buffer, sizeof buffer, 0);
-  if (count > 0) {
+  if (count > 0 && tls_ != nullptr) {
+    if (!tls_->read({buffer, buffer + count}, input_, output_)) error_ = EPROTO;
+    flush();
+  } else if (count > 0) {
     input_.insert(input_.end(), buffer, buffer + count);
   } else if (write_error_ != 0) {
     error_ = write_error_;

@@ -1,5 +1,5 @@
-// Plain non-blocking TCP, for the sideband. A forked child does not inherit these sockets, so that
-// it cannot hide its parent's death.
+// Non-blocking TCP for the sideband, plain or with TLS. A forked child does not inherit these
+// sockets, so that it cannot hide its parent's death.
 #pragma once
 
 #include <vector>
@@ -7,6 +7,7 @@
 #include "host/descriptor.h"
 #include "host/ports.h"
 #include "host/private_descriptor.h"
+#include "host/tls.h"
 #include "wire/notes.h"
 
 namespace weft {
@@ -29,6 +30,12 @@ class Socket {
   // Has `epoll`, and no other set, report this socket under `name`.
   void watch(int epoll, uint64_t name);
 
+  // From now on all that it writes and reads goes through `session`, unless that is null.
+  void secure(std::unique_ptr<TlsSession> session) { tls_ = std::move(session); }
+  const TlsSession* tls() const { return tls_.get(); }
+  // The first byte that has arrived and is unread, if there is any. It stays unread.
+  std::optional<std::byte> peek() const;
+
   // What the kernel does not take at once is kept for `flush`.
   void write(wire::Bytes bytes);
   void flush();
@@ -38,6 +45,8 @@ class Socket {
   std::optional<wire::Record> next_note();
 
   bool connected() const { return connected_; }
+  // Whether it has sent anything. A TLS callee says nothing to a stranger.
+  bool has_spoken() const { return has_spoken_; }
   // 0 while it is usable; otherwise an errno value, or `ended`.
   int error() const { return error_; }
   static constexpr int ended = -1;
@@ -50,10 +59,12 @@ class Socket {
   Socket(PrivateDescriptor descriptor, bool connected);
 
   PrivateDescriptor descriptor_;
+  std::unique_ptr<TlsSession> tls_;
   std::vector<std::byte> input_;
   size_t consumed_ = 0;
   std::vector<std::byte> output_;
   bool connected_;
+  bool has_spoken_ = false;
   int watcher_ = -1;
   int error_ = 0;
   int write_error_ = 0;

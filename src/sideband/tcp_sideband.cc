@@ -38,9 +38,14 @@ std::optional<wire::Hello> read_hello(const wire::Record& note, uint64_t our_dev
   return hello;
 }
 
-TcpSideband::TcpSideband(int epoll, const Greeting& ours, uint64_t their_device,
+TcpSideband::TcpSideband(int epoll, const Greeting& ours, const Privacy& privacy,
+                         uint64_t their_device, const wire::Password& their_password,
                          std::span<const Destination> destinations)
-    : epoll_(epoll), nccl_values_(ours.nccl_values), hello_(ours.hello) {
+    : epoll_(epoll),
+      nccl_values_(ours.nccl_values),
+      privacy_(privacy),
+      their_password_(their_password),
+      hello_(ours.hello) {
   for (const Destination& destination : destinations) attempts_.push_back({destination});
   hello_.to_device = their_device;
   hello_.token = random_token();
@@ -50,6 +55,19 @@ void TcpSideband::send_note(wire::Bytes note, bool expects_answer) {
   const std::lock_guard lock(mutex_);
   if (expects_answer) expect_answer();
   for (Call& call : calls_) call.socket.write(note);
+}
+
+Secret TcpSideband::data_key() {
+  const std::lock_guard lock(mutex_);
+  if (!data_key_) throw Error(Status::remote_error, "it sent a key over a socket in the clear");
+  return data_key_->secret;
+}
+
+// Both ends may dial at once, and any socket may be lost, so they cannot count on having the same
+// first session. Each end exports its key from its own first, and tells it on every socket.
+void TcpSideband::share_data_key(const TlsSession& session) {
+  data_key_ = {session.export_secret(format("EXPORTER-weft-data {:x}", hello_.from_device))};
+  for (Call& call : calls_) call.socket.write(note_of(*data_key_));
 }
 
 Sideband::News TcpSideband::take_news() {
@@ -120,13 +138,16 @@ TcpSideband::Call& TcpSideband::add(Socket socket, int attempt) {
   Call& call = calls_.emplace_back(Call{std::move(socket), attempt});
   call.socket.watch(epoll_, hello_.to_device);
   call.socket.write(note_of(hello_, std::as_bytes(std::span(nccl_values_))));
+  if (data_key_) call.socket.write(note_of(*data_key_));
   return call;
 }
 
 void TcpSideband::dial(int attempt) {
   auto& [to, at, error] = attempts_.at(attempt);
   at = SteadyClock::now();
-  add(Socket::dial(to.place, to.through), attempt);
+  Socket socket = Socket::dial(to.place, to.through);
+  socket.secure(privacy_.call(their_password_));
+  add(std::move(socket), attempt);
 }
 
 bool TcpSideband::try_to_dial(int attempt) {
@@ -212,6 +233,7 @@ bool TcpSideband::on_note(Call& call, const wire::Record& note) {
     if (!hello || !matches(*hello)) return false;
     hello_.your_token = hello->token;
     call.greeted = true;
+    if (!data_key_ && call.socket.tls() != nullptr) share_data_key(*call.socket.tls());
     for (Attempt& attempt : attempts_) attempt.error = 0;
     if (hello_.from_device > hello_.to_device) {
       tidy_at_ = SteadyClock::now() + spare_time;

@@ -1,4 +1,4 @@
-// A sideband of plain TCP sockets.
+// A sideband of TCP sockets.
 //
 // One socket is enough while it answers. When it does not, every address of the peer is dialled,
 // and notes go over all that connect. Some seconds later all but one are closed again.
@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "base/clock.h"
+#include "sideband/privacy.h"
 #include "sideband/sideband.h"
 #include "sideband/socket.h"
 
@@ -33,11 +34,12 @@ struct Destination {
 // It has a lock of its own, so that the monitor can answer pings whatever the device is doing.
 class TcpSideband final : public Sideband {
  public:
-  // The best of `destinations` comes first. `ours` must outlive it.
-  TcpSideband(int epoll, const Greeting& ours, uint64_t their_device,
-              std::span<const Destination> destinations);
+  // The best of `destinations` comes first. `ours` and `privacy` must outlive it.
+  TcpSideband(int epoll, const Greeting& ours, const Privacy& privacy, uint64_t their_device,
+              const wire::Password& their_password, std::span<const Destination> destinations);
 
   uint64_t token() const override { return hello_.token; }
+  Secret data_key() override;
   News take_news() override;
   std::string obstacle() override;
   void hang_up() override;
@@ -79,6 +81,7 @@ class TcpSideband final : public Sideband {
   void read_all();
   bool read(Call& call);
   bool on_note(Call& call, const wire::Record& note);
+  void share_data_key(const TlsSession& session);
   bool matches(const wire::Hello& hello) const;
   void on_loss(const Call& call, int error);
   std::string answers() const;
@@ -87,8 +90,11 @@ class TcpSideband final : public Sideband {
 
   const int epoll_;
   const std::string& nccl_values_;
+  const Privacy& privacy_;
+  const wire::Password their_password_;
   std::mutex mutex_;
   wire::Hello hello_;
+  std::optional<wire::DataKey> data_key_;
   std::list<Call> calls_;
   News news_;
   std::atomic<bool> has_news_ = false;

@@ -60,6 +60,7 @@ tools_files = \
 	src/tools/timed_socket.h \
 	src/tools/topo.cc \
 	src/tools/trace.cc \
+	src/tools/tensors.h \
 	src/tools/traffic.cc \
 	src/tools/traffic.h
 

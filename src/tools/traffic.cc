@@ -6,6 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include "tools/tensors.h"
+
 namespace weft {
 namespace {
 
@@ -23,6 +25,7 @@ std::byte pattern(size_t index, size_t size, bool from_leader) {
 
 Buffers::Buffers(size_t size) : pages_(2 * ((size + 0xffff) & ~size_t{0xffff})) {
   std::memset(pages_.data(), 1, pages_.size());
+  fill_with(Contents::random, out(), size);
 }
 
 double quantile(std::vector<double> values, double fraction) {

@@ -9,7 +9,8 @@ namespace weft {
 // Requests open at once in a stream, as NCCL keeps them.
 inline constexpr size_t stream_depth = 8;
 
-// Memory for both directions of a Duplex, on pages of its own.
+// Memory for both directions of a Duplex, on pages of its own. What goes out starts as random
+// bytes.
 class Buffers {
  public:
   explicit Buffers(size_t size);

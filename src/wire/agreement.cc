@@ -122,7 +122,8 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
   const Offer& ours = our_hello.offer;
   const Offer& theirs = their_hello.offer;
   if (theirs.standby_count >= theirs.rail_count || theirs.rail_count > wire::max_rails ||
-      theirs.frame_size < smallest_frame || theirs.largest_transfer < smallest_frame) {
+      theirs.frame_size < smallest_frame || theirs.largest_transfer < smallest_frame ||
+      theirs.seals != ours.seals) {
     throw Error(Status::remote_error, "its offer is malformed");
   }
   const auto both = [&](uint8_t bit) { return (ours.abilities & theirs.abilities & bit) != 0; };
@@ -137,7 +138,9 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
   agreement.has_bulk_links = both(Offer::bulk_links);
   agreement.ring = both(Offer::ring);
   agreement.speaks_first = our_hello.from_device <= their_hello.from_device;
-  agreement.frame_size = std::min(ours.frame_size, theirs.frame_size);
+  agreement.sealed = ours.seals != 0;
+  agreement.frame_size =
+      std::min(ours.frame_size, theirs.frame_size) - (agreement.sealed ? sizeof(wire::Seal) : 0);
   const size_t eager_max =
       std::min<size_t>({ours.eager_max, theirs.eager_max, agreement.frame_size - eager_overhead});
   agreement.has_parcels = agreement.has_bulk_links && agreement.wide_data && eager_max > 0;

@@ -33,9 +33,10 @@ struct Agreement {
   bool ring = false;
   bool has_bulk_links = false;
   bool has_parcels = false;   // and kept copies: a send need not wait for any answer
+  bool sealed = false;        // all is encrypted, so no chunk goes straight to its buffer
   bool speaks_first = false;  // on a new link; the other end does not
   size_t proof_limit = 0;  // a shorter chunk's success proves delivery, and needs no confirmation
-  size_t frame_size = 0;
+  size_t frame_size = 0;   // without its seal
   size_t early_limit = 0;  // a shorter message can go in the record stream ahead of its grant
   size_t eager_limit = 0;  // and one shorter than this goes there even if it has a grant
   size_t largest_transfer = 0;

@@ -36,6 +36,12 @@ inline constexpr size_t chunk_alignment = 128;  // LL128's unit is never split
 // The key of one piece of memory on each rail.
 using Keys = std::array<uint64_t, max_rails>;
 
+// What goes with bytes that are encrypted.
+struct Seal {
+  uint64_t number;  // its writer never uses one twice
+  std::array<uint8_t, 16> tag;
+};
+
 // The bits above the lowest four say which layer reads a record.
 enum class Type : uint32_t {
   ready = 1,
@@ -54,7 +60,7 @@ enum class Type : uint32_t {
   grant,
   rekey,
   eager,
-  eager_parcel,
+  piece,
   ask,
   size,
   posted,
@@ -81,6 +87,8 @@ enum class Type : uint32_t {
   goodbye,
   spare,
   received,
+  data_key,
+  mismatch,
 };
 
 enum class Layer : uint32_t { link, parcel, message, onesided };

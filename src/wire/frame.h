@@ -6,7 +6,8 @@
 
 namespace weft::wire {
 
-// The header of a frame that is sent. The stream from `offset` on follows it.
+// The header of a frame that is sent. The stream from `offset` on follows it. Between peers that
+// encrypt, a Seal comes last.
 struct Frame {
   static constexpr uint16_t ping = 1;  // asks for a pong on the same link
   static constexpr uint16_t pong = 2;

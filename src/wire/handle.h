@@ -14,7 +14,9 @@ struct Handle {
   uint64_t device = 0;    // random
   uint64_t listener = 0;  // random
   wire::SidebandAddresses addresses{};
-  std::array<char, 28> provider{};
+  std::array<char, 14> provider{};
+  wire::Protection protection{};
+  wire::Password password{};
   uint32_t pid = 0;
 };
 

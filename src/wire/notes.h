@@ -16,6 +16,12 @@ struct SidebandAddress {
 
 using SidebandAddresses = std::array<SidebandAddress, 4>;
 
+// A random secret of a process that encrypts. Only those who know it can call the process.
+using Password = std::array<std::byte, 12>;
+
+// Whether a process encrypts. Any value but these two is a fingerprint of its key file.
+enum class Protection : uint16_t { none, without_key };
+
 // What a device can do. Both ends derive the same Agreement from the two offers.
 struct Offer {
   // The bits of `abilities`.
@@ -38,7 +44,7 @@ struct Offer {
   uint32_t eager_max;
   uint32_t largest_transfer;
   uint32_t send_proof_limit;  // `proves_sends` holds for chunks that are shorter than this
-  uint32_t unused;
+  uint32_t seals;             // it encrypts frames and chunks
   uint8_t abilities;
   uint8_t forced;     // the carrier that the user asked for, if any
   uint8_t preferred;  // the one that suits the provider
@@ -65,6 +71,26 @@ struct Hello {
   std::array<char, 64> job;
   uint32_t pid;
   int32_t rank;
+  Password password;
+  uint32_t unused;
+};
+
+// It follows the hello on every socket that is encrypted.
+struct DataKey {
+  static constexpr Type type = Type::data_key;
+  std::array<std::byte, 32> secret;  // with which the writer seals its frames and chunks
+};
+
+// In place of a hello, and in the clear: the two ends differ in encryption, so they cannot talk.
+// The listener answers with its own, and each can then name the other in its error.
+struct Mismatch {
+  static constexpr Type type = Type::mismatch;
+  uint64_t device;  // these two are from the listener's handle
+  uint64_t listener;
+  std::array<char, 64> host;
+  uint32_t pid;
+  Protection protection;
+  uint16_t unused;
 };
 
 template <Type T>
@@ -122,6 +148,6 @@ struct Received {
   uint64_t position;  // up to which the stream has arrived
 };
 
-static_assert(sizeof(Offer) == 176 && sizeof(Hello) == 424 && sizeof(LinkState) == 40);
+static_assert(sizeof(Offer) == 176 && sizeof(Hello) == 440 && sizeof(LinkState) == 40);
 
 }  // namespace weft::wire

@@ -70,6 +70,7 @@ struct Put {
 struct Puts {
   static constexpr Type type = Type::puts;
   uint32_t channel;
+  uint32_t unused;
   Parcel parcel;
 };
 

@@ -42,6 +42,8 @@ struct Parcel {
   uint32_t offset;
   uint32_t size;
   uint32_t chunk_size;  // of all but the last
+  uint64_t compressed;
+  Seal seal;  // between peers that encrypt
 };
 
 inline constexpr uint32_t first_parcel = UINT32_MAX - 5;  // so that every test covers the wrap

@@ -86,12 +86,16 @@ struct Eager {
   uint32_t wants_grants;  // 0: from now on they may wait until there is something else to send
 };
 
-// The same for a message that is a parcel. Grants are wanted at once.
-struct EagerParcel {
-  static constexpr Type type = Type::eager_parcel;
+// The next `length` bytes of a message. They are in the parcel, or the record's tail if that is
+// empty. A message's first piece finds its buffer as an Eager does. Grants are wanted at once.
+struct Piece {
+  static constexpr Type type = Type::piece;
   uint32_t connection;
   uint32_t number;
   int32_t tag;
+  uint32_t message;  // it counts the connection's messages that go in pieces, from `first_number`
+  uint32_t size;     // of the message
+  uint32_t length;
   Parcel parcel;
 };
 

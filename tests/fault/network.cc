@@ -10,11 +10,6 @@ namespace weft::test {
 namespace {
 
 // Runs shell commands in the network namespace of a process.
-void run_on(pid_t host, const std::string& commands) {
-  const std::string line = format("nsenter --net --target {} sh -ec '{}'", host, commands);
-  if (std::system(line.c_str()) != 0) throw Failure("this failed: " + line);
-}
-
 void become_a_host(Channel& parent) {
   if (unshare(CLONE_NEWNET | CLONE_NEWNS) != 0 || mount("sysfs", "/sys", "sysfs", 0, "") != 0) {
     throw Failure("cannot make a host: " + errno_text(errno));
@@ -35,6 +30,11 @@ void await_carriers(int rails) {
 }
 
 }  // namespace
+
+void run_on(pid_t host, const std::string& commands) {
+  const std::string line = format("nsenter --net --target {} sh -ec '{}'", host, commands);
+  if (std::system(line.c_str()) != 0) throw Failure("this failed: " + line);
+}
 
 Network::Network(int rails, const Child::Body& far_host, Subnets subnets)
     : rates_(rails, 200),

@@ -10,6 +10,9 @@
 
 namespace weft::test {
 
+// Runs shell commands in the network namespace of a process.
+void run_on(pid_t host, const std::string& commands);
+
 // A host whose end is down sees it at once. To the other host that is a black hole too.
 enum class Cut { near_end_down, far_end_down, black_hole, outbound_lost, inbound_lost };
 

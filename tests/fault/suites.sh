@@ -13,17 +13,22 @@ fault_suite() {
 
 # The TCP providers have an endpoint for each link, and the others one that all peers share.
 all='-Schedules.*:ShapedRails.*:SharedEndpoint.*:*Nic.*:Kills.*:LostArrival.*'
-all+=':ManyPeers.*:Measured.*:MixedVersions.*'
+all+=':ManyPeers.*:Measured.*:MixedVersions.*:EncryptedOnRdma.*'
 fault_suite net net "$all" WEFT_LANES=0
 # A firewall meets only Weft's own sockets, so one provider is enough for that. The provider has no
 # part in the other two, which are slow.
-fault_suite tcp2 tcp2 "$all:Firewall.*:Ports.AnIdle*:OneSidedSource.*" WEFT_LANES=2
+fault_suite tcp2 tcp2 "$all:Compressed.*:Firewall.*:Ports.AnIdle*:OneSidedSource.*" WEFT_LANES=2
+packed=(WEFT_ENCRYPT=on WEFT_COMPRESS=on)
+fault_suite packed tcp2 \
+  'Failover.*:OneRail.*:OneSidedRail.*:DeadPeer.*:Abort.*:EarlyExit.*:DoneSends.*far*:OneTrip.*' \
+  WEFT_LANES=1 "${packed[@]}"
+fault_suite schedules/packed net 'Schedules.*' SHIM_NICS=2 "${packed[@]}"
 fault_suite old-tcp old-tcp 'DeadPeer.*:*Abort.*:*EarlyExit.*:Strangers.*:Threads.*:Ports.*-Ports.AnIdle*'
 # The test library would load a libfabric before the plugin can choose one.
 fault_suite versions old-tcp 'MixedVersions.*' TEST_PRELOAD=
 fault_suite opx opx 'SharedEndpoint.*'
 fault_suite cxi cxi \
-  'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*'
+  'DeadPeer.*:Abort.*:EarlyExit.*:Teardown.*:SharedEndpoint.*:StayingFlat.*:RunningOut.OfRoom*:*OnRdma.*'
 
 # As for GPU memory, the efa fabric reads whatever does not fit one packet.
 reads_early=(FI_EFA_INTER_MIN_READ_MESSAGE_SIZE=8700 FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE=0)

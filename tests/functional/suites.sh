@@ -31,6 +31,8 @@ for name in net tcp2; do
   mpi_suite "$name/workers" "$name" 2 "$short" WEFT_LANES=2
   mpi_suite "rails/$name" "$name" 2 'Rails.*' WEFT_LANES=2 "$with_rails"
 done
+mpi_suite packed net 2 "$short" WEFT_ENCRYPT=on WEFT_COMPRESS=on
+mpi_suite compressed tcp2 2 "$short" WEFT_COMPRESS=on WEFT_LANES=2
 # A script that names rxm and a carrier works, though TCP uses neither.
 mpi_suite old-tcp old-tcp 2 "$short" WEFT_CARRIER=tagged
 for name in {shm,shm2}/{write,tagged}; do

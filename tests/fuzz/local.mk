@@ -1,11 +1,12 @@
-EXTRA_DIST += tests/fuzz/handle.cc tests/fuzz/peer.cc tests/fuzz/run tests/fuzz/suites.sh
+EXTRA_DIST += tests/fuzz/codec.cc tests/fuzz/handle.cc tests/fuzz/peer.cc \
+	tests/fuzz/run tests/fuzz/suites.sh
 
 # libFuzzer comes with clang, whatever builds the rest. So `make fuzzers` compiles the transport
 # again. The tree must have no sanitizer of its own.
 FUZZ_CXX = clang++
 FUZZ_FLAGS = -std=c++20 -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined \
 	-fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
-fuzz_sources = $(filter-out %/main.cc %.h,$(wire_files) $(nic_files) $(link_files) \
+fuzz_sources = $(filter-out %/main.cc %.h,$(wire_files) $(coding_files) $(nic_files) $(link_files) \
 	$(parcel_files) $(message_files) $(onesided_files) \
 	$(tests_simulation_fabric_files) $(tests_simulation_schedule_files))
 
@@ -22,7 +23,7 @@ fuzz/%-fuzzer: $(srcdir)/tests/fuzz/%.cc fuzz/transport.o libmachine.la
 	  .libs/libmachine.a $(libmachine_la_LIBADD)
 
 .PHONY: fuzzers clean-fuzzers
-fuzzers: fuzz/handle-fuzzer fuzz/peer-fuzzer
+fuzzers: fuzz/codec-fuzzer fuzz/handle-fuzzer fuzz/peer-fuzzer
 
 clean-local: clean-fuzzers
 clean-fuzzers:

@@ -17,6 +17,7 @@ onesided_cases() {
 onesided_suite host/tables net 2 'v*_host'
 onesided_suite host/four-ranks tcp2 4 v17_host WEFT_LANES=2
 onesided_suite host/tagged net 2 v17_host WEFT_CARRIER=tagged
+onesided_suite host/encrypted net 2 v17_host WEFT_ENCRYPT=on
 onesided_suite host/rails efa 2 v17_host SHIM_NICS=2 WEFT_RAILS=2
 onesided_suite host/p5 p5 2 v17_host SOFTEFA_NICS=2 WEFT_RAILS=2
 onesided_cases dead-target net 'OneSidedDeadTarget.*'

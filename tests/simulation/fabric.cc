@@ -78,6 +78,7 @@ ssize_t Fabric::post(Transfer transfer, void* descriptor) {
   ++requests_;
   doorbells_ += !transfer.awaits_doorbell;
   if (const Endpoint& source = endpoints_[transfer.from]; source.events) transfer.to = source.peer;
+  tamper(transfer);
   add(std::move(transfer));
   return 0;
 }

@@ -111,6 +111,9 @@ class Fabric {
   // Is told of each piece of memory that a NIC reads or writes.
   std::function<void(std::span<const std::byte>)> on_touch = [](auto) {};
 
+  // May change each transfer as it is posted, as somebody on the path could.
+  std::function<void(Transfer&)> tamper = [](Transfer&) {};
+
   // The NIC's `info` must be its own.
   void plug(const Nic& nic, Port& port) { plugs_[nic.info->fabric_attr] = {&nic, &port, {}}; }
 

@@ -31,4 +31,4 @@ tests_simulation_simulate_SOURCES =
 nodist_EXTRA_tests_simulation_simulate_SOURCES = to-link-as-c++.cc
 tests_simulation_simulate_LDADD = libschedule.la libonesided.la libmessage.la $(SIMULATED_LINK_LIBS)
 
-SIMULATED_LINK_LIBS = libsimulation.la libparcel.la liblink.la libnic.la libwire.la libmachine.la
+SIMULATED_LINK_LIBS = libsimulation.la libparcel.la liblink.la libnic.la libcoding.la libwire.la libmachine.la

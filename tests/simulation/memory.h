@@ -10,9 +10,11 @@
 
 namespace weft::sim {
 
-// Each byte of a transfer depends on its name and its place.
+// Each byte of a transfer depends on its name and its place. Half of the transfers can be
+// compressed, since every other byte of theirs has one of four values.
 inline std::byte pattern(uint64_t name, size_t place) {
-  return std::byte((name * 0x9e3779b97f4a7c15 + place * 0x0101010101010101 * 167) >> 56 | 1);
+  const int shift = (name & place & 1) != 0 ? 61 : 56;
+  return std::byte((name * 0x9e3779b97f4a7c15 + place * 0x0101010101010101 * 167) >> shift | 1);
 }
 
 inline void fill(std::span<std::byte> bytes, uint64_t name) {

@@ -7,8 +7,7 @@ Time simulated_time = 1h;
 
 constexpr std::string_view provider_names[] = {"tcp", "verbs;ofi_rxm", "efa-direct", "efa", "cxi"};
 
-// Small limits, so that short messages take every path.
-constexpr size_t frame_size = 512;
+// A small limit, so that short messages take every path.
 constexpr size_t largest_transfer = 1024;
 
 }  // namespace
@@ -29,6 +28,10 @@ Shape Shape::random(Dice& dice) {
   shape.local = shape.provider == tcp && dice.one_in(4);
   shape.delay = shape.local ? Time{} : dice.one_of<Time>({0ms, 0ms, 0ms, 500us, 5ms, 30ms});
   shape.memory = dice.one_of({0, 12 << 10, 40 << 10, 1 << 20, 1 << 20});
+  shape.encrypts = shape.provider == tcp && dice.one_in(2);
+  shape.compresses = shape.provider == tcp && dice.one_in(2);
+  // The codec leaves the pieces of smaller frames as they are.
+  if (shape.compresses && dice.one_in(2)) shape.frame_size = 1100;
   return shape;
 }
 
@@ -66,7 +69,7 @@ void World::add_host(const Shape& shape) {
          .info = {std::shared_ptr<void>(), &parts.info},
          .can = {.write = true,
                  .tagged = shape.provider != Provider::efa_direct && !quirks_.connected,
-                 .largest_send = frame_size,
+                 .largest_send = shape.frame_size,
                  .largest_transfer = largest_transfer}});
     host.nics.back().gpu = {.direct = shape.gpu_direct, .copies = shape.gpu_direct};
     host.ports.push_back({number, !shape.crossed ? 0 : number == 0 ? i : count - 1 - i});
@@ -79,6 +82,8 @@ void World::add_host(const Shape& shape) {
   settings.eager_max = shape.eager_max;
   settings.inline_max = 256;
   settings.stripe_min = 64;
+  settings.encrypt = shape.encrypts ? Choice::on : Choice::off;
+  settings.compress = shape.compresses ? Choice::on : Choice::off;
   host.tuning = tune(host.nics, shape.standbys, 1, settings);
   if (quirks_.unguarded_queue)
     host.tuning.most_arrivals = wire::max_chunks + dice.one_of({0, 8, 500});
@@ -98,6 +103,7 @@ void World::greet(size_t from, size_t to) {
   wire::Hello hello = hosts[from].hello;
   hello.token = sideband.token();
   sideband.send(hello, std::as_bytes(std::span(hosts[from].nccl_values)));
+  if (hello.offer.seals != 0) sideband.send(wire::DataKey{sideband.data_key()});
 }
 
 Peer& World::peer(size_t from, size_t to) {

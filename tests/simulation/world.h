@@ -23,6 +23,9 @@ struct Shape {
   size_t bulk_links = 64;   // that each host can afford
   size_t memory = 1 << 20;  // for credit and copies
   bool local = false;       // all are processes of one host
+  bool encrypts = false;
+  bool compresses = false;
+  size_t frame_size = 512;  // small, so that short messages take every path
   Time delay{};             // one way
 
   static Shape random(Dice& dice);
@@ -36,6 +39,7 @@ class SimSideband final : public Sideband {
   explicit SimSideband(uint64_t token) : token_(token) {}
 
   uint64_t token() const override { return token_; }
+  Secret data_key() override { return derive_secret(wire::bytes_of(token_), "simulation"); }
   News take_news() override { return std::exchange(news_, {}); }
   std::string obstacle() override { return {}; }
   void hang_up() override { closed_ = true; }

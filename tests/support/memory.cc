@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "host/environment.h"
+
 namespace weft::test {
 namespace {
 
@@ -17,9 +19,12 @@ Bytes cycle() {
   static std::byte bytes[65521];
   [[maybe_unused]] static const bool made = [] {
     uint64_t state = 1;
+    // Where the plugin is told to compress, every other byte is one of four.
+    const bool compressible = variable("WEFT_COMPRESS") == "on";
     for (std::byte& byte : bytes) {
       state = state * 6364136223846793005 + 1442695040888963407;
       byte = std::byte((state >> 33) % std::to_integer<int>(blank_byte));
+      if (compressible && (&byte - bytes) % 2 == 1) byte &= std::byte{3};
     }
     return true;
   }();

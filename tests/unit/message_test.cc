@@ -236,10 +236,10 @@ TEST(Copies, AreNotMadeBeyondTheBudget) {
 TEST(Credit, APeerThatSendsBeyondItIsFailedByName) {
   const std::function<void(Sender&)> overruns[] = {
       [](Sender& sender) {
-        sender.stream().append(wire::EagerParcel{.parcel = {1, 1 << 30, 8, 8}});
+        sender.stream().append(wire::Piece{.parcel = {1, 1 << 30, 8, 8}});
       },
       [](Sender& sender) {
-        sender.stream().append(wire::EagerParcel{.parcel = {77, 0, 8, 8}});
+        sender.stream().append(wire::Piece{.parcel = {77, 0, 8, 8}});
       },
       [](Sender& sender) {
         for (uint32_t count = 0; count <= 2 * EarlyBudget::largest / 256; ++count) {
@@ -254,6 +254,98 @@ TEST(Credit, APeerThatSendsBeyondItIsFailedByName) {
     ASSERT_TRUE(pair.world.run_until([&] { return peer.failed(); }));
     EXPECT_NE(peer.failure().find("host0"), std::string::npos);
     EXPECT_NE(peer.failure().find("more than its credit"), std::string::npos);
+  }
+}
+
+// ---- Encryption
+
+Shape encrypted(size_t memory = 1 << 20) {
+  Shape shape = far_tcp;
+  shape.encrypts = true;
+  shape.memory = memory;
+  return shape;
+}
+
+TEST(Encryption, NoChunkThatWasChangedCutReplayedOrSwappedIsDelivered) {
+  using Transfer = Fabric::Transfer;
+  // Each is given a write of the second message, and the one before it.
+  const std::function<void(Transfer&, const Transfer&)> attacks[] = {
+      [](Transfer& write, const Transfer&) { write.buffer.back() ^= std::byte{1}; },
+      [](Transfer& write, const Transfer&) { write.buffer = write.buffer.first(8); },
+      [](Transfer& write, const Transfer& earlier) {
+        std::copy_n(earlier.copy.begin(), std::min(earlier.copy.size(), write.buffer.size()),
+                    write.buffer.begin());
+      },
+      [](Transfer& write, const Transfer&) { write.address += wire::chunk_alignment; }};
+  for (const auto& attack : attacks) {
+    Pair pair(encrypted());
+    Transfer earlier{};
+    bool attacks_now = false;
+    pair.world.fabric.tamper = [&](Transfer& transfer) {
+      if (transfer.kind != Transfer::Kind::write) return;
+      if (attacks_now) return attack(transfer, earlier);
+      earlier.copy.assign(transfer.buffer.begin(), transfer.buffer.end());
+    };
+    for (const Status expected : {Status::success, Status::remote_error}) {
+      const size_t slot = attacks_now ? 1 : 0;
+      Request* receive = pair.receive(slot);
+      pair.wait(pair.send(slot, 300));
+      EXPECT_EQ(pair.wait(receive), expected);
+      attacks_now = true;
+    }
+    EXPECT_TRUE(holds(pair.to.slot(0, 300), 0));
+    EXPECT_TRUE(is_blank(pair.to.slot(1, room)));
+    EXPECT_NE(pair.receiver->peer().failure().find("fails authentication"), std::string::npos);
+  }
+}
+
+TEST(Encryption, AFrameThatWasChangedFailsThePeerAndOneThatIsReplayedDoesNothing) {
+  Pair pair(encrypted());
+  Peer& peer = pair.receiver->peer();
+  std::vector<std::byte> recorded;
+  pair.world.fabric.tamper = [&](Fabric::Transfer& frame) {
+    wire::Bytes bytes = frame.buffer;
+    const auto head = wire::take<wire::Frame>(bytes);
+    if (head && head->token == peer.token() && bytes.size() > 60) {
+      recorded.assign(frame.buffer.begin(), frame.buffer.end());
+    }
+  };
+  Request* first = pair.receive(0);
+  Request* second = pair.receive(1);
+  ASSERT_EQ(pair.wait(pair.send(0, 60)), Status::success);
+  ASSERT_EQ(pair.wait(first), Status::success);
+  const auto replay = [&] {
+    wire::Bytes bytes = recorded;
+    const wire::Frame head = wire::take<wire::Frame>(bytes).value_or(wire::Frame{});
+    ASSERT_EQ(head.token, peer.token());
+    peer.on_frame(head, bytes);
+  };
+  replay();
+  EXPECT_FALSE(peer.failed());
+  EXPECT_FALSE(pair.test(second));
+
+  const uint64_t next = peer.stream().received();
+  std::memcpy(&recorded[offsetof(wire::Frame, offset)], &next, sizeof next);
+  replay();
+  EXPECT_EQ(pair.wait(second), Status::remote_error);
+  EXPECT_TRUE(is_blank(pair.to.slot(1, room)));
+}
+
+// The messages with the first tag take all the credit, and their receives come last.
+TEST(Encryption, AMessageWithItsGrantGoesThoughThereIsNoCredit) {
+  for (const size_t memory : {0, 12 << 10}) {
+    Pair pair(encrypted(memory));
+    std::vector<Request*> ahead;
+    for (size_t slot = 1; slot < 16; ++slot) ahead.push_back(pair.send(slot, room, 1));
+    pair.world.run_until([&] { return pair.test(ahead.back()); }, 500ms);
+    ASSERT_FALSE(pair.test(ahead.back()));
+    Request* receive = pair.receive(0);
+    ASSERT_EQ(pair.wait(pair.send(0, room)), Status::success);
+    ASSERT_EQ(pair.wait(receive), Status::success);
+    for (size_t slot = 1; slot < 16; ++slot) {
+      ASSERT_EQ(pair.wait(pair.receive(slot, room, 1)), Status::success);
+    }
+    for (size_t slot = 0; slot < 16; ++slot) EXPECT_TRUE(holds(pair.to.slot(slot, room), slot));
   }
 }
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-for layer in wire link message; do
+for layer in wire coding link message; do
   if [[ -x tests/unit/$layer-tests ]]; then
     suite "unit/$layer" 60 "tests/unit/$layer-tests"
   else

@@ -19,6 +19,7 @@ constexpr std::string_view trial_kinds = "latency, bandwidth, one-sided, connect
 struct BenchOptions {
   std::vector<std::string> plugins;
   std::string only;
+  std::string data = "random";
   std::vector<size_t> sizes = {8, 64 << 10, 512 << 10, 4 << 20};
   std::vector<size_t> put_sizes = {64, 7 << 10};
   std::vector<size_t> pairs = {2048};
@@ -95,8 +96,8 @@ std::string measure(const BenchOptions& options, const Trial& trial, size_t turn
   // TCP needs some round trips to open its window.
   const auto warm_up =
       std::max(options.duration / 4, options.wire ? 16 * options.wire->round_trip : 0us);
-  const Bench bench{team,    plugin,          static_cast<int>(options.device), options.duration,
-                    warm_up, options.patience};
+  const Bench bench{team,    plugin,           static_cast<int>(options.device), options.duration,
+                    warm_up, options.patience, parse_contents(options.data)};
   for (const Figure& figure : trial.run(bench)) {
     text += format("{}\t{}\t{}\n", figure.name, figure.unit, figure.value);
   }
@@ -145,7 +146,7 @@ int bench(BenchOptions options) {
   prepare_for_plugin();
 
   const std::vector<Trial> trials = chosen_trials(options);
-  BenchReport report(options.plugins);
+  BenchReport report(options.plugins, parse_contents(options.data));
   if (options.wire) prepare_wire(options, report);
   bool complete = true;
   for (const Trial& trial : trials) {
@@ -187,12 +188,16 @@ Command bench_command() {
           "weft bench --only connections,all-to-all --pairs 205,2048 --processes 20,64\n"
           "weft bench --only one-sided --put-size 64,7K,1M\n"
           "weft bench --only latency,bandwidth --rate 10Gbit/s --round-trip 1ms\n"
+          "weft bench --only bandwidth --rate 1Gbit/s --size 1M --data bf16\n"
           "weft bench --only bandwidth --root node1   # type it on node1 and on one other host",
       .options =
           {list_option("--plugin", "FILE", "A plugin; ratios are to the first one [weft]",
                        options->plugins),
            text_option("--only", "TRIAL,...", format("Some of {}", trial_kinds), options->only),
            sizes_option("--size", "Message sizes", 8, 1 << 30, options->sizes),
+           text_option("--data", "KIND",
+                       "What messages hold: random, bf16, autocast or zeros [random]",
+                       options->data),
            sizes_option("--put-size", "Sizes of puts and gets", 8, 1 << 30, options->put_sizes),
            counts_option("--pairs", "Connection pairs to one peer", 1, 1 << 16, options->pairs),
            counts_option("--processes", "Processes to connect all to all", 2, 256,

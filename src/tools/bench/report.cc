@@ -45,6 +45,7 @@ void BenchReport::add(size_t plugin, const Figure& figure) {
 void BenchReport::print_plain() const {
   if (series_.empty()) return;
   if (wire_) print_text(wire_->lines());
+  print("Messages hold {} data", name_of(contents_));
   std::vector<Row> rows = {{""}};
   for (size_t plugin = 0; plugin < plugins_.size(); ++plugin) {
     print("#{} is {}", plugin + 1, printable(plugins_[plugin]));
@@ -80,6 +81,7 @@ void BenchReport::print_json() const {
     return Json::object({{"name", series.name}, {"unit", series.unit}, {"results", results}});
   };
   print("{}", Json::object({{"plugins", Json::array(plugins_, std::identity())},
+                            {"data", std::string(name_of(contents_))},
                             {"wire", wire_ ? wire_json(*wire_) : Json()},
                             {"figures", Json::array(series_, series_json)}})
                   .text());

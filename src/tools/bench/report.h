@@ -8,7 +8,8 @@ namespace weft {
 
 class BenchReport {
  public:
-  explicit BenchReport(std::vector<std::string> plugins) : plugins_(std::move(plugins)) {}
+  BenchReport(std::vector<std::string> plugins, Contents contents)
+      : plugins_(std::move(plugins)), contents_(contents) {}
 
   void set_wire(WireCheck wire) { wire_ = std::move(wire); }
   void add(size_t plugin, const Figure& figure);
@@ -27,6 +28,7 @@ class BenchReport {
   };
 
   std::vector<std::string> plugins_;
+  Contents contents_;
   std::optional<WireCheck> wire_;
   std::vector<Series> series_;
 };

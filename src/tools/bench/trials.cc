@@ -48,6 +48,7 @@ class Rally {
     const NetHandle theirs = swap_handles(bench, duplex_.handle());
     traffic().connect(theirs);
     for (const size_t size : sizes) traffic().verify(size);
+    fill_with(bench.contents, buffers_.out(), bench.team.rank());
   }
 
   bool leads() const { return bench_.team.rank() == 0; }

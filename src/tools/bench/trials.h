@@ -4,6 +4,7 @@
 
 #include "tools/loaded_plugin.h"
 #include "tools/team/team.h"
+#include "tools/tensors.h"
 
 namespace weft {
 
@@ -21,6 +22,7 @@ struct Bench {
   SteadyClock::duration duration;  // of one timed run
   SteadyClock::duration warm_up;   // before a stream is timed
   SteadyClock::duration patience;
+  Contents contents;  // of the messages that are timed
 
   // For two processes.
   std::vector<Figure> latency(const std::vector<size_t>& sizes) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/settings_table.h"
 #include "tools/json.h"
 #include "tools/output.h"
 #include "tools/traffic.h"
@@ -113,7 +114,27 @@ void print_unused(const Findings& findings) {
     print("Unused: {} more; --json has all", findings.unused.size() - most_listed);
 }
 
+// Ranks that differ in encryption cannot connect, so ours holds for every link that works. No NCCL
+// is loaded here, so `auto` is off.
+struct Packing {
+  Settings settings = survey_settings().settings;
+  bool has_key = !settings.key_file.empty();
+  bool encrypted = has_key || settings.encrypt == Choice::on;
+};
+
+void print_packing() {
+  const Packing packing;
+  const Choice compress = packing.settings.compress;
+  const bool adapts = compress == Choice::automatic && !packing.encrypted;
+  print("Encryption is {}{}. Compression is {}, and these speeds are of random bytes",
+        packing.encrypted ? "on" : "off", packing.has_key ? ", with a key file" : "",
+        adapts                   ? "automatic"
+        : compress == Choice::on ? "on"
+                                 : "off");
+}
+
 void print_conclusion(const Findings& findings) {
+  print_packing();
   size_t failed_ranks = 0;
   for (size_t rank = 0; rank < findings.ranks.size(); ++rank) {
     if (findings.ranks[rank].error.empty()) continue;
@@ -186,6 +207,7 @@ void print_json_report(const Findings& findings) {
     return Json::object({{"rank", nic.first}, {"nic", nic_name(findings, nic.first, nic.second)}});
   };
   print("{}", Json::object({{"ok", findings.all_well()},
+                            {"encrypted", Packing().encrypted},
                             {"ranks", Json::array(findings.ranks, rank_json)},
                             {"links", Json::array(findings.readings, link_json)},
                             {"suspects", Json::array(findings.suspects(), nic_json)},

@@ -1,0 +1,91 @@
+#include "plugin/encryption.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/status.h"
+
+namespace weft {
+namespace {
+
+// It came with NCCL 2.32, which uses this table or a later one.
+constexpr std::string_view encryption_call = "ncclSetEncryption";
+constexpr int table_of_encryption_call = 12;
+
+// Whether the constants of the library or program that holds `code` contain the call's name.
+bool mentions_encryption_call(const void* code) {
+  const auto search = [](dl_phdr_info* object, size_t /*size*/, void* address) {
+    const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
+    const auto text_of = [&](const ElfW(Phdr) & segment) {
+      const bool is_constant =
+          segment.p_type == PT_LOAD && (segment.p_flags & (PF_R | PF_W)) == PF_R;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives its addresses as numbers
+      return std::string_view(reinterpret_cast<const char*>(object->dlpi_addr + segment.p_vaddr),
+                              is_constant ? segment.p_memsz : 0);
+    };
+    const auto holds_code = [&](const ElfW(Phdr) & segment) {
+      return address >= text_of(segment).begin() && address < text_of(segment).end();
+    };
+    const auto has_name = [&](const ElfW(Phdr) & segment) {
+      return text_of(segment).find(encryption_call) != std::string_view::npos;
+    };
+    return int{std::ranges::any_of(segments, holds_code) &&
+               std::ranges::any_of(segments, has_name)};
+  };
+  return dl_iterate_phdr(search, const_cast<void*>(code)) != 0;
+}
+
+// NCCL keeps what ncclSetEncryption was told to itself, so all that a plugin can see is whether
+// this NCCL has the call. One that is linked into its program hides its symbols, but not its
+// errors.
+bool nccl_may_encrypt(abi::Logger logger, int version) {
+  const auto* code = reinterpret_cast<const void*>(logger);
+  Dl_info place{};
+  if (version < table_of_encryption_call || dladdr(code, &place) == 0) return false;
+  if (void* nccl = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD)) {
+    const bool shows_symbols = dlsym(nccl, "ncclGetVersion") != nullptr;
+    const bool has_call = dlsym(nccl, std::string(encryption_call).c_str()) != nullptr;
+    dlclose(nccl);
+    if (shows_symbols) return has_call;
+  }
+  return mentions_encryption_call(code);
+}
+
+}  // namespace
+
+Choice choose_encryption(const Settings& settings, std::span<const DevicePlan> devices,
+                         abi::Logger logger, int version) {
+  const bool has_key = !settings.key_file.empty();
+  if (settings.encrypt == Choice::off && has_key) {
+    throw Error(Status::invalid_usage,
+                "WEFT_KEY_FILE is set, and WEFT_ENCRYPT is off: unset the one that is not meant");
+  }
+  const Nic* nic = devices.empty() ? nullptr : &devices.front().rails.front();
+  const bool can_encrypt = nic != nullptr && nic->quirks->connected;
+  if (settings.encrypt == Choice::on || has_key) {
+    if (!can_encrypt) {
+      throw Error(Status::invalid_usage,
+                  "{} asks for encryption, which Weft has only on TCP: {}. Set FI_PROVIDER=tcp to "
+                  "use that",
+                  has_key ? "WEFT_KEY_FILE" : "WEFT_ENCRYPT",
+                  nic == nullptr
+                      ? "this host has an RDMA fabric"
+                      : format("provider {} moves bytes without the CPU", nic->provider));
+    }
+    log::info("Encrypting all traffic, {}", has_key ? "with the key file" : "without a key file");
+    return Choice::on;
+  }
+  if (settings.encrypt == Choice::off || nic == nullptr || !nccl_may_encrypt(logger, version)) {
+    return Choice::off;
+  }
+  log::info(
+      "Encrypting {}, since this NCCL may have been told to encrypt its own sockets. If it has "
+      "not, WEFT_ENCRYPT=off saves the time",
+      can_encrypt ? "all traffic" : "the sideband");
+  return Choice::on;
+}
+
+}  // namespace weft
