@@ -78,7 +78,7 @@ std::optional<TcpCounts> tcp_counts(int socket) {
   using Microseconds = std::chrono::microseconds;
   return TcpCounts{info.tcpi_bytes_acked, info.tcpi_bytes_received,
                    Microseconds(std::min(info.tcpi_min_rtt, info.tcpi_rtt)),
-                   Microseconds(info.tcpi_rtt)};
+                   Microseconds(info.tcpi_rtt), info.tcpi_unacked + info.tcpi_notsent_bytes > 0};
 }
 
 void send_tcp_ack(int socket) {

@@ -42,7 +42,8 @@ struct TcpCounts {
   uint64_t bytes_acknowledged = 0;
   uint64_t bytes_received = 0;
   Time least_round_trip{};
-  Time round_trip{};  // smoothed, and so with the time in queues
+  Time round_trip{};         // smoothed, and so with the time in queues
+  bool has_backlog = false;  // of bytes that are unsent or unacknowledged
 };
 std::optional<TcpCounts> tcp_counts(int socket);
 

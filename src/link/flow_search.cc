@@ -121,7 +121,12 @@ std::optional<FlowSearch::Plan> FlowSearch::candidate(const Window& window) cons
   const bool may_gain = !path_.pair.local && (rate < 0.88 * rated || rate > 1.2 * rated);
   Plan plan = plan_;
   if (change_ == Change::more_flows) {
-    if (may_gain) plan.flows = std::max(std::min(2 * plan.flows, most_flows_unasked), plan.flows);
+    // New flows start slowly, which costs whole round trips. Twice as many can at best halve the
+    // time that bytes queue.
+    const PathEstimate& estimate = path_.estimate;
+    const bool queues = estimate.queueing_pace() > 2 * (1 - 1 / least_gain) * estimate.pace();
+    if (may_gain && queues)
+      plan.flows = std::max(std::min(2 * plan.flows, most_flows_unasked), plan.flows);
   } else if (plan.on_workers) {
     plan.on_workers = path_.pair.local || rate > no_thread_rate;
   } else {

@@ -320,6 +320,7 @@ void Link::count_sent_bytes() {
   const auto counts = active() ? route_.endpoint->sent_counts() : std::nullopt;
   if (!counts || counts->round_trip == Time{}) return;
   path_.estimate.on_round_trip(counts->least_round_trip, counts->round_trip);
+  if (counts->has_backlog || ledger_.bytes_with_lane() > 0) path_.estimate.on_backlog();
   const uint64_t more = counts->bytes_acknowledged - bytes_acknowledged_;
   if (more == 0) return;
   bytes_acknowledged_ += more;

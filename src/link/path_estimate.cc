@@ -27,24 +27,34 @@ void PathEstimate::consider_timing(const Chunk& chunk) {
 }
 
 void PathEstimate::end_timing(bool arrived) {
-  if (arrived && !sample_.counts_bytes) add_sample(confirmed_ - sample_.confirmed);
+  if (arrived && !sample_.counts_bytes) {
+    add_sample(confirmed_ - sample_.confirmed, clock_.read_source() - sample_.from);
+  }
   sample_.chunk = nullptr;
 }
 
+// Confirmations may come over another path, which is slow or dead. Once TCP has got all the bytes
+// across, the wait for them says nothing about this one.
 void PathEstimate::check() {
-  if (sample_.chunk == nullptr || clock_.now() - sample_.from_tick < timeout(longest_sample) ||
-      acknowledged_ == sample_.acknowledged) {
+  const Time now = clock_.now();
+  if (sample_.chunk == nullptr || acknowledged_ == 0) return;
+  const Time backlog_until = std::max(backlog_at_, sample_.from_tick);
+  const uint64_t bytes = acknowledged_ - sample_.acknowledged;
+  if (now - backlog_until > timeout(2 * longest_tick)) {
+    if (bytes >= sample_.load / 2)
+      add_sample(bytes, backlog_until - sample_.from_tick + longest_tick);
+  } else if (now - sample_.from_tick >= timeout(longest_sample) && bytes > 0) {
+    add_sample(bytes, clock_.read_source() - sample_.from);
+  } else {
     return;
   }
-  add_sample(acknowledged_ - sample_.acknowledged);
   sample_.from = clock_.read_source();
-  sample_.from_tick = clock_.now();
+  sample_.from_tick = now;
   sample_.acknowledged = acknowledged_;
   sample_.counts_bytes = true;
 }
 
-void PathEstimate::add_sample(uint64_t bytes) {
-  const Time time = clock_.read_source() - sample_.from;
+void PathEstimate::add_sample(uint64_t bytes, Time time) {
   if (bytes == 0 || time <= Time{}) return;
   const double pace = pace_of(bytes, time);
   const Time queueing = time - (sample_.counts_bytes ? Time{} : std::min(time, round_trip()));

@@ -64,6 +64,8 @@ class PathEstimate {
     acknowledged_ += bytes;
     on_moved();
   }
+  // TCP has bytes that it has yet to get across.
+  void on_backlog() { backlog_at_ = clock_.now(); }
   void on_sent(const Chunk& chunk) {
     load_ += chunk.size;
     if (timed_ && sample_.chunk == nullptr) consider_timing(chunk);
@@ -98,7 +100,7 @@ class PathEstimate {
   double least_pace() const { return pace_ > 0 ? std::min(pace_, 0.8) : 0.8; }
   void consider_timing(const Chunk& chunk);
   void end_timing(bool arrived);
-  void add_sample(uint64_t bytes);
+  void add_sample(uint64_t bytes, Time time);
 
   const AwakeClock& clock_;
   const bool timed_;
@@ -112,6 +114,7 @@ class PathEstimate {
   uint64_t confirmed_ = 0;
   uint64_t acknowledged_ = 0;
   Time moved_at_{};
+  Time backlog_at_{};
   Sample sample_;
 };
 
