@@ -53,6 +53,7 @@ include src/base/local.mk
 include src/host/local.mk
 include src/platform/local.mk
 include src/report/local.mk
+include src/inquiry/local.mk
 include src/fabric/local.mk
 include src/wire/local.mk
 include src/coding/local.mk

@@ -54,6 +54,7 @@ endif
 include tests/functional/local.mk
 include tests/fault/local.mk
 include tests/networks/local.mk
+include tests/profiler/local.mk
 include tests/simulation/local.mk
 include tests/unit/local.mk
 

@@ -300,6 +300,10 @@ std::vector<Setting> setting_table() {
       {"WEFT_DUMP_DIR", field(&S::dump_dir, directory()),
        "Where each process writes its counters and last events on a stall, a failure or an abort; "
        "`weft run` gives it a default"},
+      {"WEFT_PROFILER", field(&S::profiler, on_or_off()),
+       "Record each communicator's operations, for `weft why`"},
+      {"WEFT_KERNEL_TIMES", field(&S::kernel_times, on_or_off()),
+       "Have NCCL tell the profiler when each kernel starts and ends"},
   };
 }
 

@@ -57,6 +57,10 @@ struct Settings {
   std::chrono::microseconds stall_report = std::chrono::seconds(30);
   std::chrono::microseconds peer_timeout = std::chrono::seconds(120);
   std::string dump_dir;  // where the flight recorder writes; empty for nowhere
+
+  // What `weft why` sees of NCCL.
+  bool profiler = true;
+  bool kernel_times = true;
 };
 
 // Reads the environment. A bad value draws a warning and leaves the default in place,

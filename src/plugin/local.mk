@@ -1,6 +1,7 @@
 # The tables name their functions alike, so each is compiled alone.
 libnccl_net_weft_la_SOURCES += \
 	src/plugin/net.cc \
+	src/plugin/profiler.cc \
 	src/plugin/rma.cc
 
 nodist_libnccl_net_weft_la_SOURCES += src/plugin/unity.cc
@@ -11,16 +12,20 @@ plugin_files = \
 	src/plugin/environment.h \
 	src/plugin/guard.cc \
 	src/plugin/guard.h \
+	src/plugin/kernel_times.cc \
+	src/plugin/kernel_times.h \
 	src/plugin/lifetime.cc \
 	src/plugin/lifetime.h \
 	src/plugin/memory.cc \
 	src/plugin/memory.h \
+	src/plugin/profiler_life.cc \
+	src/plugin/profiler_life.h \
 	src/plugin/properties.h \
 	src/plugin/shared_calls.cc \
 	src/plugin/shared_calls.h \
 	src/plugin/startup.cc \
 	src/plugin/startup.h
-libnccl_net_weft_la_LIBADD = libonesided.la libmessage.la $(LINK_LIBS)
+libnccl_net_weft_la_LIBADD = libonesided.la libmessage.la libinquiry.la $(LINK_LIBS)
 libnccl_net_weft_la_LDFLAGS = -module -avoid-version -shared -Wl,--gc-sections \
 	-Wl,--version-script=$(srcdir)/src/plugin/exports.map
 if LTO

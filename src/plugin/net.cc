@@ -4,6 +4,7 @@
 
 #include "plugin/guard.h"
 #include "plugin/memory.h"
+#include "plugin/profiler_life.h"
 #include "plugin/properties.h"
 #include "plugin/shared_calls.h"
 
@@ -185,7 +186,10 @@ void fill_set_up(abi::Net<V>& table) {
       return connect(context, device, nullptr, handle, comm);
     };
   } else {
-    table.init = [](abi::Logger logger, auto...) { return init_for_good(logger, V); };
+    table.init = [](abi::Logger logger, auto...) {
+      if constexpr (V == 10) guarded("init", [&] { offer_profiler(logger); });
+      return init_for_good(logger, V);
+    };
     table.listen = [](auto... rest) { return listen(nullptr, rest...); };
     if constexpr (V == 10) {
       table.connect = [](int device, abi::CommConfig* config, void* handle, void** comm, auto) {

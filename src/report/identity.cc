@@ -40,11 +40,18 @@ std::string Identity::text() const {
   return text;
 }
 
-Identity own_identity() {
+std::string Identity::name() const {
+  return rank >= 0 ? format("rank {} on {}", rank, host) : format("pid {} on {}", pid, host);
+}
+
+std::string own_host_name() {
   std::array<char, longest_name + 1> host{};
   gethostname(host.data(), host.size());
-  return {printable({host.data(), longest_name}), static_cast<uint32_t>(getpid()), own_rank(),
-          own_job()};
+  return printable({host.data(), longest_name});
+}
+
+Identity own_identity() {
+  return {own_host_name(), static_cast<uint32_t>(getpid()), own_rank(), own_job()};
 }
 
 }  // namespace weft

@@ -17,8 +17,11 @@ struct Identity {
 
   // Like "node7 (pid 4711), rank 37 of job 8812". Scripts look for the part before the comma.
   std::string text() const;
+  // Like "rank 37 on node7", or "pid 4711 on node7".
+  std::string name() const;
 };
 
+std::string own_host_name();
 // The rank and the job are those of torchrun, Open MPI, PMIx, PMI or Slurm.
 Identity own_identity();
 

@@ -1,11 +1,17 @@
 nodist_libmachine_la_SOURCES += src/report/unity.cc
 report_files = \
+	src/report/communicator.cc \
+	src/report/communicator.h \
+	src/report/communicators.cc \
+	src/report/communicators.h \
 	src/report/dump_store.cc \
 	src/report/dump_store.h \
 	src/report/dump_writer.cc \
 	src/report/dump_writer.h \
 	src/report/identity.cc \
 	src/report/identity.h \
+	src/report/operation_log.cc \
+	src/report/operation_log.h \
 	src/report/progress.h \
 	src/report/recorder.cc \
 	src/report/recorder.h \

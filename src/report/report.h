@@ -2,9 +2,12 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "base/text.h"
+#include "report/communicator.h"
 #include "report/recorder.h"
 #include "report/waits.h"
 
@@ -32,6 +35,25 @@ struct PathReport {
   uint64_t failovers = 0;
 };
 
+// How to put a query to a process. Like `Access`, it is in no dump.
+struct QueryContact {
+  std::string password;  // in hexadecimal
+  std::vector<std::pair<std::string, uint16_t>> addresses;
+};
+
+// A process's own part of the secrets for queries, in hexadecimal. Both are empty unless Weft is
+// its network.
+struct Access {
+  std::string password;
+  std::string key;  // derived from WEFT_KEY_FILE, if that is set. It never leaves the host.
+};
+
+inline std::string secret_text(std::span<const std::byte> bytes) {
+  std::string text;
+  for (const std::byte byte : bytes) text += format("{:02x}", static_cast<unsigned>(byte));
+  return text;
+}
+
 struct PeerReport {
   Identity who;
   std::string lost;   // the cause; empty while it is not lost
@@ -46,6 +68,7 @@ struct PeerReport {
   // The same at both ends. It tells apart the entries for several devices or shards of one process.
   uint32_t pair = 0;
   std::vector<PathReport> paths;
+  QueryContact contact;
 };
 
 // Sums over all the peers that a device has had, so they do not fall when one leaves.
@@ -90,6 +113,8 @@ struct Report {
   Time taken{};    // wall time
   std::vector<DeviceReport> devices;
   std::vector<RecordedEvent> events;
+  std::vector<CommunicatorReport> communicators;
+  Access access;
 };
 
 // Two reports of one process. Their difference says what it has been doing lately.

@@ -1,15 +1,18 @@
 #include "report/stats_server.h"
 
+#include <pthread.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <filesystem>
 
 #include "base/log.h"
 #include "host/descriptor.h"
 #include "host/presence.h"
+#include "report/communicators.h"
 #include "report/progress.h"
 #include "report/text_form.h"
 
@@ -24,6 +27,8 @@ constexpr Time exit_patience = 5s;
 // So that a flapping rail or a slow checkpoint does not fill the disk in a run of weeks.
 constexpr unsigned most_dumps = 16;
 constexpr unsigned stalls_to_a_doubling = 4;
+
+constinit std::atomic<int> servers = 0;
 
 // Weft works without it, so a sandbox that forbids it is no error.
 PrivateDescriptor announce_presence() {
@@ -71,16 +76,23 @@ bool is_in_trouble(const Report& report, Time stall) {
 
 }  // namespace
 
-StatsServer::StatsServer(const Settings& settings, Reporter reporter)
+StatsServer::StatsServer(const Settings& settings, Reporter reporter, Access access)
     : reporter_(std::move(reporter)),
+      access_(std::move(access)),
       first_stall_(settings.stall_report),
       stall_(first_stall_),
       listener_(announce_presence()) {
+  [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { servers = 0; });
+  ++servers;
   if (settings.dump_dir.empty()) return;
   std::error_code error;  // the program may change its directory later
   const std::filesystem::path absolute = std::filesystem::absolute(settings.dump_dir, error);
   writer_.emplace(error ? settings.dump_dir : absolute.string());
 }
+
+StatsServer::~StatsServer() { --servers; }
+
+int StatsServer::count() { return servers; }
 
 Time StatsServer::serve(bool readable) {
   if (writer_) {
@@ -98,7 +110,7 @@ void StatsServer::finish() {
     if (!writer_ || !writer_->ready(exit_patience)) return;
     dump_if_requested();
     if (!writer_->ready(exit_patience)) return;
-    delete_dumps_if_recovered();
+    delete_dumps_if_recovered(true);
     writer_->ready(exit_patience);
   } catch (const std::exception& error) {
     log::warn("{} (WEFT_DUMP_DIR)", error.what());
@@ -106,7 +118,8 @@ void StatsServer::finish() {
 }
 
 Report StatsServer::report() const {
-  return {who_, started_, wall_time(), reporter_(), recorded_events()};
+  return {who_,   started_, wall_time(), reporter_(), recorded_events(), communicator_reports(),
+          access_};
 }
 
 void StatsServer::admit() {
@@ -136,10 +149,18 @@ void StatsServer::review() {
   const bool watching = stall_ > Time{};
   next_review_ = now + (watching ? std::clamp<Time>(stall_ / 2, 100ms, longest_review_gap)
                                  : longest_review_gap);
-  reviews_[0] = std::exchange(reviews_[1], Report{who_, started_, wall_time(), reporter_()});
-  const size_t stalled = count_peers(
-      *reviews_[1], [&](const PeerReport& peer) { return peer.waits.unmoved >= stall_; });
-  if (watching && stalled > stalled_peers_) request_dump(DumpReason::stall);
+  reviews_[0] = std::exchange(reviews_[1], report());
+  Report& latest = *reviews_[1];
+  keep_only_counters(latest);
+  const size_t stalled =
+      count_peers(latest, [&](const PeerReport& peer) { return peer.waits.unmoved >= stall_; });
+  // The rank that holds the others up waits for nobody, so an idle process writes a dump too.
+  const Time active = last_active(latest);
+  const bool quiet = active != Time{} && latest.taken - active >= stall_;
+  if (watching && (stalled > stalled_peers_ || (quiet && active != active_at_stall_))) {
+    request_dump(DumpReason::stall);
+  }
+  if (quiet) active_at_stall_ = active;
   stalled_peers_ = stalled;
 }
 
@@ -157,18 +178,22 @@ void StatsServer::dump_if_requested() {
     return;
   }
   messages_at_dump_ = messages_of(dump.now);
+  active_at_dump_ = last_active(dump.now);
   writer_->write(std::move(dump));
 }
 
 // A job that has got over a stall or a bad rail is healthy, and leaves nothing in the default
 // directory. This does not wait for the job's end, since many programs end without exit handlers.
-void StatsServer::delete_dumps_if_recovered() {
+void StatsServer::delete_dumps_if_recovered(bool ending) {
   if (has_failed_ || !writer_->has_dumps_to_delete() || !writer_->ready()) return;
   next_recovery_check_ = SteadyClock::now() + recovery_check_gap;
   const Report now = report();
   has_failed_ = std::ranges::any_of(now.events, ends_a_job);
   // A wait also ends when the peer aborts, so only a finished message shows that the job goes on.
-  const bool moves = messages_of(now) > messages_at_dump_;
+  // Without traffic, a later operation shows it, or an end with no operation left undone.
+  const bool operates = active_at_dump_ != Time{} &&
+                        (ending ? !has_pending_operation(now) : last_active(now) > active_at_dump_);
+  const bool moves = messages_of(now) > messages_at_dump_ || operates;
   if (!has_failed_ && moves && !is_in_trouble(now, first_stall_)) writer_->delete_dumps();
 }
 

@@ -19,7 +19,11 @@ class StatsServer {
   // It is called only from `serve` and `finish`.
   using Reporter = std::function<std::vector<DeviceReport>()>;
 
-  StatsServer(const Settings& settings, Reporter reporter);
+  StatsServer(const Settings& settings, Reporter reporter, Access access = {});
+  ~StatsServer();
+
+  // How many there are in the process. Any thread may call it.
+  static int count();
 
   // Readable when a caller waits. It is -1 in a sandbox that forbids the socket.
   int descriptor() const { return listener_.get(); }
@@ -40,9 +44,10 @@ class StatsServer {
   void answer_callers();
   void review();
   void dump_if_requested();
-  void delete_dumps_if_recovered();
+  void delete_dumps_if_recovered(bool ending = false);
 
   const Reporter reporter_;
+  const Access access_;
   const Identity who_ = own_identity();
   const Time started_ = wall_time();
   const Time first_stall_;
@@ -55,6 +60,8 @@ class StatsServer {
   SteadyClock::time_point next_review_;
   SteadyClock::time_point next_recovery_check_;
   uint64_t messages_at_dump_ = 0;
+  Time active_at_dump_{};
+  Time active_at_stall_{};   // tells one stall of the communicators from the next
   bool has_failed_ = false;  // it has lost a peer or aborted, so its dumps stay
   size_t stalled_peers_ = 0;
   size_t lost_peers_ = 0;

@@ -10,7 +10,7 @@ namespace weft {
 namespace {
 
 using std::chrono::microseconds;
-using Names = std::span<const char* const>;
+using Names = std::span<const std::string_view>;
 
 constexpr std::string_view dump_version = "1";
 constexpr size_t longest_line = 1 << 16;
@@ -18,18 +18,27 @@ constexpr size_t longest_line = 1 << 16;
 constexpr size_t most_entries = 1 << 16;
 
 Names names_of(PathState) {
-  static constexpr const char* names[] = {"up", "slow", "down"};
+  static constexpr std::string_view names[] = {"up", "slow", "down"};
   return names;
 }
 
 Names names_of(EventKind) {
-  static constexpr const char* names[] = {"connected", "left",    "lost",  "wait",  "rail-down",
-                                          "rail-slow", "rail-up", "abort", "error", "unknown"};
+  static constexpr std::string_view names[] = {"connected", "left",      "lost",    "wait",
+                                               "rail-down", "rail-slow", "rail-up", "abort",
+                                               "error",     "unknown"};
   return names;
 }
 
 Names names_of(DumpReason) {
-  static constexpr const char* names[] = {"asked", "stall", "abort", "failure"};
+  static constexpr std::string_view names[] = {"asked", "stall", "abort", "failure"};
+  return names;
+}
+
+Names names_of(Function) { return function_names; }
+Names names_of(DataType) { return type_names; }
+
+Names names_of(RecordedOperation::State) {
+  static constexpr std::string_view names[] = {"queued", "running", "finished", "untimed"};
   return names;
 }
 
@@ -58,7 +67,7 @@ class Writer {
   void put(std::integral auto value) { text_ += std::to_string(value); }
   void put(Time value) { put(std::max(value, Time{}) / 1us); }
   void put(Awaited value) { text_ += value.text(); }
-  void put(Named auto value) { text_ += name_of(value); }
+  void put(Named auto value) { text_ += names_of(value)[static_cast<size_t>(value)]; }
 
   std::string& text_;
 };
@@ -87,6 +96,11 @@ class Reader {
   }
   void get(std::string& value) { value = printable(next()); }
   void get(Awaited& value) { value = Awaited::from_text(next()); }
+  void get(bool& value) {
+    unsigned number = 0;
+    get(number);
+    value = number != 0;
+  }
   void get(std::integral auto& value) {
     const std::string_view field = next();
     const auto [end, error] = std::from_chars(field.begin(), field.end(), value);
@@ -152,7 +166,32 @@ void event_fields(auto& line, auto& it) {
   line(it.at, it.kind, it.peer.host, it.peer.pid, it.peer.rank, it.duration, it.detail);
 }
 
-void write_device(Writer& out, const DeviceReport& device) {
+void communicator_fields(auto& line, auto& it) {
+  line(it.id, it.name, it.ranks, it.rank, it.gpu);
+  line(it.timed, it.numbered, it.captured, it.in_call, it.closed);
+  line(it.collectives, it.launched, it.omitted, it.bytes, it.last_active);
+  line(it.kernel_time, it.barrier_time, it.queued_time);
+}
+
+void call_fields(auto& line, auto& it) {
+  line(it.number, it.call.function, it.call.count, it.call.type, it.call.root);
+}
+
+void operation_fields(auto& line, auto& it) {
+  call_fields(line, it);
+  line(it.digest, it.state, it.launched, it.delay, it.duration);
+}
+
+void exchange_fields(auto& line, auto& it) { line(it.peer, it.sends, it.receives); }
+
+void write_communicator(Writer& out, const CommunicatorReport& communicator) {
+  communicator_fields(out.line("communicator"), communicator);
+  for (const RecordedOperation& it : communicator.operations) operation_fields(out.line("op"), it);
+  for (const Novelty& it : communicator.novelties) call_fields(out.line("new"), it);
+  for (const Exchange& it : communicator.exchanges) exchange_fields(out.line("exchange"), it);
+}
+
+void write_device(Writer& out, const DeviceReport& device, bool with_secrets) {
   if (device.stuck) return out.line("stuck")(device.name);
   device_fields(out.line("device"), device);
   totals_fields(out.line("totals"), device.totals);
@@ -163,6 +202,10 @@ void write_device(Writer& out, const DeviceReport& device) {
       out.line("await")(device.name, peer.who.host, peer.who.pid, peer.phase, peer.silence / 1ms);
     }
     for (const PathReport& path : peer.paths) path_fields(out.line("path"), path);
+    if (!with_secrets) continue;
+    for (const auto& [address, port] : peer.contact.addresses) {
+      out.line("contact")(peer.contact.password, address, port);
+    }
   }
 }
 
@@ -177,6 +220,14 @@ void read_await(Reader& line, PeerReport& peer) {
   peer.silence = milliseconds * 1ms;
 }
 
+void read_contact(Reader& line, QueryContact& contact) {
+  constexpr size_t most_addresses = 4;
+  std::pair<std::string, uint16_t> address;
+  line(contact.password, address.first, address.second);
+  if (line.good() && contact.addresses.size() < most_addresses)
+    contact.addresses.push_back(address);
+}
+
 template <class Item>
 void append(Reader& line, std::vector<Item>& items, void (*fields)(Reader&, Item&)) {
   fields(line, items.emplace_back());
@@ -186,7 +237,18 @@ void append(Reader& line, std::vector<Item>& items, void (*fields)(Reader&, Item
 // Returns false for a line that is damaged.
 bool read_line(Reader line, Report& report) {
   DeviceReport* device = report.devices.empty() ? nullptr : &report.devices.back();
-  if (line.is("event")) {
+  if (line.is("op")) {
+    if (report.communicators.empty()) return false;
+    append(line, report.communicators.back().operations, operation_fields);
+  } else if (line.is("new")) {
+    if (report.communicators.empty()) return false;
+    append(line, report.communicators.back().novelties, call_fields);
+  } else if (line.is("exchange")) {
+    if (report.communicators.empty()) return false;
+    append(line, report.communicators.back().exchanges, exchange_fields);
+  } else if (line.is("communicator")) {
+    append(line, report.communicators, communicator_fields);
+  } else if (line.is("event")) {
     append(line, report.events, event_fields);
   } else if (line.is("process")) {
     process_fields(line, report);
@@ -208,6 +270,11 @@ bool read_line(Reader line, Report& report) {
   } else if (line.is("peer")) {
     if (device == nullptr) return false;
     append(line, device->peers, peer_fields);
+  } else if (line.is("access")) {
+    line(report.access.password, report.access.key);
+  } else if (line.is("contact")) {
+    if (device == nullptr || device->peers.empty()) return false;
+    read_contact(line, device->peers.back().contact);
   } else if (line.is("await")) {
     if (device == nullptr || device->peers.empty()) return false;
     read_await(line, device->peers.back());
@@ -215,10 +282,26 @@ bool read_line(Reader line, Report& report) {
     if (device == nullptr || device->peers.empty()) return false;
     append(line, device->peers.back().paths, path_fields);
   }
+  if (report.communicators.size() > most_entries) {
+    throw Error(Status::system_error, "it has more than {} communicators", most_entries);
+  }
   if (report.devices.size() > most_entries || report.events.size() > most_entries) {
     throw Error(Status::system_error, "it has more than {} devices or events", most_entries);
   }
   return line.good();
+}
+
+std::string text_of(const Report& report, bool with_secrets) {
+  std::string text;
+  Writer out(text);
+  process_fields(out.line("process"), report);
+  if (with_secrets && !report.access.password.empty()) {
+    out.line("access")(report.access.password, report.access.key);
+  }
+  for (const DeviceReport& device : report.devices) write_device(out, device, with_secrets);
+  for (const RecordedEvent& event : report.events) event_fields(out.line("event"), event);
+  for (const CommunicatorReport& it : report.communicators) write_communicator(out, it);
+  return text + '\n';
 }
 
 std::string_view take_line(std::string_view& text) {
@@ -232,18 +315,17 @@ std::string_view take_line(std::string_view& text) {
 
 }  // namespace
 
-const char* name_of(PathState state) { return names_of(state)[static_cast<size_t>(state)]; }
-const char* name_of(EventKind kind) { return names_of(kind)[static_cast<size_t>(kind)]; }
-const char* name_of(DumpReason reason) { return names_of(reason)[static_cast<size_t>(reason)]; }
-
-std::string report_text(const Report& report) {
-  std::string text;
-  Writer out(text);
-  process_fields(out.line("process"), report);
-  for (const DeviceReport& device : report.devices) write_device(out, device);
-  for (const RecordedEvent& event : report.events) event_fields(out.line("event"), event);
-  return text + '\n';
+const char* name_of(PathState state) { return names_of(state)[static_cast<size_t>(state)].data(); }
+const char* name_of(EventKind kind) { return names_of(kind)[static_cast<size_t>(kind)].data(); }
+const char* name_of(DumpReason reason) {
+  return names_of(reason)[static_cast<size_t>(reason)].data();
 }
+
+const char* name_of(RecordedOperation::State state) {
+  return names_of(state)[static_cast<size_t>(state)].data();
+}
+
+std::string report_text(const Report& report) { return text_of(report, true); }
 
 Report parse_report(std::string_view text) {
   Report report;
@@ -254,8 +336,8 @@ Report parse_report(std::string_view text) {
 std::string dump_text(const Dump& dump) {
   std::string text = format("{}{}\nreason\t{}\n", dump_magic, dump_version, name_of(dump.reason));
   if (!dump.answered) text += "unanswered\n";
-  text += report_text(dump.now);
-  if (dump.earlier) text += "earlier\n" + report_text(*dump.earlier);
+  text += text_of(dump.now, false);
+  if (dump.earlier) text += "earlier\n" + text_of(*dump.earlier, false);
   return text + "end\n";
 }
 

@@ -17,7 +17,9 @@ inline constexpr size_t largest_dump = 64 << 20;
 const char* name_of(PathState state);
 const char* name_of(EventKind kind);
 const char* name_of(DumpReason reason);
+const char* name_of(RecordedOperation::State state);
 
+// Unlike a dump, it has the secrets for queries.
 std::string report_text(const Report& report);
 // Takes what it can: a line with a field that is missing or malformed is skipped. Throws an Error
 // if the text is past a limit of the format.

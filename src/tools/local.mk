@@ -31,7 +31,7 @@ tools_wire_files = \
 bin_PROGRAMS += weft
 # These two hold CLI11 and nlohmann-json, which are slow to compile.
 weft_SOURCES = src/tools/json.cc src/tools/main.cc
-weft_LDADD = libemulatedwire.la libnettable.la libmachine.la $(EVENT_LIBS)
+weft_LDADD = libinquiry.la libemulatedwire.la libnettable.la libmachine.la $(EVENT_LIBS)
 
 nodist_weft_SOURCES = src/tools/unity.cc
 tools_files = \
@@ -120,6 +120,8 @@ tools_why_files = \
 	src/tools/why/rails.cc \
 	src/tools/why/report.cc \
 	src/tools/why/report.h \
+	src/tools/why/running_job.cc \
+	src/tools/why/running_job.h \
 	src/tools/why/silence.cc \
 	src/tools/why/twins.cc \
 	src/tools/why/twins.h \

@@ -97,13 +97,6 @@ std::optional<std::string> TimedSocket::receive(SteadyClock::time_point deadline
   return std::nullopt;
 }
 
-std::optional<std::string> TimedSocket::receive_all(SteadyClock::time_point deadline) {
-  while (read_more(deadline)) ended_ = past_limit_ = arrived_.size() > limit_;
-  if (past_limit_) std::string().swap(arrived_);
-  if (!ended_ || past_limit_) return std::nullopt;
-  return std::move(arrived_);
-}
-
 // It looks once even when the deadline has passed.
 bool TimedSocket::wait_for(short events, SteadyClock::time_point deadline) const {
   pollfd entry{descriptor(), events, 0};

@@ -30,15 +30,13 @@ class TimedSocket {
   int descriptor() const { return socket_.get(); }
   // Whether the other end has gone, or has sent too much.
   bool ended() const { return ended_; }
-  // A longer message ends the socket as soon as its length is known, and so does a longer stream.
+  // A longer message ends the socket as soon as its length is known.
   void set_limit(size_t bytes) { limit_ = bytes; }
   bool is_past_limit() const { return past_limit_; }
 
   // Messages, each behind its length. What a deadline cuts short is kept for the next `receive`.
   bool send(std::string_view message, SteadyClock::time_point deadline);
   std::optional<std::string> receive(SteadyClock::time_point deadline);
-  // Everything up to the end of the stream, which has no lengths in it.
-  std::optional<std::string> receive_all(SteadyClock::time_point deadline);
 
  private:
   bool wait_for(short events, SteadyClock::time_point deadline) const;

@@ -34,7 +34,13 @@ struct Timeline {
     std::string awaited;
   };
 
-  std::map<Name, std::map<Time, Wait>> waits;                               // by peer and start
+  struct Launch {
+    RecordedOperation operation;
+    Time seen{};  // when the report was taken
+  };
+
+  std::map<std::string, std::map<uint64_t, Launch>> launches;  // by track, and in their order
+  std::map<Name, std::map<Time, Wait>> waits;                  // by peer and start
   std::set<std::tuple<Time, std::string, std::string, std::string>> marks;  // name, peer, detail
 
   void add_wait(const Identity& peer, Time end, Time duration, const std::string& awaited) {
@@ -51,6 +57,14 @@ struct Timeline {
       } else {
         marks.emplace(event.at, name_of(event.kind),
                       event.peer.host.empty() ? "" : text_of(name_for(event.peer)), event.detail);
+      }
+    }
+    for (const CommunicatorReport& it : dump.now.communicators) {
+      uint64_t place = it.omitted;
+      for (const RecordedOperation& operation : it.operations) {
+        Launch& launch =
+            launches[format("{}, rank {} of {}", it.text(), it.rank, it.ranks)][place++];
+        if (dump.now.taken >= launch.seen) launch = {operation, dump.now.taken};
       }
     }
     for (const DeviceReport& device : dump.now.devices) {
@@ -70,6 +84,10 @@ class TraceWriter {
     size_t track = 0;
     describe("process_name", track, "name", text_of(process));
     describe("process_sort_index", track, "sort_index", process_);
+    for (const auto& [communicator, launches] : timeline.launches) {
+      describe("thread_name", ++track, "name", communicator);
+      write_launches(track, launches);
+    }
     describe("thread_name", ++track, "name", "events");
     for (const auto& [at, name, peer, detail] : timeline.marks) {
       Json event = event_of("i", name, track);
@@ -87,6 +105,30 @@ class TraceWriter {
   void finish() { print_text("\n]}\n"); }
 
  private:
+  // A kernel is a slice, and any other launch a mark. The sends and receives of a group run at
+  // once, but a track's slices may not cross, so each slice begins where the last has ended, if it
+  // is longer.
+  void write_launches(size_t track, const std::map<uint64_t, Timeline::Launch>& launches) {
+    using State = RecordedOperation::State;
+    Time free_from{};
+    for (const auto& [place, launch] : launches) {
+      const auto& [operation, seen] = launch;
+      const bool finished = operation.state == State::finished;
+      const Time duration = finished ? operation.duration : seen - operation.started();
+      const Time start = std::max(operation.started(), free_from);
+      const Time end = operation.started() + duration;
+      const bool slice = (finished || operation.state == State::running) && end >= start;
+      Json event = event_of(slice ? "X" : "i", operation.call.text(), track);
+      event.set("ts", (slice ? start : operation.started()) / 1us);
+      if (slice) event.set("dur", (end - start) / 1us);
+      event.set("args", Json::object({{"number", operation.number},
+                                      {"state", name_of(operation.state)},
+                                      {"launched", operation.launched / 1us}}));
+      put(event);
+      if (slice) free_from = end;
+    }
+  }
+
   // One wait may be seen under way and again when it has ended, and a track's slices may not cross.
   void write_waits(size_t track, const std::map<Time, Timeline::Wait>& waits) {
     for (auto next = waits.begin(); next != waits.end();) {

@@ -60,6 +60,19 @@ else
   done
 fi
 
+if ! nvidia-smi -L &>/dev/null; then
+  skip nccl/profiler/all "needs an NVIDIA GPU"
+elif ! python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/null; then
+  skip nccl/profiler/all "needs PyTorch with CUDA"
+else
+  for nccl_network in Libfabric Socket; do
+    for nccl_mode in eager graphs; do
+      suite "nccl/profiler/$nccl_network/$nccl_mode" 540 "$TEST_SOURCE/tests/nccl/profiler" verdicts "$nccl_network" "$nccl_mode"
+    done
+  done
+  optional_suite nccl/profiler-cost 1800 "$TEST_SOURCE/tests/nccl/profiler" cost
+fi
+
 if [[ -x tests/nccl/ring-rccl && -e /dev/kfd ]]; then
   suite nccl/rccl/ring 160 "$nccl_launch" 2 tests/nccl/ring-rccl
 else

@@ -1,17 +1,14 @@
 #include "tools/stats/jobs.h"
 
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstddef>
 
 #include "base/settings_values.h"
-#include "base/text.h"
+#include "base/status.h"
 #include "host/files.h"
-#include "host/presence.h"
+#include "inquiry/neighbours.h"
+#include "report/progress.h"
 #include "report/text_form.h"
 #include "tools/output.h"
 #include "tools/timed_socket.h"
@@ -19,29 +16,10 @@
 namespace weft {
 namespace {
 
-constexpr std::chrono::seconds patience{2};
-
-std::optional<TimedSocket> call(const Presence& presence) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const size_t length =
-      presence.socket_name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  return TimedSocket::connect(reinterpret_cast<sockaddr&>(address),
-                              offsetof(sockaddr_un, sun_path) + 1 + length, SteadyClock::now());
-}
-
-// Anyone can take a name that has another's uid in it, so the kernel is asked who listens.
-std::optional<ucred> true_listener(const TimedSocket& socket, const Presence& presence) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  const bool known = getsockopt(socket.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
-  return known && peer.uid == presence.uid ? std::optional(peer) : std::nullopt;
-}
-
 // Returns whether the process gave a report, within the limits.
-bool read_reply(Job& job, TimedSocket& socket, SteadyClock::time_point deadline) {
-  socket.set_limit(largest_dump);
-  const std::optional<std::string> text = socket.receive_all(deadline);
-  if (socket.is_past_limit()) {
+bool read_reply(Job& job, const Reply& answer) {
+  const std::optional<std::string>& text = answer.text;
+  if (answer.too_large) {
     complain(format("the report of pid {} is left out: it is larger than the limit of {}",
                     job.report.who.pid, size_text(largest_dump)));
   }
@@ -58,8 +36,10 @@ bool read_reply(Job& job, TimedSocket& socket, SteadyClock::time_point deadline)
   job.report.who = reply.who;
   job.report.started = reply.started;
   job.report.taken = reply.taken;
+  if (!reply.access.password.empty()) job.report.access = reply.access;
   std::ranges::move(reply.devices, std::back_inserter(job.report.devices));
   std::ranges::move(reply.events, std::back_inserter(job.report.events));
+  std::ranges::move(reply.communicators, std::back_inserter(job.report.communicators));
   return true;
 }
 
@@ -103,31 +83,21 @@ std::map<AwaitKey, const PeerReport*> Job::awaited() const {
   return all;
 }
 
-// Everyone is called before anyone is waited for, so that stopped processes share one wait.
 Jobs ask_jobs(const Jobs& before) {
   raise_descriptor_limit();
   Jobs jobs;
-  const std::string host = own_identity().host;
-  const auto job_at = [&](int pid, const Presence& presence) -> Job& {
-    const Identity unknown{host, static_cast<uint32_t>(presence.pid)};
-    jobs[pid].report.who = before.contains(pid) ? before.at(pid).report.who : unknown;
-    jobs[pid].report.taken = wall_time();
-    return jobs[pid];
-  };
-  std::vector<std::pair<Job*, TimedSocket>> calls;
-  for (const Presence& presence : list_presences()) {
-    if (presence.uid != geteuid() && geteuid() != 0) continue;
-    std::optional<TimedSocket> socket = call(presence);
-    const bool backlog_is_full = !socket && errno == EAGAIN;
-    if (backlog_is_full) job_at(presence.pid, presence).replied = false;
-    const std::optional<ucred> peer = socket ? true_listener(*socket, presence) : std::nullopt;
-    if (!peer) continue;
-    // The kernel has the pid as we see it, or 0 for a process in a container beside ours.
-    calls.emplace_back(&job_at(peer->pid != 0 ? peer->pid : presence.pid, presence),
-                       std::move(*socket));
-  }
+  const std::string host = own_host_name();
   const auto asked = SteadyClock::now();
-  for (auto& [job, socket] : calls) job->replied &= read_reply(*job, socket, asked + patience);
+  const Time taken = wall_time();
+  call_neighbours(geteuid() == 0, Cancel(), [&](const Reply& reply) {
+    const int pid = reply.pid;
+    const auto [job, added] = jobs.try_emplace(pid);
+    if (added) {
+      const Identity unknown{host, static_cast<uint32_t>(reply.presence.pid)};
+      job->second.report = {before.contains(pid) ? before.at(pid).report.who : unknown, {}, taken};
+    }
+    job->second.replied &= read_reply(job->second, reply);
+  });
   for (auto& [pid, job] : jobs) {
     job.program = printable(read_line(format("/proc/{}/comm", pid)));
     job.asked = asked;
@@ -142,7 +112,7 @@ std::vector<Dump> dumps_of(const Jobs& before, const Jobs& now) {
     const auto was = before.find(pid);
     if (was != before.end() && was->second.replied) {
       dump.earlier = was->second.report;
-      dump.earlier->events.clear();
+      keep_only_counters(*dump.earlier);
     }
     dumps.push_back(std::move(dump));
   }

@@ -34,6 +34,12 @@ class Page {
     declare("peer_wait_seconds_total", "counter", "Time spent waiting, summed over the peers");
     declare("messages_total", "counter", "Messages finished");
     declare("message_seconds", "histogram", "How long a sample of the sends took");
+    declare("communicator_operations_total", "counter", "Operations launched");
+    declare("communicator_bytes_total", "counter", "Bytes in the operations launched");
+    declare("communicator_kernel_seconds_total", "counter", "Time in which a kernel ran");
+    declare("communicator_queued_seconds_total", "counter",
+            "Time in which a launch awaited the GPU");
+    declare("communicator_pending_seconds", "gauge", "The age of the oldest unfinished operation");
   }
 
   // Samples that follow are this process's.
@@ -156,15 +162,55 @@ void add_totals(Page& page, const std::string& name, const Report& report) {
   page.add("message_seconds", device, count, "_count");
 }
 
+// A program may make any number of communicators, so only the first few that are in use have
+// series.
+void add_communicators(Page& page, const Report& report) {
+  constexpr size_t most_communicators = 16;
+  std::set<std::pair<uint64_t, int32_t>> shown;
+  for (const CommunicatorReport& it : report.communicators) {
+    if (it.closed || it.launched == 0 || shown.size() == most_communicators) continue;
+    if (!shown.emplace(it.id, it.rank).second) continue;
+    const std::string labels = label("communicator", it.id_text()) + label("name", it.name) +
+                               label("communicator_rank", std::to_string(it.rank)) +
+                               label("ranks", std::to_string(it.ranks));
+    page.add("communicator_operations_total", labels, it.launched);
+    page.add("communicator_bytes_total", labels, it.bytes);
+    if (!it.timed) continue;
+    page.add("communicator_kernel_seconds_total", labels, in_seconds(it.kernel_time));
+    page.add("communicator_queued_seconds_total", labels, in_seconds(it.queued_time));
+    const auto pending = std::ranges::find_if(it.operations, &RecordedOperation::is_pending);
+    page.add("communicator_pending_seconds", labels,
+             pending == it.operations.end() ? 0 : in_seconds(report.taken - pending->launched));
+  }
+}
+
+// A report guesses at the kernel that is running by the host's clock, and may guess a little high.
+// Prometheus would take the fall for a restart.
+void keep_rising(Jobs& now, const Jobs& before) {
+  for (auto& [pid, job] : now) {
+    if (!before.contains(pid)) continue;
+    const std::vector<CommunicatorReport>& earlier = before.at(pid).report.communicators;
+    for (size_t i = 0; i < std::min(earlier.size(), job.report.communicators.size()); ++i) {
+      CommunicatorReport& it = job.report.communicators[i];
+      if (it.id != earlier[i].id) continue;
+      it.kernel_time = std::max(it.kernel_time, earlier[i].kernel_time);
+      it.queued_time = std::max(it.queued_time, earlier[i].queued_time);
+    }
+  }
+}
+
 }  // namespace
 
 std::string Metrics::scrape() {
-  jobs_ = ask_jobs(jobs_);
+  Jobs jobs = ask_jobs(jobs_);
+  keep_rising(jobs, jobs_);
+  jobs_ = std::move(jobs);
   Page page;
   for (const auto& [pid, job] : jobs_) {
     page.begin(pid, job.report.who);
     page.add("up", label("program", job.program), int{job.answered()});
     add_rails(page, job);
+    add_communicators(page, job.report);
     add_silent_peers(page, job, most_peers_, least_silence_);
     for (const std::string& device : job.whole_devices()) {
       add_state(page, device, job.report);

@@ -3,61 +3,70 @@
 #include <algorithm>
 #include <set>
 
-#include "tools/output.h"
+#include "base/text.h"
+#include "inquiry/judge.h"
 
 namespace weft::diagnosis {
 namespace {
 
 using Kind = Finding::Kind;
 
-constexpr Time least_watched = 500ms;
-constexpr size_t most_named = 8;
-
-// Like "0-3, 6".
-std::string ranges_text(const std::set<int32_t>& numbers) {
-  std::string text;
-  size_t ranges = 0;
-  for (auto first = numbers.begin(); first != numbers.end();) {
-    if (++ranges > most_named) {
-      return format("{} and {} more", text, std::distance(first, numbers.end()));
-    }
-    auto last = first;
-    while (std::next(last) != numbers.end() && *std::next(last) == *last + 1) ++last;
-    text += format("{}{}", text.empty() ? "" : ", ", *first);
-    if (last != first) text += format("-{}", *last);
-    first = std::next(last);
-  }
-  return text;
-}
-
 void append(Findings& findings, const Findings& more) {
   findings.insert(findings.end(), more.begin(), more.end());
 }
 
+bool is_fault(const Finding& finding) {
+  return finding.kind != Kind::healthy && finding.kind != Kind::unknown;
+}
+
+Groups groups_of(const JobGraph& job, const Report* Node::*report) {
+  std::vector<Sighting> sightings;
+  sightings.reserve(job.nodes.size());
+  for (const Node& node : job.nodes) sightings.push_back({&node.who, node.*report, node.earlier});
+  return Groups(sightings);
+}
+
+// The communicators' records see more than the network does, so they are asked first. The network
+// still sees one-sided transfers, and the waits of a job whose GPUs give no times.
+Findings find_waits(const JobGraph& job, const Groups& groups) {
+  Findings stall = find_stall(groups, short_stall);
+  if (!stall.empty() && stall.front().kind != Kind::healthy) return stall;
+  if (Findings slow = job.asked ? find_slow_ranks(groups) : Findings(); !slow.empty()) return slow;
+  if (!stall.empty()) return stall;
+  const bool timed =
+      std::ranges::any_of(groups.all, [](const Group& it) { return it.description().timed; });
+  if (job.hangs && !(timed && std::ranges::any_of(job.nodes, &Node::moving))) return find_hang(job);
+  // Dumps that a job writes by itself show only the few ranks that saw something wrong.
+  return job.asked && !timed ? find_stragglers(job) : Findings();
+}
+
 // A frozen rank explains every wait, and a bad rail explains an uneven one.
-Findings find_cause(const JobGraph& job) {
+Findings find_cause(const JobGraph& job, const Groups& groups) {
   Findings findings = find_frozen(job);
   if (findings.empty()) findings = find_unreachable(job);
   const bool explained = !findings.empty();
   append(findings, find_bad_rails(job));
-  // Dumps that a job writes by itself show only the few ranks that saw something wrong.
-  if (explained || (!job.hangs && !job.asked)) return findings;
-  Findings waits = job.hangs ? find_hang(job) : find_stragglers(job);
-  if (!findings.empty()) std::erase_if(waits, [](const auto& it) { return it.kind != Kind::late; });
+  if (explained) return findings;
+  Findings waits = find_waits(job, groups);
+  if (!findings.empty()) {
+    std::erase_if(waits,
+                  [](const Finding& it) { return !is_fault(it) || it.kind == Kind::deadlock; });
+  }
   append(findings, waits);
   return findings;
 }
 
 // What a job did in the seconds before a loss matters only if it had long stood still.
-Findings explain_loss(const JobGraph& job) {
+Findings explain_loss(const JobGraph& job, const Groups& groups) {
   Findings lost = find_lost(job);
-  Findings findings = job.stalled ? find_cause(job) : Findings();
-  if (findings.empty()) return lost;
+  const bool stalled = job.stalled || !find_stall(groups, long_stall).empty();
+  Findings findings = stalled ? find_cause(job, groups) : Findings();
+  if (findings.empty() || (!groups.all.empty() && !is_fault(findings.front()))) return lost;
   findings.front().evidence.push_back("Later, " + lost.front().summary);
   return findings;
 }
 
-Finding nothing_stands_out(const JobGraph& job) {
+Finding nothing_stands_out(const JobGraph& job, const Groups& groups) {
   std::vector<size_t> missing;
   std::vector<double> waiting;
   std::vector<double> wire;
@@ -76,6 +85,10 @@ Finding nothing_stands_out(const JobGraph& job) {
   if (!missing.empty()) {
     return {Kind::unknown,
             format("nothing stands out, but there is no report from {}", names_of(job, missing))};
+  }
+  if (!groups.all.empty()) {
+    Finding finding = judge_the_rest(groups);
+    if (finding.kind != Kind::healthy || median(wire) < 0.5) return finding;
   }
   if (watched.empty()) return {Kind::unknown, "no process has a peer"};
   if (!job.asked) return {Kind::unknown, "nothing stands out in these dumps"};
@@ -102,8 +115,14 @@ Finding nothing_stands_out(const JobGraph& job) {
 }  // namespace
 
 Findings diagnose(const JobGraph& job) {
-  Findings findings = job.losses.empty() ? find_cause(job) : explain_loss(job);
-  if (findings.empty()) findings.push_back(nothing_stands_out(job));
+  const Groups groups = groups_of(job, &Node::now);
+  Findings others = job.losses.empty() ? find_cause(job, groups) : explain_loss(job, groups);
+  // Once ranks have disagreed, their waits say nothing more.
+  Findings findings = find_disagreements(groups_of(job, &Node::latest));
+  if (!findings.empty())
+    std::erase_if(others, [](const Finding& it) { return it.kind >= Kind::late; });
+  append(findings, others);
+  if (findings.empty()) findings.push_back(nothing_stands_out(job, groups));
   return findings;
 }
 
@@ -120,20 +139,6 @@ std::string names_of(const JobGraph& job, std::span<const size_t> nodes) {
     return format("{} and {} more", first.name(), nodes.size() - 1);
   }
   return format("ranks {}{}", ranges_text(ranks), one_host ? " on " + first.who.host : "");
-}
-
-std::string seconds_text(Time time) {
-  const double seconds = std::chrono::duration<double>(time).count();
-  return seconds < 100 ? si_text(seconds, "s") : format("{:.0f} s", seconds);
-}
-
-std::string percent_text(double share) { return format("{:.0f}%", 100 * share); }
-
-double median(std::vector<double> values) {
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::nth_element(values.begin(), middle, values.end());
-  return *middle;
 }
 
 }  // namespace weft::diagnosis

@@ -3,32 +3,10 @@
 
 #include <span>
 
+#include "inquiry/finding.h"
 #include "tools/why/job.h"
 
 namespace weft::diagnosis {
-
-struct Finding {
-  enum class Kind {
-    lost,
-    frozen,
-    unreachable,
-    rail_down,
-    rail_slow,
-    late,
-    deadlock,
-    healthy,
-    unknown,
-  };
-
-  Kind kind = Kind::unknown;
-  std::string summary;
-  std::vector<std::string> evidence;
-  std::vector<size_t> nodes;  // those at fault
-  std::string host;           // the one to look at, if there is one
-  std::string rail;
-};
-
-using Findings = std::vector<Finding>;
 
 // The gravest first. A `healthy` finding stands alone, and there is always one finding at least.
 Findings diagnose(const JobGraph& job);
@@ -46,9 +24,5 @@ inline constexpr Time long_silence = 3s;
 
 // Like "rank 3 on node1", "ranks 0-3, 6 on node1" or "ranks 0-63".
 std::string names_of(const JobGraph& job, std::span<const size_t> nodes);
-std::string seconds_text(Time time);
-std::string percent_text(double share);
-// The upper one of an even number, and 0 of none.
-double median(std::vector<double> values);
 
 }  // namespace weft::diagnosis

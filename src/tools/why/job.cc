@@ -4,14 +4,12 @@
 #include <map>
 #include <tuple>
 
-#include "base/text.h"
+#include "inquiry/judge.h"
 #include "report/progress.h"
 
 namespace weft::diagnosis {
 namespace {
 
-constexpr Time short_stall = 1s;
-constexpr Time long_stall = 10s;
 constexpr Time outdated_after = 5s;
 
 using Key = std::tuple<std::string, uint32_t, int32_t>;
@@ -42,14 +40,16 @@ bool has_moved(const Report& earlier, const Report& now) {
 
 bool has_moved(const Dump& dump) { return dump.earlier && has_moved(*dump.earlier, dump.now); }
 
-// When the process is last known to have finished a message, or zero.
+// When the process is last known to have finished a message or begun an operation, or zero.
 Time last_moved(const Dump& dump) {
   Time longest{};
   for (const DeviceReport& device : dump.now.devices) {
     for (const PeerReport& peer : device.peers) longest = std::max(longest, peer.waits.unmoved);
   }
-  if (has_moved(dump)) return dump.earlier->taken;
-  return longest > Time{} ? dump.now.taken - longest : Time{};
+  const Time message = has_moved(dump)    ? dump.earlier->taken
+                       : longest > Time{} ? dump.now.taken - longest
+                                          : Time{};
+  return std::max(message, last_active(dump.now));
 }
 
 bool is_still_lost(const Report& report, const Identity& who) {
@@ -90,7 +90,10 @@ class Builder {
     for (const Dump* dump : dumps) {
       if (dump->answered) last[place_of(dump->now.who)] = dump;
     }
-    for (const auto& [place, dump] : last) add_losses(place, *dump);
+    for (const auto& [place, dump] : last) {
+      graph_.nodes[place].latest = &dump->now;
+      add_losses(place, *dump);
+    }
     std::ranges::stable_sort(graph_.losses, {}, &Loss::at);
     choose_views(dumps);
     for (const auto& [place, view] : views_) {
@@ -147,6 +150,8 @@ class Builder {
 
   void describe(size_t place, const View& view) {
     Node& node = graph_.nodes[place];
+    node.now = view.now;
+    node.earlier = view.earlier;
     if (is_stuck(*view.now)) {
       if (view.earlier != nullptr && is_stuck_in_both(*view.earlier, *view.now)) {
         node.state = Node::State::stuck;
@@ -237,7 +242,7 @@ class Builder {
       if (node.who.host != who.host || node.who.pid != who.pid) break;
       const auto view = views_.find(found->second);
       if (view != views_.end() && view->second.now->taken >= dump.now.taken) continue;
-      node = {node.who, Node::State::unanswered};
+      node = {.who = node.who, .state = Node::State::unanswered, .latest = node.latest};
     }
   }
 
@@ -249,11 +254,6 @@ class Builder {
 };
 
 }  // namespace
-
-std::string Node::name() const {
-  return who.rank >= 0 ? format("rank {} on {}", who.rank, who.host)
-                       : format("pid {} on {}", who.pid, who.host);
-}
 
 JobGraph graph_of(const std::vector<const Dump*>& dumps) {
   return Builder().build(current_dumps(dumps));

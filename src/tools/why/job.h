@@ -46,10 +46,12 @@ struct Node {
   bool only_sends = false;   // it has always sent far more than it has received
   Time blocked{};            // if it awaits anyone: how long none of them has moved
   std::vector<Edge> edges;
+  const Report* now = nullptr;  // the reports that the above is from, if it has any
+  const Report* earlier = nullptr;
+  const Report* latest = nullptr;  // which may be from after a loss
 
   bool reported() const { return state == State::reported; }
-  // Like "rank 37 on node12", or "pid 4711 on node12".
-  std::string name() const;
+  std::string name() const { return who.name(); }
 };
 
 // A process has lost a peer, or has aborted, in which case it is its own peer.
@@ -70,7 +72,7 @@ struct JobGraph {
 };
 
 // If the job has lost a process, the nodes show it as it stood before that: one failure sets off
-// the others, and their order says little about what held the job up.
+// the others, and their order says little about what held the job up. It points into the dumps.
 JobGraph graph_of(const std::vector<const Dump*>& dumps);
 
 }  // namespace weft::diagnosis

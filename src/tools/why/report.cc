@@ -19,8 +19,9 @@ constexpr size_t most_findings = 4;
 constexpr size_t most_hosts = 16;
 
 const char* name_of(Kind kind) {
-  constexpr const char* names[] = {"lost", "frozen",   "unreachable", "rail-down", "rail-slow",
-                                   "late", "deadlock", "healthy",     "unknown"};
+  constexpr const char* names[] = {"lost",      "frozen",   "unreachable", "rail-down", "rail-slow",
+                                   "late",      "deadlock", "skipped",     "mismatch",  "gpu-slow",
+                                   "gpu-stuck", "healthy",  "unknown"};
   return names[static_cast<size_t>(kind)];
 }
 
@@ -80,17 +81,39 @@ std::string plain_text(const Evidence& evidence, const Findings& findings, const
                        evidence.job.empty() ? "" : ", of job " + evidence.job);
 }
 
+Json call_json(const Call& call) {
+  return Json::object({{"function", function_names[static_cast<size_t>(call.function)]},
+                       {"count", call.count},
+                       {"type", type_names[static_cast<size_t>(call.type)]},
+                       {"root", call.is_barrier() ? Json() : Json(call.root)}});
+}
+
+Json operation_json(const Finding::Scene& scene) {
+  return Json::object({{"communicator", scene.communicator_id},
+                       {"communicator_name", Json::text_or_null(scene.communicator_name)},
+                       {"number", scene.number},
+                       {"call", call_json(scene.call)},
+                       {"other_call", scene.expected ? call_json(*scene.expected) : Json()}});
+}
+
 Json finding_json(const JobGraph& job, const Finding& finding) {
-  const auto process_json = [&](size_t place) {
-    const Identity& who = job.nodes[place].who;
-    return Json::object(
+  Json processes = Json::array();
+  for (size_t i = 0; i < finding.nodes.size(); ++i) {
+    const Identity& who = job.nodes[finding.nodes[i]].who;
+    Json process = Json::object(
         {{"rank", who.rank >= 0 ? Json(who.rank) : Json()}, {"host", who.host}, {"pid", who.pid}});
-  };
+    if (finding.scene) {
+      process.set("gpu", Json::text_or_null(finding.scene->culprits[i].gpu));
+      process.set("communicator_rank", finding.scene->culprits[i].rank);
+    }
+    processes.push_back(process);
+  }
   return Json::object({{"kind", name_of(finding.kind)},
                        {"summary", finding.summary},
                        {"host", Json::text_or_null(finding.host)},
                        {"rail", Json::text_or_null(finding.rail)},
-                       {"processes", Json::array(finding.nodes, process_json)},
+                       {"processes", processes},
+                       {"operation", finding.scene ? operation_json(*finding.scene) : Json()},
                        {"evidence", Json::array(finding.evidence, std::identity())}});
 }
 

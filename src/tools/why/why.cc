@@ -13,6 +13,7 @@
 #include "tools/output.h"
 #include "tools/stats/jobs.h"
 #include "tools/why/report.h"
+#include "tools/why/running_job.h"
 
 namespace weft {
 namespace {
@@ -112,9 +113,11 @@ Answer ask_files(const WhyOptions& options) {
   return conclude(std::move(evidence), options, {});
 }
 
-Answer ask_host(const WhyOptions& options) {
+Answer ask_running_job(const WhyOptions& options) {
   Evidence evidence;
-  add_host(evidence, watch_host(options));
+  for (Dump& dump : watch_job(job_named(options.job), options.interval, options.timeout)) {
+    evidence.items.push_back({dump.now.who.text(), std::move(dump)});
+  }
   if (!has_wanted_job(evidence, options)) return conclude_from_past({}, options, {});
   return conclude(std::move(evidence), options, {});
 }
@@ -164,7 +167,7 @@ int why(const WhyOptions& options) {
     const std::optional<Meeting> launched = launcher_meeting();
     const Answer answer = !options.paths.empty()                ? ask_files(options)
                           : launched || options.meeting.given() ? ask_cluster(options, launched)
-                                                                : ask_host(options);
+                                                                : ask_running_job(options);
     print_text(answer.text);
     return answer.status;
   } catch (const Error& error) {
@@ -187,10 +190,10 @@ Command why_command() {
       flag("--json", "Print JSON", options->json)};
   options->meeting.add_to(all);
   return {.name = "why",
-          .summary = "Say which rank or rail holds a job up, and exit 1 if one does",
+          .summary = "Say which rank, GPU or rail holds a job up, and exit 1 if one does",
           .examples =
-              "weft why                         # this host's job, or the last that failed\n"
-              "srun --overlap --jobid 8812 --ntasks-per-node 1 weft why\n"
+              "weft why                         # the running job, or the last that failed\n"
+              "srun --overlap --jobid 8812 --ntasks-per-node 1 weft why  # on another network\n"
               "weft why --root node1 --ranks 4  # type it on each of the job's 4 hosts\n"
               "weft why /scratch/dumps          # after the job, from WEFT_DUMP_DIR",
           .options = all,

@@ -1,0 +1,149 @@
+#include "inquiry/groups.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+
+namespace weft::diagnosis {
+namespace {
+
+int32_t rank_of(const Member& member) { return member.now->rank; }
+
+const CommunicatorReport* same_in(const Report* report, const CommunicatorReport& wanted) {
+  if (report == nullptr) return nullptr;
+  const auto found = std::ranges::find_if(report->communicators, [&](const CommunicatorReport& it) {
+    return it.id == wanted.id && it.rank == wanted.rank;
+  });
+  return found == report->communicators.end() ? nullptr : &*found;
+}
+
+// A rank may have been reported twice, and then the later report counts.
+void sort_by_rank(std::vector<Member>& members) {
+  std::ranges::stable_sort(members, {}, [](const Member& member) {
+    return std::pair(rank_of(member), -member.worker->taken());
+  });
+  const auto repeats = std::ranges::unique(members, {}, rank_of);
+  members.erase(repeats.begin(), repeats.end());
+}
+
+}  // namespace
+
+const RecordedOperation* Member::collective(uint64_t number) const {
+  const auto found = std::ranges::find_if(now->operations, [&](const RecordedOperation& it) {
+    return it.number == number && !it.call.is_p2p();
+  });
+  return found == now->operations.end() ? nullptr : &*found;
+}
+
+const RecordedOperation* Member::p2p(Function function, int32_t peer, uint64_t number) const {
+  const auto found = std::ranges::find_if(now->operations, [&](const RecordedOperation& it) {
+    return it.number == number && it.call.function == function && it.call.root == peer;
+  });
+  return found == now->operations.end() ? nullptr : &*found;
+}
+
+uint64_t Member::p2p_count(Function function, int32_t peer) const {
+  const auto found = std::ranges::lower_bound(now->exchanges, peer, {}, &Exchange::peer);
+  if (found == now->exchanges.end() || found->peer != peer) return 0;
+  return function == Function::send ? found->sends : found->receives;
+}
+
+Time Worker::last_active() const {
+  Time last{};
+  for (const Member* member : members) last = std::max(last, member->now->last_active);
+  return last;
+}
+
+std::string Worker::name() const {
+  return sighting.who->name() + (gpu.empty() ? "" : format(" (GPU {})", gpu));
+}
+
+const Member* Group::member(int32_t rank) const {
+  const auto found = std::ranges::lower_bound(members, rank, {}, rank_of);
+  return found != members.end() && rank_of(*found) == rank ? &*found : nullptr;
+}
+
+std::string Group::missing_text() const {
+  constexpr size_t most_counted = 1 << 20;
+  std::set<int32_t> missing;
+  for (int32_t rank = 0; rank < description().ranks && missing.size() < most_counted; ++rank) {
+    if (member(rank) == nullptr) missing.insert(missing.end(), rank);
+  }
+  return format("rank{} {} of {}", missing.size() == 1 ? "" : "s", ranges_text(missing),
+                description().text());
+}
+
+Groups::Groups(std::span<const Sighting> sightings) {
+  std::map<std::pair<uint64_t, int32_t>, Group> by_id;
+  for (size_t process = 0; process < sightings.size(); ++process) {
+    const Sighting& sighting = sightings[process];
+    if (sighting.now == nullptr) continue;
+    std::map<std::string_view, Worker*> by_gpu;
+    for (const CommunicatorReport& it : sighting.now->communicators) {
+      if (it.ranks < 2 || it.rank < 0 || it.rank >= it.ranks) continue;
+      Worker*& worker = by_gpu[it.gpu];
+      if (worker == nullptr)
+        worker = &workers.emplace_back(Worker{workers.size(), process, sighting, it.gpu});
+      by_id[{it.id, it.ranks}].members.push_back({&it, same_in(sighting.earlier, it), worker});
+    }
+  }
+  for (auto& [id, group] : by_id) {
+    if (std::ranges::all_of(group.members, [](const Member& it) { return it.now->closed; }))
+      continue;
+    sort_by_rank(group.members);
+    all.push_back(std::move(group));
+  }
+  for (Group& group : all) {
+    for (Member& member : group.members) {
+      member.group = &group;
+      member.worker->members.push_back(&member);
+    }
+  }
+}
+
+std::string names_of(const Members& members) {
+  const Worker& first = *members.front()->worker;
+  if (members.size() == 1) return first.name();
+  std::set<int32_t> ranks;
+  bool one_host = true;
+  for (const Member* member : members) {
+    ranks.insert(member->worker->sighting.who->rank);
+    one_host &= member->worker->sighting.who->host == first.sighting.who->host;
+  }
+  if (ranks.size() < members.size() || *ranks.begin() < 0) {
+    return format("{} and {} more", first.name(), members.size() - 1);
+  }
+  return format("ranks {}{}", ranges_text(ranks),
+                one_host ? " on " + first.sighting.who->host : "");
+}
+
+std::string operation_text(const Member& member, const RecordedOperation& operation) {
+  const Function function = operation.call.function;
+  const char* noun = function == Function::send      ? "send"
+                     : function == Function::receive ? "receive"
+                                                     : "collective";
+  return format("{} {} ({}) on {}", noun, operation.number, operation.call.text(),
+                member.now->text());
+}
+
+Finding finding_about(Finding::Kind kind, const Members& culprits, const Member& member,
+                      const RecordedOperation& operation, std::string summary) {
+  Finding finding{kind, std::move(summary)};
+  Finding::Scene scene{member.now->id_text(), member.now->name, operation.number, operation.call};
+  std::set<std::string> hosts;
+  for (const Member* culprit : culprits) {
+    finding.nodes.push_back(culprit->worker->process);
+    scene.culprits.push_back({culprit->worker->gpu, rank_of(*culprit)});
+    hosts.insert(culprit->worker->sighting.who->host);
+  }
+  if (hosts.size() == 1) finding.host = *hosts.begin();
+  if (culprits.size() == 1 && culprits[0]->worker->sighting.who->rank != rank_of(*culprits[0])) {
+    finding.evidence.push_back(format("It is rank {} of the communicator's {}",
+                                      rank_of(*culprits[0]), culprits[0]->now->ranks));
+  }
+  finding.scene = std::move(scene);
+  return finding;
+}
+
+}  // namespace weft::diagnosis

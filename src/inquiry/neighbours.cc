@@ -1,0 +1,132 @@
+#include "inquiry/neighbours.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstddef>
+#include <set>
+
+#include "base/status.h"
+#include "host/private_descriptor.h"
+#include "report/text_form.h"
+
+namespace weft {
+namespace {
+
+PrivateDescriptor call(const Presence& presence, int& error) {
+  PrivateDescriptor caller(
+      [] { return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const size_t length =
+      presence.socket_name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  const socklen_t size = offsetof(sockaddr_un, sun_path) + 1 + length;
+  error =
+      caller && connect(caller.get(), reinterpret_cast<sockaddr*>(&address), size) == 0 ? 0 : errno;
+  return caller;
+}
+
+// Anyone can take a name that has another's uid in it, so the kernel is asked who listens.
+std::optional<ucred> true_listener(int socket, const Presence& presence) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  const bool known = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+  return known && peer.uid == presence.uid ? std::optional(peer) : std::nullopt;
+}
+
+void read_reply(Reply& reply, int socket, SteadyClock::time_point deadline, const Cancel& cancel) {
+  std::string text;
+  while (!cancel && !(reply.too_large = text.size() > largest_dump)) {
+    char piece[16 << 10];
+    const ssize_t count = recv(socket, piece, sizeof piece, 0);
+    if (count > 0) {
+      text.append(piece, count);
+    } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
+      reply.text = std::move(text);
+      return;
+    } else if (SteadyClock::now() >= deadline) {
+      return;
+    } else {
+      pollfd source{socket, POLLIN, 0};
+      poll(&source, 1, cancel_delay.count());
+    }
+  }
+}
+
+// What a process has in common with the others of its job. A job's id counts only where NCCL is too
+// old to tell of communicators, since one allocation may hold several programs.
+std::vector<std::string> ties_of(const Report& report) {
+  std::vector<std::string> ties;
+  for (const CommunicatorReport& it : report.communicators) ties.push_back(it.text());
+  if (ties.empty() && !report.who.job.empty()) ties.push_back("job " + report.who.job);
+  ties.push_back(report.access.password);
+  for (const DeviceReport& device : report.devices) {
+    for (const PeerReport& peer : device.peers) ties.push_back(peer.contact.password);
+  }
+  std::erase(ties, "");
+  return ties;
+}
+
+void keep_kin_of_first(std::vector<Dump>& dumps) {
+  std::set<std::string> ties;
+  const auto is_kin = [&](const Dump& dump) {
+    return !dump.answered || std::ranges::any_of(ties_of(dump.now), [&](const std::string& tie) {
+      return ties.contains(tie);
+    });
+  };
+  for (auto added = dumps.begin(), strangers = added + 1; added != strangers;) {
+    for (; added != strangers; ++added) {
+      for (std::string& tie : ties_of(added->now)) ties.insert(std::move(tie));
+    }
+    strangers = std::stable_partition(strangers, dumps.end(), is_kin);
+    if (added == strangers) return void(dumps.erase(strangers, dumps.end()));
+  }
+}
+
+}  // namespace
+
+void call_neighbours(bool other_users, const Cancel& cancel,
+                     const std::function<void(Reply)>& take) {
+  std::vector<std::pair<Reply, PrivateDescriptor>> calls;
+  for (const Presence& presence : list_presences()) {
+    if (presence.uid != geteuid() && !other_users) continue;
+    int error = 0;
+    PrivateDescriptor socket = call(presence, error);
+    if (error == EAGAIN) take({presence, presence.pid});  // its backlog is full
+    const auto peer = error == 0 ? true_listener(socket.get(), presence) : std::nullopt;
+    if (peer)
+      calls.emplace_back(
+          Reply{presence, peer->pid != 0 ? peer->pid : presence.pid, peer->pid == getpid()},
+          std::move(socket));
+  }
+  const auto deadline = SteadyClock::now() + neighbour_patience;
+  for (auto& [reply, socket] : calls) {
+    read_reply(reply, socket.get(), deadline, cancel);
+    take(std::move(reply));
+  }
+}
+
+std::vector<Dump> ask_own_host(const Cancel& cancel) {
+  std::vector<Dump> dumps;
+  std::optional<size_t> own;
+  const std::string host = own_host_name();
+  call_neighbours(false, cancel, [&](const Reply& reply) {
+    if (!reply.text) {
+      const Identity who{host, static_cast<uint32_t>(reply.presence.pid)};
+      return dumps.push_back({.answered = false, .now = {.who = who, .taken = wall_time()}});
+    }
+    Report report = parse_report(*reply.text);
+    if (report.who.pid == 0) return;
+    if (reply.is_own) own = dumps.size();
+    dumps.push_back({.now = std::move(report)});
+  });
+  if (!own) return {};
+  std::swap(dumps.front(), dumps[*own]);
+  keep_kin_of_first(dumps);
+  return dumps;
+}
+
+}  // namespace weft

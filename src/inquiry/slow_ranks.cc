@@ -1,0 +1,214 @@
+// A job that moves. The rank that comes last to a collective has the shortest kernel for it, so
+// only durations are compared, and no two clocks need agree.
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "inquiry/judge.h"
+
+namespace weft::diagnosis {
+namespace {
+
+using Kind = Finding::Kind;
+using State = RecordedOperation::State;
+
+// As shares of the time watched. The stages of a healthy pipeline differ more than its replicas do.
+constexpr double least_lag = 0.15;
+constexpr double least_lag_among_stages = 0.5;
+constexpr Time longest_hiccup = 1s;
+
+bool was_watched(const Member& member) {
+  return member.earlier != nullptr && member.now->timed &&
+         member.worker->watched() >= least_watched;
+}
+
+double share_of(const Member& member, Time CommunicatorReport::*time) {
+  if (!was_watched(member)) return 0;
+  return in_seconds(member.now->*time - member.earlier->*time) /
+         in_seconds(member.worker->watched());
+}
+
+double barrier_share(const Member* member) {
+  return share_of(*member, &CommunicatorReport::barrier_time);
+}
+
+// On all of its communicators: a rank that is late here because it waits there is not the cause.
+double kernel_share(const Member* member) {
+  double share = 0;
+  for (const Member* it : member->worker->members)
+    share += share_of(*it, &CommunicatorReport::kernel_time);
+  return share;
+}
+
+bool has_launched_since(const Member& member) {
+  return member.earlier != nullptr && member.now->launched > member.earlier->launched;
+}
+
+bool may_compare_stages(const Member& member) {
+  const Members& all = member.worker->members;
+  return std::ranges::any_of(all, [](const Member* it) { return !it->now->exchanges.empty(); }) &&
+         std::ranges::none_of(
+             all, [&](const Member* it) { return it->now->ranks > member.now->ranks; }) &&
+         std::ranges::none_of(all, [&](const Member* it) {
+           return it != &member && it->now->ranks == member.now->ranks &&
+                  !it->now->exchanges.empty();
+         });
+}
+
+// How much longer the witness's kernels were, in the collectives that both reports list.
+struct Comparison {
+  const RecordedOperation* worst = nullptr;
+  Time longest{};
+  Time total{};
+  Time span{};
+
+  Comparison(const Member& suspect, const Member& witness) {
+    const Time watch_began = witness.worker->sighting.earlier->taken;
+    for (const RecordedOperation& theirs : witness.now->operations) {
+      if (!theirs.call.is_barrier() || theirs.state == State::queued) continue;
+      if (worst == nullptr) worst = &theirs;
+      const RecordedOperation* ours = suspect.collective(theirs.number);
+      if (ours == nullptr || ours->state != State::finished ||
+          theirs.started() + theirs.duration < watch_began)
+        continue;
+      const Time more = std::max(theirs.duration - ours->duration, Time{});
+      span = std::max(span, witness.worker->taken() - theirs.started());
+      total += more;
+      if (more > longest) std::tie(worst, longest) = std::pair(&theirs, more);
+    }
+  }
+
+  bool recurs() const { return 2 * longest < total && total > span * least_lag / 2; }
+};
+
+Finding slow(const Members& culprits, const Member& witness, const RecordedOperation& operation,
+             double lag) {
+  const Member& first = *culprits.front();
+  const double queued = share_of(first, &CommunicatorReport::queued_time);
+  const double usually_queued = share_of(witness, &CommunicatorReport::queued_time);
+  const bool gpu = queued - usually_queued > lag / 2;
+  const std::string what = gpu ? format("the GPU of {} is slow", names_of(culprits))
+                               : format("{} {} late on the host", names_of(culprits),
+                                        culprits.size() == 1 ? "is" : "are");
+  Finding finding = finding_about(gpu ? Kind::gpu_slow : Kind::late, culprits, witness, operation,
+                                  format("{}: the others keep waiting for it, as in {}", what,
+                                         operation_text(witness, operation)));
+  finding.evidence.push_back(format("Over {}, it spent {} of the time in NCCL's kernels, and {} {}",
+                                    seconds_text(first.worker->watched()),
+                                    percent_text(kernel_share(&first)), witness.worker->name(),
+                                    percent_text(kernel_share(&witness))));
+  finding.evidence.push_back(
+      gpu ? format("Its launches waited for the GPU's other work {} of the time, against {}",
+                   percent_text(queued), percent_text(usually_queued))
+          : "Its GPU starts each launch promptly. A program that waits for a slow GPU before it "
+            "launches looks the same");
+  return finding;
+}
+
+// Those below the widest gap in the waits, where at least half of the ranks are above it.
+void add_slow_ranks(std::multimap<double, Finding, std::greater<>>& findings,
+                    std::vector<bool>& named, const Group& group) {
+  Members members;
+  for (const Member& member : group.members) {
+    if (was_watched(member)) members.push_back(&member);
+  }
+  if (members.size() < 2) return;
+  std::ranges::stable_sort(members, {}, kernel_share);
+  const auto gap_below = [&](size_t i) {
+    return kernel_share(members[i]) - kernel_share(members[i - 1]);
+  };
+  size_t split = 1;
+  for (size_t i = 2; i <= members.size() / 2; ++i) {
+    if (gap_below(i) > gap_below(split)) split = i;
+  }
+  const double lag = gap_below(split);
+  // A server's later stages also wait more than its first, but only to receive.
+  const Member& witness =
+      **std::ranges::max_element(std::span(members).subspan(split), {}, barrier_share);
+  Members culprits;
+  for (const Member* suspect : std::span(members).first(split)) {
+    if (lag < (may_compare_stages(*suspect) ? least_lag_among_stages : least_lag)) continue;
+    if (barrier_share(&witness) - barrier_share(suspect) < lag / 2) continue;
+    if (!named[suspect->worker->place]) culprits.push_back(suspect);
+  }
+  if (culprits.empty()) return;
+  const Comparison comparison(*culprits.front(), witness);
+  if (comparison.worst == nullptr) return;
+  if (lag * witness.worker->watched() <= longest_hiccup && !comparison.recurs()) return;
+  for (const Member* culprit : culprits) named[culprit->worker->place] = true;
+  findings.emplace(lag, slow(culprits, witness, *comparison.worst, lag));
+}
+
+// Why a rank that launches nothing may not simply be idle.
+std::optional<std::string> doubt_about(const Member& member) {
+  const CommunicatorReport& record = *member.now;
+  if (record.closed) return std::nullopt;
+  const std::string name = member.worker->name();
+  if (record.in_call) {
+    return format(
+        "{} is inside a call on {} that has launched nothing, as when NCCL connects to a rank that "
+        "has not called",
+        name, record.text());
+  }
+  if (!record.timed && record.launched > 0) {
+    return format(
+        "no operation is launched, and without GPU times for {} an idle job looks like a stuck one",
+        record.text());
+  }
+  const auto pending = std::ranges::find_if(record.operations, &RecordedOperation::is_pending);
+  if (pending == record.operations.end()) return std::nullopt;
+  return format("{} has not finished {}, and no rank is seen to hold it up", name,
+                operation_text(member, *pending));
+}
+
+}  // namespace
+
+Findings find_slow_ranks(const Groups& groups) {
+  std::multimap<double, Finding, std::greater<>> by_lag;
+  std::vector<bool> named(groups.workers.size());
+  for (const Group& group : groups.all) add_slow_ranks(by_lag, named, group);
+  Findings findings;
+  for (auto& [lag, finding] : by_lag) findings.push_back(std::move(finding));
+  return findings;
+}
+
+Finding judge_the_rest(const Groups& groups) {
+  std::vector<double> shares;
+  const Member* untimed = nullptr;
+  bool moving = false;
+  Time watched = Time::max();
+  for (const Group& group : groups.all) {
+    if (!group.is_whole()) {
+      return {Kind::unknown,
+              "nothing stands out, but there is no report from " + group.missing_text()};
+    }
+  }
+  for (const Worker& worker : groups.workers) {
+    if (worker.members.empty()) continue;
+    shares.push_back(kernel_share(worker.members.front()));
+    watched = std::min(watched, worker.watched());
+    moving |=
+        worker.sighting.earlier != nullptr && worker.last_active() > worker.sighting.earlier->taken;
+    for (const Member* member : worker.members) {
+      if (!member->now->timed && has_launched_since(*member)) untimed = member;
+    }
+  }
+  if (!moving) {
+    for (const Group& group : groups.all) {
+      for (const Member& member : group.members) {
+        if (const auto doubt = doubt_about(member)) return {Kind::unknown, *doubt};
+      }
+    }
+    return {Kind::healthy, "the job is idle: every operation has finished, and the ranks agree"};
+  }
+  if (watched < least_watched) return {Kind::unknown, "the job was not watched for long enough"};
+  return {Kind::healthy,
+          "the ranks agree, and none keeps the others waiting",
+          {untimed != nullptr
+               ? format("There are no GPU times for {}, so a slow GPU may go unseen",
+                        untimed->now->text())
+               : format("Over {}, the typical rank spent {} of the time in NCCL's kernels",
+                        seconds_text(watched), percent_text(median(shares)))}};
+}
+
+}  // namespace weft::diagnosis
