@@ -63,6 +63,7 @@ include src/link/local.mk
 include src/parcel/local.mk
 include src/message/local.mk
 include src/onesided/local.mk
+include src/collective/local.mk
 include src/device/local.mk
 include src/plugin/local.mk
 include src/tools/local.mk

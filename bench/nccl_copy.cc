@@ -81,10 +81,14 @@ std::string NcclCopy::verify_transport() const {
   if (plugin_ == "none" ? network != "Socket" : network == "Socket" || network == "IB") {
     throw Error(Status::invalid_usage, "NCCL used {}, given the plugin {}", network, plugin_);
   }
-  if (find_lines(log_, format("] via NET/{}/", network)).size() !=
+  const size_t by_collnet = find_lines(log_, "] via COLLNET/Weft/").size();
+  if (find_lines(log_, format("] via NET/{}/", network)).size() + by_collnet !=
       find_lines(log_, "] via ").size()) {
     throw Error(Status::invalid_usage, "some connections go around {}", network);
   }
+  if (by_collnet > 0) network += " with CollNet";
+  for (const std::string& line : find_lines(log_, "class of path, "))
+    network += format(" ({})", line);
   return network;
 }
 

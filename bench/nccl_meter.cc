@@ -48,15 +48,17 @@ class NcclMeter : public Meter {
     team_.run([&](unsigned rank) {
       if (rank == 0) nccl().check(nccl().ncclGetUniqueId(&id));  // it listens on the caller's host
     });
+    const double start = wall_seconds();
     team_.run([&](unsigned rank) { ranks_[rank]->join(id); });
+    start_time_ = wall_seconds() - start;
     for (const auto& rank : ranks_) network_ = rank->nccl().verify_transport();
   }
 
   std::string describe() const override {
     cudaDeviceProp gpu{};
     check_cuda(cudaGetDeviceProperties(&gpu, 0));
-    return format("NCCL {} over {} on {} x {}", nccl().version(), network_,
-                  std::min<size_t>(gpus_, ranks_.size()), gpu.name);
+    return format("NCCL {} over {} on {} x {}, started in {:.3f} s", nccl().version(), network_,
+                  std::min<size_t>(gpus_, ranks_.size()), gpu.name, start_time_);
   }
 
   Sample measure(Point point, double duration) override {
@@ -104,6 +106,7 @@ class NcclMeter : public Meter {
   Team team_;
   int gpus_ = 0;
   std::string network_;
+  double start_time_ = 0;  // of the communicator, in seconds
   bool pairs_connected_ = false;
   Point point_;        // of the latest turn
   double latest_ = 0;  // seconds for one operation in the latest batch

@@ -53,6 +53,7 @@ endif
 
 include tests/functional/local.mk
 include tests/fault/local.mk
+include tests/collective/local.mk
 include tests/networks/local.mk
 include tests/profiler/local.mk
 include tests/simulation/local.mk

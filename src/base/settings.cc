@@ -126,6 +126,11 @@ Kind<std::pair<uint16_t, uint16_t>> port_range() {
           [](auto range) { return format("{}-{}", range.first, range.second); }};
 }
 
+Kind<PathClass> path_class() {
+  return {"a round trip from 10us to 1s with its unit, and perhaps a speed: 1ms or 300us,25Gbit/s",
+          parse_path_class, path_class_text};
+}
+
 Kind<std::string> nic_list(const char* forms, NicFilter (*filter)(std::string_view)) {
   return {forms,
           [filter](std::string_view text) -> std::optional<std::string> {
@@ -227,6 +232,23 @@ std::string carrier_of_protocol(std::string_view value) {
 
 }  // namespace
 
+std::optional<PathClass> parse_path_class(std::string_view text) {
+  const std::vector<std::string_view> parts = split(text, ',');
+  if (parts.empty() || parts.size() > 2) return std::nullopt;
+  const auto time = parse_time(parts[0], 1us);
+  const bool has_unit = time == parse_time(parts[0], 1s);
+  const auto speed = parts.size() == 2 ? parse_speed(parts[1]) : PathClass().megabits;
+  if (!time || !has_unit || *time < 10us || *time > 1s) return std::nullopt;
+  if (!speed || *speed < 1 || *speed > 10'000'000) return std::nullopt;
+  return PathClass{*time, *speed};
+}
+
+std::string path_class_text(const PathClass& path) {
+  std::string text = format("{},{}", time_text(path.round_trip), speed_text(path.megabits));
+  std::erase(text, ' ');  // so that it can be pasted into a shell
+  return text;
+}
+
 std::vector<Setting> setting_table() {
   using S = Settings;
   return {
@@ -292,6 +314,11 @@ std::vector<Setting> setting_table() {
        "The latency of one hop that NCCL is told"},
       {"WEFT_MUST_AGREE", field(&S::must_agree, on_or_off()),
        "Refuse a rank whose settings for NCCL's buffers differ from ours; off only warns"},
+      {"WEFT_COLLNET", field(&S::collnet, on_or_off()),
+       "Whether `weft run` and `weft env` set NCCL_COLLNET_ENABLE, so that on TCP a small "
+       "all-reduce takes one trip"},
+      {"WEFT_PATH_CLASS", field(&S::path_class, path_class()),
+       "The network that NCCL is tuned for on TCP; auto is measured, and only under CollNet"},
 
       {"WEFT_STALL_REPORT", field(&S::stall_report, long_time(168h)),
        "How long a peer may be silent before a warning names it; 0 is never"},

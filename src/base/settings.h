@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace weft {
@@ -13,6 +14,18 @@ namespace weft {
 enum class CarrierChoice { automatic, write, tagged };
 enum class Choice { automatic, on, off };
 enum class Requirement { none, rdma, gdr };
+
+// What the tuner takes the network between a communicator's hosts to be.
+struct PathClass {
+  std::chrono::microseconds round_trip{};
+  size_t megabits = 10'000;  // that a host can send in a second
+
+  bool operator==(const PathClass&) const = default;
+};
+
+// 1ms, or 300us,25Gbit/s. The time needs its unit.
+std::optional<PathClass> parse_path_class(std::string_view text);
+std::string path_class_text(const PathClass& path);
 
 // An empty optional is "auto": the value then comes from the machine.
 struct Settings {
@@ -51,7 +64,9 @@ struct Settings {
   // What NCCL is told.
   std::optional<size_t> speed;                       // Mbit/s, for a NIC whose speed is unknown
   std::optional<std::chrono::microseconds> latency;  // of one hop
-  bool must_agree = true;  // refuse a rank whose sizes for NCCL's buffers differ
+  bool must_agree = true;               // refuse a rank whose sizes for NCCL's buffers differ
+  bool collnet = false;                 // whether `weft run` and `weft env` set NCCL_COLLNET_ENABLE
+  std::optional<PathClass> path_class;  // pinned, where the hosts would otherwise measure it
 
   // Waiting for peers. Zero is never.
   std::chrono::microseconds stall_report = std::chrono::seconds(30);

@@ -1,5 +1,7 @@
 nodist_libmachine_la_SOURCES += src/platform/unity.cc
 platform_files = \
+	src/platform/all_reduce_model.cc \
+	src/platform/all_reduce_model.h \
 	src/platform/defaults.cc \
 	src/platform/defaults.h \
 	src/platform/grouping.cc \
@@ -10,6 +12,8 @@ platform_files = \
 	src/platform/nccl_xml.h \
 	src/platform/pasted_text.cc \
 	src/platform/pasted_text.h \
+	src/platform/path_class.cc \
+	src/platform/path_class.h \
 	src/platform/profile.cc \
 	src/platform/profile.h \
 	src/platform/profile_parser.cc \

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/settings.h"
+
 namespace weft {
 
 inline constexpr long long usual_nccl_buffer = 4 << 20;  // without NCCL_BUFFSIZE
@@ -15,10 +17,11 @@ std::string_view source_of_ll_buffers();
 
 // What a host adds to NCCL's variables.
 struct HostValues {
-  bool default_has_ll128 = true;  // whether NCCL, left to itself, may use LL128 here
-  bool protocols_chosen = false;  // whether NCCL_PROTO is the user's choice, and not Weft's
-  float latency = 0;              // what NCCL is told, from which it picks algorithms
-  bool must_agree = true;         // the setting
+  bool default_has_ll128 = true;        // whether NCCL, left to itself, may use LL128 here
+  bool protocols_chosen = false;        // whether NCCL_PROTO is the user's choice, and not Weft's
+  float latency = 0;                    // what NCCL is told, from which it picks algorithms
+  bool must_agree = true;               // the setting
+  std::optional<PathClass> path_class;  // likewise
 };
 
 // The values in force, in the form of DevicePlan::nccl_values.

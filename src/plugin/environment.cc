@@ -11,7 +11,9 @@
 #include "host/environment.h"
 #include "host/files.h"
 #include "platform/nccl_values.h"
+#include "platform/path_class.h"
 #include "platform/protocols.h"
+#include "plugin/communicator.h"
 
 namespace weft {
 namespace {
@@ -78,6 +80,13 @@ void describe_topology(const Inventory& inventory) {
   if (file >= 0) close(file);
 }
 
+// NCCL has sized its buffers before the hosts can measure, so only a pinned class can do this.
+void size_buffers(const PathClass& path) {
+  if (const size_t size = buffer_to_fill(path); size > usual_nccl_buffer) {
+    set_variable("NCCL_BUFFSIZE", format("{}", size), "a ring needs that to fill the pinned path");
+  }
+}
+
 }  // namespace
 
 void prepare_nccl(Inventory& inventory, const Settings& settings) {
@@ -96,6 +105,7 @@ void prepare_nccl(Inventory& inventory, const Settings& settings) {
     // NCCL would take those kernels without comparing their cost, and all ranks must decide alike.
     set_variable("NCCL_SYM_GIN_KERNELS_ENABLE", "0",
                  "collectives on a window are faster as messages than as puts");
+    if (settings.path_class && is_tunable(nic)) size_buffers(*settings.path_class);
     if (inventory.needs_nccl_xml()) describe_topology(inventory);
   }
 
@@ -107,7 +117,8 @@ void prepare_nccl(Inventory& inventory, const Settings& settings) {
       nccl_values({.default_has_ll128 = ordering.default_has_ll128 || !ordering.unsafe.ll128,
                    .protocols_chosen = !protocols.empty() && !guarded,
                    .latency = nic.latency,
-                   .must_agree = settings.must_agree});
+                   .must_agree = settings.must_agree,
+                   .path_class = settings.path_class});
   for (DevicePlan& device : inventory.devices) device.nccl_values = values;
   std::erase(values, '~');
   std::ranges::replace(values, '\n', ' ');

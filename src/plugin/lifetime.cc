@@ -13,6 +13,7 @@
 #include "host/environment.h"
 #include "host/signals.h"
 #include "platform/defaults.h"
+#include "plugin/collnet_group.h"
 #include "plugin/encryption.h"
 #include "plugin/environment.h"
 #include "plugin/guard.h"
@@ -38,6 +39,7 @@ struct Life {
   PrivateGpuQueues gpu_queues;
   std::map<uint64_t, Table> contexts;
   std::map<const QueueSet*, OpenGroup> groups;
+  std::map<uint64_t, CollNetRank> collnet_ranks;  // by context
 };
 
 // None of these has a destructor: NCCL's threads may outlive the static objects.
@@ -158,6 +160,7 @@ void close_context(uint64_t context) {
   const std::lock_guard lock(mutex);
   Life* const current = life;
   if (current == nullptr || current->contexts.erase(context) == 0) return;
+  current->collnet_ranks.erase(context);
   current->engine.close_context(context);
   if (current->contexts.empty() && !nccl_keeps_us_loaded()) delete life.exchange(nullptr);
 }
@@ -186,6 +189,18 @@ void close_group(const QueueSet* group) {
   if (life == nullptr) return;
   const auto closing = life.load()->groups.extract(group);
   lock.unlock();  // the group ends here, and may wait for its peers
+}
+
+void add_collnet_rank(uint64_t context, uint64_t communicator) {
+  const std::lock_guard lock(mutex);
+  current_life().collnet_ranks.try_emplace(context, communicator);
+}
+
+CollNetRank* find_collnet_rank(uint64_t context) {
+  const std::lock_guard lock(mutex);
+  if (life == nullptr) return nullptr;
+  const auto found = life.load()->collnet_ranks.find(context);
+  return found != life.load()->collnet_ranks.end() ? &found->second : nullptr;
 }
 
 // NCCL compares the two texts, with any quotes and spaces that an env file has left in its own.

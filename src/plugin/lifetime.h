@@ -35,6 +35,13 @@ QueueSet& add_queue_set(const QueueSet& group, int queues);
 // Ignores a group that is not open.
 void close_group(const QueueSet* group);
 
+struct CollNetRank;
+
+// A rank ends with its context, and its groups end with it.
+void add_collnet_rank(uint64_t context, uint64_t communicator);
+// Null if the context has none, or is not open.
+CollNetRank* find_collnet_rank(uint64_t context);
+
 // The name that NCCL_NET asks for, as it is written, if it is one of ours.
 const char* table_name();
 

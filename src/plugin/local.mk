@@ -1,11 +1,19 @@
 # The tables name their functions alike, so each is compiled alone.
 libnccl_net_weft_la_SOURCES += \
+	src/plugin/collnet.cc \
 	src/plugin/net.cc \
 	src/plugin/profiler.cc \
-	src/plugin/rma.cc
+	src/plugin/rma.cc \
+	src/plugin/tuner.cc
 
 nodist_libnccl_net_weft_la_SOURCES += src/plugin/unity.cc
 plugin_files = \
+	src/plugin/collnet_group.cc \
+	src/plugin/collnet_group.h \
+	src/plugin/communicator.cc \
+	src/plugin/communicator.h \
+	src/plugin/device_mesh.cc \
+	src/plugin/device_mesh.h \
 	src/plugin/encryption.cc \
 	src/plugin/encryption.h \
 	src/plugin/environment.cc \
@@ -25,7 +33,7 @@ plugin_files = \
 	src/plugin/shared_calls.h \
 	src/plugin/startup.cc \
 	src/plugin/startup.h
-libnccl_net_weft_la_LIBADD = libonesided.la libmessage.la libinquiry.la $(LINK_LIBS)
+libnccl_net_weft_la_LIBADD = libcollective.la libonesided.la libmessage.la libinquiry.la $(LINK_LIBS)
 libnccl_net_weft_la_LDFLAGS = -module -avoid-version -shared -Wl,--gc-sections \
 	-Wl,--version-script=$(srcdir)/src/plugin/exports.map
 if LTO

@@ -2,6 +2,7 @@
 // the older ones, which lack some of their arguments.
 #include "weft/abi/net.h"
 
+#include "plugin/communicator.h"
 #include "plugin/guard.h"
 #include "plugin/memory.h"
 #include "plugin/profiler_life.h"
@@ -39,23 +40,6 @@ int traffic_class_in(const abi::CommConfig* config) { return config ? config->tr
 Status init_for_good(abi::Logger logger, int version) {
   void* context = nullptr;
   return init(&context, -1, logger, version);
-}
-
-template <int V>
-Status get_properties(int device, abi::Properties<V>* properties) {
-  return guarded("getProperties",
-                 [&] { required(properties, "struct") = properties_of<V>(device); });
-}
-
-template <int V>
-Status make_vdevice(int* device, abi::VDeviceProps<V>* members) {
-  return guarded("makeVDevice", [&] {
-    const int count = required(members, "list of devices").ndevs;
-    if (count < 1 || count > std::ssize(members->devs)) {
-      throw Error(Status::invalid_argument, "{} devices cannot be fused", count);
-    }
-    required(device, "device") = engine().fuse(std::span(members->devs, count));
-  });
 }
 
 Status listen(void* context, int device, void* handle, void** listener) {
@@ -177,8 +161,11 @@ Status close_comm(void* comm) {
 template <int V>
 void fill_set_up(abi::Net<V>& table) {
   if constexpr (V >= 11) {
-    table.init = [](void** context, uint64_t, abi::CommConfig* config, abi::Logger logger, auto) {
-      return init(context, traffic_class_in(config), logger, V);
+    table.init = [](void** context, uint64_t id, abi::CommConfig* config, abi::Logger logger,
+                    auto) {
+      const Status status = init(context, traffic_class_in(config), logger, V);
+      in_making = {id, status == Status::success ? as_number(*context) : 0};
+      return status;
     };
     table.finalize = finalize;
     table.listen = listen;
@@ -226,7 +213,7 @@ abi::Net<V> make_table() noexcept {
   abi::Net<V> table{};
   table.name = table_name();
   table.devices = count_devices;
-  table.getProperties = get_properties<V>;
+  table.getProperties = get_net_properties<V>;
   if constexpr (V >= 9) table.makeVDevice = make_vdevice<V>;
   fill_set_up(table);
   table.regMr = reg_mr;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "plugin/guard.h"
 #include "plugin/lifetime.h"
 #include "weft/abi/net.h"
 #include "wire/agreement.h"
@@ -44,6 +45,24 @@ abi::Properties<V> properties_of(int device) {
     out.planeId = -1;
   }
   return out;
+}
+
+// The calls of the network and CollNet tables that describe and fuse devices.
+template <int V>
+Status get_net_properties(int device, abi::Properties<V>* properties) {
+  return guarded("getProperties",
+                 [&] { required(properties, "struct") = properties_of<V>(device); });
+}
+
+template <int V>
+Status make_vdevice(int* device, abi::VDeviceProps<V>* members) {
+  return guarded("makeVDevice", [&] {
+    const int count = required(members, "list of devices").ndevs;
+    if (count < 1 || count > std::ssize(members->devs)) {
+      throw Error(Status::invalid_argument, "{} devices cannot be fused", count);
+    }
+    required(device, "device") = engine().fuse(std::span(members->devs, count));
+  });
 }
 
 }  // namespace weft

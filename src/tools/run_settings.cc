@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/settings_table.h"
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "fabric/fallback.h"
@@ -89,6 +90,15 @@ void add_dump_directory(std::vector<Assignment>& settings) {
   }
 }
 
+// NCCL reads this before it loads a plugin. Only Weft's own tuner keeps large operations off
+// CollNet, so a job with another tuner goes without.
+void add_collnet(std::vector<Assignment>& settings) {
+  const bool on_tcp = fabric_cards().empty() || variable("FI_PROVIDER").starts_with("tcp");
+  if (survey_settings().settings.collnet && on_tcp && variable("NCCL_TUNER_PLUGIN").empty()) {
+    settings.push_back(with_default("NCCL_COLLNET_ENABLE", "1"));
+  }
+}
+
 std::vector<Assignment> weft_settings() {
   const std::string library = own_library();
   const size_t slash = library.rfind('/');
@@ -118,6 +128,7 @@ std::vector<Assignment> weft_settings() {
     report_conflict("NCCL_NET", "set it to Libfabric");
   } else if (chosen) {
     settings.push_back(network);
+    add_collnet(settings);
   }
   add_dump_directory(settings);
   return settings;

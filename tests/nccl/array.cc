@@ -22,12 +22,23 @@ struct BrainFloat {
   uint16_t bits;
 };
 
+// It holds the whole numbers up to 2048.
+struct HalfFloat {
+  explicit HalfFloat(double value)
+      : bits(std::bit_cast<uint32_t>(static_cast<float>(value) * 0x1p-112F) >> 13) {}
+  uint16_t bits;
+};
+
 // Calls `body` with a value of the type's counterpart on the host.
 template <class Body>
 auto with_type(ncclDataType_t type, Body body) {
   switch (type) {
     case ncclInt8: return body(int8_t{});
+    case ncclUint8: return body(uint8_t{});
     case ncclInt32: return body(int32_t{});
+    case ncclUint32: return body(uint32_t{});
+    case ncclInt64: return body(int64_t{});
+    case ncclFloat16: return body(HalfFloat(0));
     case ncclUint64: return body(uint64_t{});
     case ncclBfloat16: return body(BrainFloat(0));
     case ncclFloat32: return body(float{});

@@ -135,7 +135,8 @@ TEST_F(Operations, Reduce) {
 // The inputs are small enough for the narrowest type to hold the results of up to six ranks.
 TEST_F(Operations, TypesAndOperators) {
   for (const ncclDataType_t type :
-       {ncclInt8, ncclInt32, ncclUint64, ncclBfloat16, ncclFloat32, ncclFloat64}) {
+       {ncclInt8, ncclUint8, ncclInt32, ncclUint32, ncclInt64, ncclUint64, ncclFloat16,
+        ncclBfloat16, ncclFloat32, ncclFloat64}) {
     reduce_with(ncclSum, type, 21, std::plus());
     reduce_with(ncclProd, type, 2, std::multiplies());
     reduce_with(ncclMin, type, 127, std::ranges::min);

@@ -9,6 +9,8 @@ nccl_version() { grep -aom1 'NCCL version [0-9][0-9.]*' "$1" | cut -d ' ' -f 3; 
 # at_least OLDEST VERSION
 at_least() { printf '%s\n' "$1" "$2" | sort --check=quiet --version-sort; }
 
+has_torch() { python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/null; }
+
 # nccl_suites LIBRARY RANKS QUEUES: the GPU's hardware queues are CUDA's "default", or a number.
 nccl_suites() {
   local version name queues=(--unset=CUDA_DEVICE_MAX_CONNECTIONS)
@@ -38,11 +40,37 @@ nccl_suites() {
   else
     skip "$name/host-put" "NCCL takes ncclPutSignal from a plugin only from 2.30.7 on"
   fi
-  if python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/null; then
+  if has_torch; then
     suite "$name/pytorch" "${run[@]}" python3 "$TEST_SOURCE/tests/nccl/training.py"
     suite "$name/why" "${run[@]}" python3 "$TEST_SOURCE/tests/nccl/late_rank.py"
   else
     skip "$name/pytorch" "needs PyTorch with CUDA"
+  fi
+}
+
+# collnet_suites LIBRARY HOSTS RANKS_PER_HOST
+collnet_suites() {
+  local version name
+  local run=(160 "TEST_PRELOAD=$1 ${TEST_PRELOAD-}" env NCCL_COLLNET_ENABLE=1 "TEST_RANKS_PER_HOST=$3")
+  local launch=("$nccl_launch" $(($2 * $3)))
+  version=$(nccl_version "$1")
+  name=nccl/$version/collnet/$2-hosts-of-$3
+  if ! at_least 2.28 "$version"; then
+    skip "$name" "NCCL takes Weft's CollNet only from 2.28 on"
+  elif (($(nvidia-smi -L | wc -l) < $3)); then
+    skip "$name" "needs $3 GPUs"
+  else
+    suite "$name/forced" "${run[@]}" NCCL_ALGO=allreduce:CollnetChain "${launch[@]}" \
+      tests/nccl/cases --gtest_filter='Operations.*:Lifetimes.FirstCollectiveInAGraphCapture'
+    suite "$name/pinned" "${run[@]}" WEFT_PATH_CLASS=10ms "${launch[@]}" \
+      tests/nccl/cases --gtest_filter='Operations.*'
+    suite "$name/measured" "${run[@]}" "${launch[@]}" tests/nccl/cases
+    if has_torch; then
+      suite "$name/tensor-parallel" "${run[@]}" "${launch[@]}" \
+        python3 "$TEST_SOURCE/tests/nccl/tensor_parallel.py"
+    else
+      skip "$name/tensor-parallel" "needs PyTorch with CUDA"
+    fi
   fi
 }
 
@@ -57,6 +85,9 @@ else
       nccl_suites "$nccl_library" 2 "$nccl_queues"
       nccl_suites "$nccl_library" 4 "$nccl_queues"
     done
+    collnet_suites "$nccl_library" 2 1
+    collnet_suites "$nccl_library" 4 1
+    collnet_suites "$nccl_library" 2 2
   done
 fi
 

@@ -1,0 +1,54 @@
+// The ranks that reduce together under CollNet: one on each host of a communicator.
+#pragma once
+
+#include <atomic>
+#include <list>
+
+#include "collective/mailbox.h"
+#include "collective/reducer.h"
+#include "plugin/device_mesh.h"
+
+namespace weft {
+
+struct CollNetRank;
+
+// NCCL makes and closes it on one thread, and in between uses it on one other.
+class CollNetGroup {
+ public:
+  explicit CollNetGroup(CollNetRank& rank) : rank_(rank) {}
+
+  // Connects the hosts, which then agree on the class of their path. If this throws, the group
+  // holds nothing and cannot reduce.
+  void join(Device& device, uint64_t context, std::span<void* const> handles, uint64_t listener);
+
+  CollNetRank& rank() const { return rank_; }
+  // Throws unless the group has joined.
+  collective::Reducer& reducer();
+
+ private:
+  struct Joined {
+    Joined(Device& device, uint64_t context, std::span<const Handle> handles, size_t host);
+
+    const collective::Schedule schedule;
+    DeviceMesh mesh;
+    collective::Reducer reducer;
+  };
+
+  void calibrate(Joined& joined, const Device& device, std::span<const Handle> handles) const;
+
+  CollNetRank& rank_;
+  std::unique_ptr<Joined> joined_;
+};
+
+// What one rank of a communicator holds for CollNet. Only the ranks that NCCL picks to speak for
+// their host have a group.
+struct CollNetRank {
+  explicit CollNetRank(uint64_t id) : communicator(id), mailbox(id) {}
+
+  const uint64_t communicator;
+  collective::Mailbox mailbox;
+  std::list<CollNetGroup> groups;
+  std::atomic<bool> has_failed_to_join = false;
+};
+
+}  // namespace weft
