@@ -1,4 +1,4 @@
-# The TCP providers, on any machine. docs/profiles.md gives the cost in memory.
+# The TCP providers, on any machine. docs/tuning.md gives the cost in memory.
 weft-profile 2
 provider tcp
 

@@ -1,5 +1,5 @@
 // What the profiles that match a host choose for it, and the setting of variables that the user
-// left unset. docs/profiles.md lists every change that Weft makes to the environment.
+// left unset. docs/tuning.md lists every change that Weft makes to the environment.
 #pragma once
 
 #include <map>

@@ -1,5 +1,5 @@
 // Profiles: a platform's defaults, and the PCI tree of a virtual machine that hides it.
-// docs/profiles.md has the format.
+// docs/tuning.md has the format.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// What a profile may set, and the values that each takes. docs/profiles.md lists them for users.
+// What a profile may set, and the values that each takes. docs/tuning.md lists them for users.
 //
 // Only tuning variables are listed, so a profile can neither load code nor name a file.
 #pragma once

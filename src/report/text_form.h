@@ -1,7 +1,7 @@
 // Reports and dumps as text: lines of tab-separated printable ASCII, each beginning with its kind.
-// docs/dumps.md lists the fields. A reader skips the kinds and the further fields that it does not
-// know, so the version changes only when a field changes its meaning. A new figure needs a new kind
-// of line, since the line in a stored dump would lack the field and be refused.
+// docs/monitoring.md lists the fields. A reader skips the kinds and the further fields that it does
+// not know, so the version changes only when a field changes its meaning. A new figure needs a new
+// kind of line, since the line in a stored dump would lack the field and be refused.
 #pragma once
 
 #include "report/report.h"

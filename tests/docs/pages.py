@@ -1,7 +1,8 @@
 """Checks every Markdown page, and prints TAP: its links lead somewhere, and its commands exist.
 
-A `weft` command that names no file, host or program is run. Of any other, the subcommand and the
-options must be those that --help lists. Scripts and test suites that a page names must exist.
+A `weft` command that names no file or host is run, and `weft run` starts `true`. Of any other, the
+subcommand and the options must be those that --help lists. The settings, scripts and test suites
+that a page names must exist, and its profiles must be accepted. The manual has a limit on words.
 """
 
 import functools
@@ -10,6 +11,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -18,8 +20,10 @@ BUILD = Path(os.environ["TEST_BUILD"])
 PROGRAMS = {"weft": BUILD / "weft", "weft-nccl-bench": BUILD / "bench/weft-nccl-bench"}
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 CODE = re.compile(r"`([^`]+)`")
-# These take minutes, or never end.
-NOT_RUN = {"bench", "--watch"}
+SETTING = re.compile(r"\bWEFT_[A-Z_]+\b")
+# These take minutes, never end, or need another host.
+NOT_RUN = {"bench", "--watch", "--listen", "--root"}
+MOST_WORDS = 20_000
 
 
 def run(*command, **options):
@@ -116,15 +120,18 @@ def wrong_names(words):
 
 @functools.cache
 def failure_of(*arguments):
-    """Statuses 1 and 3 are findings about this host, which only `weft check` must not have."""
+    """Statuses 1 and 3 are findings about this host, which `check` and `run` must not have."""
     result = run(PROGRAMS["weft"], *arguments, cwd=os.environ["TMPDIR"])
-    if result.returncode not in ((0,) if arguments[0] == "check" else (0, 1, 3)):
+    if result.returncode not in ((0,) if arguments[0] in ("check", "run") else (0, 1, 3)):
         return f"weft {' '.join(arguments)} exited with {result.returncode}: {result.stderr}"
 
 
-def can_run(words):
-    needs_nothing = all(word.startswith("--") for word in words[2:])
-    return words[0] == "weft" and words[1:] and needs_nothing and NOT_RUN.isdisjoint(words)
+def runnable_arguments(words):
+    """The arguments with which this command of `weft` can be run here, if any."""
+    if words[:3] == ["weft", "run", "--"]:
+        return ["run", "--", "true"]
+    if words[0] == "weft" and NOT_RUN.isdisjoint(words) and not any("/" in word for word in words):
+        return words[1:]
 
 
 def scripts(page):
@@ -140,19 +147,55 @@ def wrong_commands(page):
         yield run("bash", "-n", input=script).stderr
         for words in simple_commands(script):
             yield from wrong_names(words)
-            if can_run(words):
-                yield failure_of(*words[1:])
+            if arguments := runnable_arguments(words):
+                yield failure_of(*arguments)
     # The changelog also names what is gone.
     for span in CODE.findall(prose(page)) if page.name != "CHANGELOG.md" else []:
         for words in simple_commands(span.replace("\n", " ")):
             yield from wrong_names(words)
 
 
+@functools.cache
+def settings():
+    return set(SETTING.findall(run(PROGRAMS["weft"], "config", "--markdown").stdout))
+
+
+def unknown_settings(page):
+    if page.name != "CHANGELOG.md":
+        for name in sorted(set(SETTING.findall(page.read_text())) - settings()):
+            yield f"there is no setting {name}"
+
+
+def refused_profiles(page):
+    for _, text in FENCE.findall(page.read_text()):
+        if text.startswith("weft-profile"):
+            with tempfile.TemporaryDirectory() as directory:
+                Path(directory, "example.profile").write_text(text)
+                environment = {**os.environ, "WEFT_PROFILE_PATH": directory}
+                result = run(PROGRAMS["weft"], "config", env=environment)
+            if result.returncode:
+                yield f"weft config exited with {result.returncode}: {result.stderr}"
+
+
+def excess_words(manual):
+    words = sum(len(page.read_text().split()) for page in manual.glob("*.md"))
+    if words > MOST_WORDS:
+        yield f"it has {words} words, and may have {MOST_WORDS}"
+
+
+def unlisted_pages(manual):
+    for page in manual.glob("*.md"):
+        if f"](docs/{page.name}) |" not in (SOURCE / "README.md").read_text():
+            yield f"the README's table lacks {page.name}"
+
+
 def main():
     os.environ["XDG_STATE_HOME"] = os.environ["TMPDIR"]
     places = ("*.md", "docs/**/*.md", "tests/**/*.md")
     pages = sorted(page for place in places for page in SOURCE.glob(place))
-    cases = [(page, check) for page in pages for check in (broken_links, wrong_commands)]
+    checks = (broken_links, wrong_commands, unknown_settings, refused_profiles)
+    cases = [(page, check) for page in pages for check in checks]
+    cases += [(SOURCE / "docs", check) for check in (excess_words, unlisted_pages)]
     status = 0
     for number, (page, check) in enumerate(cases, 1):
         problems = list(filter(None, check(page)))

@@ -1,5 +1,5 @@
-# Writes the dumps of a made-up ring, in the format of docs/dumps.md. Each rank receives from the one
-# before it and sends to the next, on the rails eth0 and eth1, and was watched for 10 s.
+# Writes the dumps of a made-up ring, in the format of docs/monitoring.md. Each rank receives from
+# the one before it and sends to the next, on the rails eth0 and eth1, and was watched for 10 s.
 #
 # dir, ranks, per_host, shards, job, reason, events: where, and what job
 # started, at: when it began, and when the dumps are written, in seconds
