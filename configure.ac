@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([Weft], [0.2.0], [], [weft])
+AC_INIT([Weft], [0.3.0], [], [weft])
 AC_CONFIG_SRCDIR([include/weft/abi/net.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])

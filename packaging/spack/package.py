@@ -8,7 +8,7 @@ class Weft(AutotoolsPackage):  # type: ignore[misc]
     """A network plugin for NCCL and RCCL on libfabric."""
 
     # There is no public release to download: `spack dev-build` takes the sources from a checkout.
-    version("0.2.0")
+    version("0.3.0")
 
     variant("compat_links", default=True, description="Install libnccl-net.so and the other names")
 
