@@ -129,8 +129,12 @@ void Peers::shut_down() {
 }
 
 DeviceReport Peers::report() const {
-  DeviceReport report{
-      .name = rails_.name(), .sampled = sampled_, .waiting = waiting_, .totals = of_departed_};
+  const Tuning& tuning = rails_.tuning();
+  DeviceReport report{.name = rails_.name(),
+                      .sampled = sampled_,
+                      .waiting = waiting_,
+                      .totals = of_departed_,
+                      .packing = Packing{tuning.compress, tuning.offer.seals != 0}};
   for (const Rail& rail : rails_) {
     if (rail.was_wanted()) report.rails.push_back(rail.report());
   }

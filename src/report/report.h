@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/settings.h"
 #include "base/text.h"
 #include "report/communicator.h"
 #include "report/recorder.h"
@@ -79,10 +80,12 @@ struct Totals {
   uint64_t sent_messages = 0;
   uint64_t received_messages = 0;
   Histogram message_times;
+  uint64_t sent_payload = 0;  // in bytes before compression; a rail counts them after it
+  uint64_t received_payload = 0;
 
   static Totals of(const PeerReport& peer) {
-    return {peer.waits.receive, peer.waits.data,        peer.waits.wire,
-            peer.sent_messages, peer.received_messages, peer.message_times};
+    return {peer.waits.receive,     peer.waits.data,    peer.waits.wire, peer.sent_messages,
+            peer.received_messages, peer.message_times, peer.sent_bytes, peer.received_bytes};
   }
   Totals& operator+=(const Totals& more) {
     receive_wait += more.receive_wait;
@@ -91,8 +94,16 @@ struct Totals {
     sent_messages += more.sent_messages;
     received_messages += more.received_messages;
     message_times += more.message_times;
+    sent_payload += more.sent_payload;
+    received_payload += more.received_payload;
     return *this;
   }
+};
+
+// What is in force for a device's messages and puts.
+struct Packing {
+  Choice compress = Choice::off;
+  bool encrypted = false;
 };
 
 // Each shard of a device has one, under the same name.
@@ -102,6 +113,7 @@ struct DeviceReport {
   Time sampled{};      // the sum of the times that were given to Waits::sample for one peer
   Time waiting{};      // the part of that in which any peer was awaited
   Totals totals;
+  std::optional<Packing> packing;  // none from a release that reports no payload
   std::vector<RailReport> rails;
   std::vector<PeerReport> peers;
 };

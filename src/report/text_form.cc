@@ -34,6 +34,11 @@ Names names_of(DumpReason) {
   return names;
 }
 
+Names names_of(Choice) {
+  static constexpr std::string_view names[] = {"auto", "on", "off"};
+  return names;
+}
+
 Names names_of(Function) { return function_names; }
 Names names_of(DataType) { return type_names; }
 
@@ -149,6 +154,10 @@ void totals_fields(auto& line, auto& it) {
   histogram_fields(line, it.message_times);
 }
 
+void packing_fields(auto& line, auto& it, auto& totals) {
+  line(it.compress, it.encrypted, totals.sent_payload, totals.received_payload);
+}
+
 void peer_fields(auto& line, auto& it) {
   line(it.who.host, it.who.pid, it.who.rank, it.who.job, it.lost);
   line(it.waits.receive, it.waits.data, it.waits.wire, it.waits.any, it.waits.now,
@@ -195,6 +204,7 @@ void write_device(Writer& out, const DeviceReport& device, bool with_secrets) {
   if (device.stuck) return out.line("stuck")(device.name);
   device_fields(out.line("device"), device);
   totals_fields(out.line("totals"), device.totals);
+  if (device.packing) packing_fields(out.line("packing"), *device.packing, device.totals);
   for (const RailReport& rail : device.rails) rail_fields(out.line("rail"), device.name, rail);
   for (const PeerReport& peer : device.peers) {
     peer_fields(out.line("peer"), peer);
@@ -259,6 +269,11 @@ bool read_line(Reader line, Report& report) {
     Totals totals;
     totals_fields(line, totals);
     if (line.good()) device->totals = totals;
+  } else if (line.is("packing")) {
+    if (device == nullptr) return false;
+    Packing packing;
+    packing_fields(line, packing, device->totals);
+    if (line.good()) device->packing = packing;
   } else if (line.is("stuck")) {
     line(report.devices.emplace_back(DeviceReport{.stuck = true}).name);
   } else if (line.is("rail")) {
@@ -316,6 +331,7 @@ std::string_view take_line(std::string_view& text) {
 }  // namespace
 
 const char* name_of(PathState state) { return names_of(state)[static_cast<size_t>(state)].data(); }
+const char* name_of(Choice choice) { return names_of(choice)[static_cast<size_t>(choice)].data(); }
 const char* name_of(EventKind kind) { return names_of(kind)[static_cast<size_t>(kind)].data(); }
 const char* name_of(DumpReason reason) {
   return names_of(reason)[static_cast<size_t>(reason)].data();

@@ -15,6 +15,7 @@ inline constexpr std::string_view dump_magic = "weft-dump ";
 inline constexpr size_t largest_dump = 64 << 20;
 
 const char* name_of(PathState state);
+const char* name_of(Choice choice);
 const char* name_of(EventKind kind);
 const char* name_of(DumpReason reason);
 const char* name_of(RecordedOperation::State state);

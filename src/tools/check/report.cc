@@ -116,14 +116,14 @@ void print_unused(const Findings& findings) {
 
 // Ranks that differ in encryption cannot connect, so ours holds for every link that works. No NCCL
 // is loaded here, so `auto` is off.
-struct Packing {
+struct OwnPacking {
   Settings settings = survey_settings().settings;
   bool has_key = !settings.key_file.empty();
   bool encrypted = has_key || settings.encrypt == Choice::on;
 };
 
 void print_packing() {
-  const Packing packing;
+  const OwnPacking packing;
   const Choice compress = packing.settings.compress;
   const bool adapts = compress == Choice::automatic && !packing.encrypted;
   print("Encryption is {}{}. Compression is {}, and these speeds are of random bytes",
@@ -207,7 +207,7 @@ void print_json_report(const Findings& findings) {
     return Json::object({{"rank", nic.first}, {"nic", nic_name(findings, nic.first, nic.second)}});
   };
   print("{}", Json::object({{"ok", findings.all_well()},
-                            {"encrypted", Packing().encrypted},
+                            {"encrypted", OwnPacking().encrypted},
                             {"ranks", Json::array(findings.ranks, rank_json)},
                             {"links", Json::array(findings.readings, link_json)},
                             {"suspects", Json::array(findings.suspects(), nic_json)},

@@ -71,6 +71,23 @@ std::map<RailKey, RailCounts> Job::rails() const {
   return all;
 }
 
+std::map<std::string, Payload> Job::payloads() const {
+  const std::set<std::string> whole = whole_devices();
+  std::map<std::string, Payload> all;
+  for (const DeviceReport& device : report.devices) {
+    if (!whole.contains(device.name) || !device.packing) continue;
+    Payload& payload = all[device.name];
+    payload.packing = *device.packing;
+    payload.sent += device.totals.sent_payload;
+    payload.received += device.totals.received_payload;
+    for (const RailReport& rail : device.rails) {
+      payload.sent_on_wire += rail.sent_bytes;
+      payload.received_on_wire += rail.received_bytes;
+    }
+  }
+  return all;
+}
+
 std::map<AwaitKey, const PeerReport*> Job::awaited() const {
   std::map<AwaitKey, const PeerReport*> all;
   for (const DeviceReport& device : report.devices) {

@@ -47,6 +47,15 @@ struct AwaitKey {
 
 using RailCounts = std::array<uint64_t, rail_counters.size()>;
 
+// A device's payload beside what its rails carried for it, summed over its shards.
+struct Payload {
+  Packing packing;
+  uint64_t sent = 0;
+  uint64_t received = 0;
+  uint64_t sent_on_wire = 0;
+  uint64_t received_on_wire = 0;
+};
+
 // One process. All its text is printable ASCII. Copies of the library in it are taken together.
 struct Job {
   std::string program;
@@ -58,7 +67,8 @@ struct Job {
   bool answered() const;
   // Those of which no shard is stuck. The sums of any other would seem to have fallen.
   std::set<std::string> whole_devices() const;
-  std::map<RailKey, RailCounts> rails() const;  // of those
+  std::map<RailKey, RailCounts> rails() const;      // of those
+  std::map<std::string, Payload> payloads() const;  // of those, by device
   std::map<AwaitKey, const PeerReport*> awaited() const;
 };
 

@@ -33,6 +33,9 @@ class Page {
     declare("waiting_seconds_total", "counter", "Time in which any peer was awaited");
     declare("peer_wait_seconds_total", "counter", "Time spent waiting, summed over the peers");
     declare("messages_total", "counter", "Messages finished");
+    declare("packing_info", "gauge", "Whether this device compresses and encrypts");
+    declare("payload_bytes_total", "counter",
+            "Bytes of finished messages and puts, before compression");
     declare("message_seconds", "histogram", "How long a sample of the sends took");
     declare("communicator_operations_total", "counter", "Operations launched");
     declare("communicator_bytes_total", "counter", "Bytes in the operations launched");
@@ -84,6 +87,18 @@ void add_rails(Page& page, const Job& job) {
     for (size_t i = 0; i < counts.size(); ++i) {
       page.add(format("rail_{}_total", rail_counters[i].key), labels, counts[i]);
     }
+  }
+}
+
+void add_payloads(Page& page, const Job& job) {
+  for (const auto& [name, payload] : job.payloads()) {
+    const std::string device = label("device", name);
+    page.add("packing_info",
+             device + label("compress", name_of(payload.packing.compress)) +
+                 label("encrypt", payload.packing.encrypted ? "on" : "off"),
+             1);
+    page.add("payload_bytes_total", device + label("direction", "sent"), payload.sent);
+    page.add("payload_bytes_total", device + label("direction", "received"), payload.received);
   }
 }
 
@@ -210,6 +225,7 @@ std::string Metrics::scrape() {
     page.begin(pid, job.report.who);
     page.add("up", label("program", job.program), int{job.answered()});
     add_rails(page, job);
+    add_payloads(page, job);
     add_communicators(page, job.report);
     add_silent_peers(page, job, most_peers_, least_silence_);
     for (const std::string& device : job.whole_devices()) {

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "report/dump_store.h"
 #include "report/dump_writer.h"
+#include "report/text_form.h"
 #include "tools/command.h"
 #include "tools/json.h"
 #include "tools/output.h"
@@ -74,6 +75,13 @@ void print_plain(const Jobs& before, const Jobs& now) {
            waiting ? format("{:.0f}%", 100 * *waiting) : "-",
            who.rank >= 0 ? format("{}", who.rank) : "-", who.job.empty() ? "-" : who.job});
     }
+    for (const auto& [device, payload] : job.payloads()) {
+      if (payload.packing.compress == Choice::off && !payload.packing.encrypted) continue;
+      remarks +=
+          format("{} on {}: compression {}, encryption {}; {} of payload sent as {}\n", pid, device,
+                 name_of(payload.packing.compress), payload.packing.encrypted ? "on" : "off",
+                 si_text(payload.sent, "B"), si_text(payload.sent_on_wire, "B"));
+    }
     if (!job.answered()) {
       remarks += format("{} does not answer: is it stopped, or stuck in a driver?\n", pid);
     }
@@ -111,6 +119,17 @@ Json peers_json(const Report& report) {
   return all;
 }
 
+Json device_json(const std::pair<const std::string, Payload>& device) {
+  const auto& [name, payload] = device;
+  return Json::object({{"device", name},
+                       {"compress", name_of(payload.packing.compress)},
+                       {"encrypted", payload.packing.encrypted},
+                       {"sent_payload_bytes", payload.sent},
+                       {"received_payload_bytes", payload.received},
+                       {"sent_wire_bytes", payload.sent_on_wire},
+                       {"received_wire_bytes", payload.received_on_wire}});
+}
+
 Json job_json(const Jobs& before, const Jobs& now, int pid) {
   const Job& job = now.at(pid);
   const auto rail_json = [&](const std::pair<const RailKey, RailCounts>& rail) {
@@ -137,6 +156,7 @@ Json job_json(const Jobs& before, const Jobs& now, int pid) {
                        {"rank", rank_json(job.report.who)},
                        {"job_id", Json::text_or_null(job.report.who.job)},
                        {"answered", job.answered()},
+                       {"devices", Json::array(job.payloads(), device_json)},
                        {"rails", Json::array(job.rails(), rail_json)},
                        {"awaited", Json::array(job.awaited(), await_json)},
                        {"peers", peers_json(job.report)}});
