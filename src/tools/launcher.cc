@@ -13,10 +13,13 @@ struct Launcher {
   const char* size;
   const char* local_size;
   const char* job;
+  const char* root = "";
+  const char* mark = nullptr;  // where other programs set the rank and the size too
 };
 
-// Slurm comes last, because the others may run inside one of its steps.
+// The innermost comes first: torchrun may run under mpirun, and either inside a step of Slurm's.
 constexpr Launcher launchers[] = {
+    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_PORT", "MASTER_ADDR", "TORCHELASTIC_RUN_ID"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
      "PMIX_NAMESPACE"},
     {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "SLURM_JOB_ID"},
@@ -54,6 +57,7 @@ std::string first_mpirun_address(std::string_view uri) {
 
 std::string root_host(const Launcher& launcher) {
   if (variable(launcher.local_size) == variable(launcher.size)) return "127.0.0.1";
+  if (!variable(launcher.root).empty()) return std::string(variable(launcher.root));
   const bool by_srun = variable("SLURM_STEP_NUM_TASKS") == variable(launcher.size) &&
                        variable("OMPI_COMM_WORLD_SIZE").empty();
   const std::string host =
@@ -67,7 +71,7 @@ std::optional<Meeting> launcher_meeting() {
   for (const Launcher& launcher : launchers) {
     const auto rank = parse_count(variable(launcher.rank));
     const auto size = parse_count(variable(launcher.size));
-    if (!rank || !size) continue;
+    if (!rank || !size || (launcher.mark != nullptr && variable(launcher.mark).empty())) continue;
     if (*size < 2 || *rank >= *size) break;
     return Meeting{root_host(launcher), *size, rank, std::string(variable(launcher.job))};
   }

@@ -1,4 +1,4 @@
-// What mpirun, mpiexec or srun has told this process. No MPI library is involved.
+// What torchrun, mpirun, mpiexec or srun has told this process. No MPI library is involved.
 #pragma once
 
 #include <optional>
@@ -17,7 +17,10 @@ inline constexpr size_t most_ranks = 1 << 16;
 class MeetingOptions {
  public:
   void add_to(std::vector<Option>& options);
-  bool given() const { return !root_.empty() || ranks_ != 0 || rank_ != most_ranks; }
+  bool given() const { return ranks_ != 0 || names_a_place(); }
+  bool names_a_place() const { return !root_.empty() || rank_ != most_ranks; }
+  // 0 unless it is given.
+  size_t ranks() const { return ranks_; }
   // What is typed counts for more than what a launcher says. Throws if something is missing.
   Meeting applied_to(const std::optional<Meeting>& launched) const;
 

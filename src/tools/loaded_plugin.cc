@@ -8,27 +8,10 @@
 #include "base/settings_table.h"
 #include "base/settings_values.h"
 #include "host/environment.h"
-#include "host/files.h"
 #include "tools/output.h"
 #include "tools/timed_socket.h"
 
 namespace weft {
-
-std::string own_library() {
-  constexpr const char* name = "libnccl-net-weft.so";
-  const std::string program = resolve_path("/proc/self/exe");
-  const std::string here = program.substr(0, program.rfind('/'));
-  // The build tree has it in .libs; an installed tree in lib, lib64 or lib/<architecture>.
-  std::vector<std::string> places = {here + "/.libs", here, here + "/../lib", here + "/../lib64"};
-  for (const std::string& entry : list_directory(here + "/../lib")) {
-    if (entry.find("-linux-") != entry.npos) places.push_back(format("{}/../lib/{}", here, entry));
-  }
-  for (const std::string& place : places) {
-    std::string path = resolve_path(place + '/' + name);
-    if (!path.empty()) return path;
-  }
-  return name;
-}
 
 void prefer_loopback() {
   const Settings settings = survey_settings().settings;

@@ -9,9 +9,6 @@
 
 namespace weft {
 
-// Weft's own library: the one built or installed with this command, or else its bare name.
-std::string own_library();
-
 // Keeps TCP on loopback, unless the user has chosen NICs.
 void prefer_loopback();
 // Asks for the plugin by name, so that it does not step aside, and lifts the limit on descriptors.

@@ -28,15 +28,37 @@ tools_wire_files = \
 	src/tools/wire/wire.cc \
 	src/tools/wire/wire.h
 
+# What `weft` and `weft-nccl-bench` share: the command line, and how processes on several hosts meet.
+noinst_LTLIBRARIES += libcommand.la
+# It holds CLI11, which is slow to compile.
+libcommand_la_SOURCES = src/tools/parser.cc
+nodist_libcommand_la_SOURCES = src/tools/command-unity.cc
+tools_command_files = \
+	src/tools/command.cc \
+	src/tools/command.h \
+	src/tools/installation.cc \
+	src/tools/installation.h \
+	src/tools/launcher.cc \
+	src/tools/launcher.h \
+	src/tools/output.cc \
+	src/tools/output.h \
+	src/tools/parser.h \
+	src/tools/team/fork.cc \
+	src/tools/team/fork.h \
+	src/tools/team/meet.cc \
+	src/tools/team/meet.h \
+	src/tools/team/team.cc \
+	src/tools/team/team.h \
+	src/tools/timed_socket.cc \
+	src/tools/timed_socket.h
+
 bin_PROGRAMS += weft
-# These two hold CLI11 and nlohmann-json, which are slow to compile.
-weft_SOURCES = src/tools/json.cc src/tools/main.cc
-weft_LDADD = libinquiry.la libemulatedwire.la libnettable.la libmachine.la $(EVENT_LIBS)
+# It holds nlohmann-json, which is slow to compile.
+weft_SOURCES = src/tools/json.cc
+weft_LDADD = libcommand.la libinquiry.la libemulatedwire.la libnettable.la libmachine.la $(EVENT_LIBS)
 
 nodist_weft_SOURCES = src/tools/unity.cc
 tools_files = \
-	src/tools/command.cc \
-	src/tools/command.h \
 	src/tools/config.cc \
 	src/tools/config_survey.cc \
 	src/tools/config_survey.h \
@@ -44,20 +66,15 @@ tools_files = \
 	src/tools/dump_files.h \
 	src/tools/env.cc \
 	src/tools/json.h \
-	src/tools/launcher.cc \
-	src/tools/launcher.h \
 	src/tools/loaded_plugin.cc \
 	src/tools/loaded_plugin.h \
-	src/tools/output.cc \
-	src/tools/output.h \
+	src/tools/main.cc \
 	src/tools/probe.cc \
 	src/tools/probe_survey.cc \
 	src/tools/probe_survey.h \
 	src/tools/run.cc \
 	src/tools/run_settings.cc \
 	src/tools/run_settings.h \
-	src/tools/timed_socket.cc \
-	src/tools/timed_socket.h \
 	src/tools/topo.cc \
 	src/tools/trace.cc \
 	src/tools/tensors.h \
@@ -101,15 +118,6 @@ tools_stats_files = \
 	src/tools/stats/metrics.cc \
 	src/tools/stats/metrics.h \
 	src/tools/stats/stats.cc
-
-nodist_weft_SOURCES += src/tools/team/unity.cc
-tools_team_files = \
-	src/tools/team/fork.cc \
-	src/tools/team/fork.h \
-	src/tools/team/meet.cc \
-	src/tools/team/meet.h \
-	src/tools/team/team.cc \
-	src/tools/team/team.h
 
 nodist_weft_SOURCES += src/tools/why/unity.cc
 tools_why_files = \

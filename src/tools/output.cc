@@ -12,6 +12,8 @@
 
 namespace weft {
 
+const char* program_name = "weft";
+
 void print_text(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw Error(Status::system_error, "cannot write the output: {}", errno_text(errno));
@@ -49,7 +51,7 @@ std::string si_text(double value, std::string_view unit) {
 }
 
 void complain(std::string_view line) noexcept {
-  std::fprintf(stderr, "weft: %.*s\n", static_cast<int>(line.size()), line.data());
+  std::fprintf(stderr, "%s: %.*s\n", program_name, static_cast<int>(line.size()), line.data());
 }
 
 abi::LogLevel wanted_log_level() {

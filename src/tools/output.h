@@ -26,7 +26,8 @@ void print_table(const std::vector<Row>& rows, std::string_view alignment = "<")
 // To three figures, such as "1.25 GB" for (1.25e9, "B") or "31.0 us" for (31e-6, "s").
 std::string si_text(double value, std::string_view unit);
 
-// One line on standard error, after "weft: ".
+extern const char* program_name;
+// One line on standard error, after the name of the program.
 void complain(std::string_view line) noexcept;
 
 // Warnings, or everything under NCCL_DEBUG=INFO or TRACE.

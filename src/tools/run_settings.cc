@@ -9,7 +9,7 @@
 #include "host/environment.h"
 #include "host/files.h"
 #include "report/dump_store.h"
-#include "tools/loaded_plugin.h"
+#include "tools/installation.h"
 #include "tools/output.h"
 
 namespace weft {

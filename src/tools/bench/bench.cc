@@ -6,6 +6,7 @@
 #include "base/settings_values.h"
 #include "tools/bench/report.h"
 #include "tools/command.h"
+#include "tools/installation.h"
 #include "tools/output.h"
 #include "tools/team/fork.h"
 #include "tools/team/meet.h"

@@ -5,6 +5,7 @@
 #include "tools/check/report.h"
 #include "tools/check/survey.h"
 #include "tools/command.h"
+#include "tools/installation.h"
 #include "tools/launcher.h"
 #include "tools/loaded_plugin.h"
 #include "tools/output.h"
