@@ -1,205 +1,132 @@
+// From the command line to a comparison that can run.
 #include "compare.h"
 
-#include <sys/stat.h>
-#include <sys/utsname.h>
-
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
-#include <list>
-#include <map>
 
-#include "base/status.h"
-#include "hosts.h"
-#include "meter_process.h"
-#include "nccl_copy.h"
-#include "tools/wire/host.h"
+#include "base/settings_values.h"
+#include "comparison.h"
 
 namespace weft::bench {
 namespace {
 
-// Plain sockets give a rate and no latency, so they take part from this size on.
-constexpr size_t smallest_limited = 16 << 20;
+constexpr size_t most_local_ranks = 64;
+// On a slow network this keeps the default run to a few minutes.
+constexpr auto point_time_on_hosts = 2s;
 
-void print(const std::string& text) {
-  fputs(text.c_str(), stdout);
-  fflush(stdout);
-}
-
-std::string describe_host() {
-  const std::vector<std::string> models = find_lines("/proc/cpuinfo", "model name");
-  utsname system{};
-  uname(&system);
-  return format("{} CPUs ({}), Linux {}", allowed_cpus().size(),
-                models.empty() ? system.machine : models[0].substr(models[0].find(':') + 2),
-                system.release);
-}
-
-std::string make_log_directory(std::string path) {
-  if (!path.empty()) {
-    if (mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) checked(-1, "make " + path);
-    return path;
+std::vector<Contender> choose_contenders(CompareOptions& options, bool real_hosts) {
+  if (options.contenders.empty()) {
+    options.contenders = {"weft", "socket", "socket-best", "limit"};
+    if (real_hosts) options.contenders = {"weft", "site", "socket"};
   }
-  const char* parent = getenv("TMPDIR");
-  path = format("{}/weft-nccl-bench.XXXXXX", parent != nullptr ? parent : "/tmp");
-  if (mkdtemp(path.data()) == nullptr) checked(-1, "make " + path);
-  return path;
-}
-
-class Comparison {
- public:
-  explicit Comparison(CompareOptions options)
-      : options_(std::move(options)), cpus_(deal_cpus(options_.meter)) {
-    results_ = {options_.command, describe_host(), options_.meter.ranks,
-                cpus_.hosts.empty() ? 0 : static_cast<unsigned>(cpus_.hosts[0].size())};
-    for (const std::string& text : options_.contenders) enter(parse_contender(text));
-    choose_baselines();
-    // A dispatch is judged by the all-to-all of the same bytes.
-    const auto asked = [&](Op op) { return std::ranges::count(options_.ops, op_name(op)) > 0; };
-    if (asked(Op::dispatch) && !asked(Op::all_to_all)) {
-      options_.ops.emplace_back(op_name(Op::all_to_all));
-    }
-  }
-
-  bool run() {
-    if (const auto& wire = options_.meter.wire)
-      results_.wire = check_wire(results_.ranks, *wire, cpus_);
-    save();  // a file that cannot be written should fail before the work, not after it
-    start_meters();
-    print(table_heading(results_));
-    for (const std::string& op : options_.ops) {
-      for (const size_t bytes : options_.sizes) {
-        const Point point{parse_op(op), bytes};
-        measure(point);
-        print(table_lines(results_, point));
-        save();
-      }
-    }
-    return results_.failures.empty();
-  }
-
- private:
-  using Samples = std::map<const MeterProcess*, std::vector<Sample>>;
-
-  bool takes_part(const std::string& label) const {
-    return std::ranges::count(contenders_, label, &Contender::label) > 0;
-  }
-
-  void enter(Contender contender) {
-    if (takes_part(contender.label)) {
+  std::vector<Contender> contenders;
+  for (const std::string& text : options.contenders) {
+    Contender contender = parse_contender(text);
+    if (std::ranges::count(contenders, contender.label, &Contender::label) > 0) {
       throw Error(Status::invalid_argument, "two contenders are called '{}'", contender.label);
     }
-    results_.contenders.push_back({contender.label, "did not start"});
-    contenders_.push_back(std::move(contender));
+    if (!contender.setups[0].suits(real_hosts)) {
+      throw Error(Status::invalid_argument, "'{}' runs only {}", text,
+                  real_hosts ? "on one machine" : "on real hosts: use a launcher or --root");
+    }
+    contenders.push_back(std::move(contender));
   }
+  return contenders;
+}
 
-  void choose_baselines() {
-    for (const std::string& label : options_.baselines) {
-      if (!takes_part(label)) throw Error(Status::invalid_argument, "no contender '{}'", label);
-    }
-    results_.baselines = options_.baselines;
-    for (const char* label : {"socket", "socket-best"}) {
-      if (options_.baselines.empty() && takes_part(label)) results_.baselines.emplace_back(label);
-    }
+// On real hosts the first baseline is the one that Weft is judged against.
+void choose_baselines(CompareOptions& options, const std::vector<Contender>& contenders,
+                      bool real_hosts) {
+  const auto takes_part = [&](const std::string& label) {
+    return std::ranges::count(contenders, label, &Contender::label) > 0;
+  };
+  for (const std::string& label : options.baselines) {
+    if (!takes_part(label)) throw Error(Status::invalid_argument, "no contender '{}'", label);
   }
-
-  // Contenders that have a set-up in common share its meter.
-  MeterProcess* meter_of(const Setup& setup) {
-    const auto found = std::ranges::find(meters_, setup, &MeterProcess::setup);
-    return found == meters_.end() ? nullptr : &*found;
-  }
-
-  void start_meters() {
-    const double start = wall_seconds();
-    const std::string logs = make_log_directory(options_.logs);
-    MeterOptions options = options_.meter;
-    options.largest_bytes = std::ranges::max(options_.sizes);
-    if (options.nccl.empty()) options.nccl = find_nccl();
-    for (const Contender& contender : contenders_) {
-      for (const Setup& setup : contender.setups) {
-        options.log_prefix = format("{}/meter{}", logs, meters_.size());
-        if (meter_of(setup) == nullptr) meters_.emplace_back(setup, options);
-      }
-    }
-    for (MeterProcess& meter : meters_) {
-      survive(meter, "starting", [&] { meter.await_start(start + options_.start_timeout); });
-    }
-    for (size_t i = 0; i < contenders_.size(); ++i) {
-      const MeterProcess& meter = *meter_of(contenders_[i].setups[0]);
-      if (meter.running()) results_.contenders[i].transport = meter.description();
-      print(format("{}: {}\n", contenders_[i].label, results_.contenders[i].transport));
-    }
-    print(format("{} ranks on {}\nStarted in {:.1f} s, logging to {}\n\n", results_.ranks,
-                 results_.host, wall_seconds() - start, logs));
-  }
-
-  template <class Step>
-  void survive(const MeterProcess& meter, std::string_view doing, Step step) {
-    try {
-      step();
-    } catch (const Error& error) {
-      const auto owner = std::ranges::find_if(contenders_, [&](const Contender& contender) {
-        return std::ranges::count(contender.setups, meter.setup()) > 0;
-      });
-      results_.failures.push_back(
-          format("{} ({}), {}: {}", owner->label, meter.setup().text(), doing, error.what()));
-      print(format("FAILED {}\n", results_.failures.back()));
+  if (!options.baselines.empty()) return;
+  for (const Contender& contender : contenders) {
+    if (real_hosts ? !contender.setups[0].is_own_weft
+                   : is_one_of(contender.label, "socket,socket-best")) {
+      options.baselines.push_back(contender.label);
     }
   }
+}
 
-  void measure(Point point) {
-    const std::string doing = format("{} of {}", op_name(point.op), size_text(point.bytes));
-    Samples samples;
-    const double start = wall_seconds();
-    for (unsigned round = 0; round < options_.rounds; ++round) {
-      const double allowed = options_.point_time * static_cast<double>(samples.size());
-      if (allowed > 0 && wall_seconds() - start > allowed) break;
-      for (MeterProcess& meter : meters_) {
-        if (!meter.running()) continue;
-        if (meter.setup().streams > 0 && point.bytes < smallest_limited) continue;
-        if (point.op == Op::dispatch && meter.setup().plugin == "none") continue;  // it has no puts
-        const double deadline = wall_seconds() + options_.duration + options_.timeout;
-        survive(meter, doing, [&] {
-          const Sample sample = meter.measure(point, options_.duration, deadline);
-          samples[&meter].push_back(sample);
-        });
-      }
-      meters_.reverse();  // so that a drift in the machine's speed favours nobody
-    }
-    for (size_t i = 0; i < contenders_.size(); ++i) record(point, i, samples);
+void choose_ops(std::vector<std::string>& ops) {
+  if (ops.empty()) ops.assign(op_names.begin(), op_names.end() - 1);
+  // A dispatch is judged by the all-to-all of the same bytes.
+  if (std::ranges::count(ops, op_name(Op::dispatch)) > 0) ops.emplace_back(op_name(Op::all_to_all));
+  ops = distinct(ops);
+}
+
+// Whatever decides the steps must be the same on every host.
+std::string terms_of(const CompareOptions& options) {
+  std::vector<std::string> sizes(options.sizes.size());
+  std::ranges::transform(options.sizes, sizes.begin(), [](size_t it) { return format("{}", it); });
+  return format("compare {} --ops {} --sizes {} --rounds {} --time {} --point-time {} --data {}",
+                printable(joined(options.contenders, " ")), joined(options.ops, ","),
+                joined(sizes, ","), options.rounds, time_text(options.duration),
+                time_text(options.point_time), name_of(options.meter.contents));
+}
+
+Cluster join_cluster(CompareOptions& options, const std::optional<Meeting>& launched) {
+  if (options.meter.wire || options.meter.cpus_per_rank > 0) {
+    throw Error(Status::invalid_argument,
+                "an emulated wire and --cpus-per-rank are for one machine, and not for real hosts");
   }
+  if (options.point_time.count() == 0) options.point_time = point_time_on_hosts;
+  Meeting meeting = options.meeting.applied_to(launched);
+  meeting.patience = options.start_timeout;
+  meeting.terms = terms_of(options);
+  return {meeting, options.meter.nccl};
+}
 
-  void record(Point point, size_t index, const Samples& samples) {
-    const Contender& contender = contenders_[index];
-    std::vector<Row> rows;
-    for (const Setup& setup : contender.setups) {
-      const MeterProcess* meter = meter_of(setup);
-      if (!meter->running() || !samples.contains(meter)) continue;
-      Row row{point, contender.label, contender.setups.size() > 1 ? setup.text() : ""};
-      for (const Sample& sample : samples.at(meter)) {
-        row.seconds.push_back(sample.seconds);
-        row.cores += sample.cores / static_cast<double>(samples.at(meter).size());
-      }
-      rows.push_back(std::move(row));
-      results_.contenders[index].idle_cores = meter->idle_cores();
-    }
-    if (!rows.empty()) results_.rows.push_back(std::ranges::min(rows, {}, &Row::time));
+Cluster stay_alone(CompareOptions& options) {
+  if (options.meeting.ranks() > most_local_ranks) {
+    throw Error(Status::invalid_argument, "one machine holds at most {} ranks", most_local_ranks);
   }
-
-  void save() const {
-    if (!options_.json.empty()) replace_file(options_.json, to_json(results_));
-    if (!options_.svg.empty()) replace_file(options_.svg, to_svg(results_));
-  }
-
-  CompareOptions options_;
-  WireCpus cpus_;
-  std::vector<Contender> contenders_;  // in the order of results_.contenders
-  std::list<MeterProcess> meters_;
-  Results results_;
-};
+  if (options.meeting.ranks() > 0) options.meter.ranks = options.meeting.ranks();
+  return {};
+}
 
 }  // namespace
 
-bool compare(CompareOptions options) { return Comparison(std::move(options)).run(); }
+std::vector<std::string> Outputs::files() const {
+  std::vector<std::string> names = {report, json, svg};
+  std::erase(names, "");
+  return names;
+}
+
+void Outputs::claim() const {
+  std::vector<std::string> claimed;
+  try {
+    for (const std::string& file : files()) {
+      claim_file(file);
+      claimed.push_back(file);
+    }
+  } catch (const Error&) {
+    for (const std::string& file : claimed) unlink(file.c_str());
+    throw;
+  }
+}
+
+void Outputs::write(const Results& results) const {
+  if (!json.empty()) replace_file(json, to_json(results));
+  if (!svg.empty()) replace_file(svg, to_svg(results));
+  if (!report.empty()) replace_file(report, to_html(identify ? results : anonymized(results)));
+}
+
+bool compare(CompareOptions options) {
+  const std::optional<Meeting> launched = launcher_meeting();
+  const bool real_hosts = launched || options.meeting.names_a_place();
+  std::vector<Contender> contenders = choose_contenders(options, real_hosts);
+  choose_baselines(options, contenders, real_hosts);
+  choose_ops(options.ops);
+  Cluster cluster = real_hosts ? join_cluster(options, launched) : stay_alone(options);
+  // A launcher merges everyone's output.
+  const bool speaks = cluster.leads() || !launched;
+  const bool succeeded = Comparison(options, std::move(contenders), cluster, speaks).run();
+  cluster.part();
+  return succeeded;
+}
 
 }  // namespace weft::bench

@@ -6,8 +6,6 @@
 #if defined(__CUDACC__) && __has_include(<nccl_device/gin.h>)
 #include <nccl_device.h>
 
-#include "nccl_rank.h"
-
 namespace weft::bench {
 namespace {
 
@@ -15,6 +13,11 @@ constexpr size_t token_count = 7168 / sizeof(uint32_t);  // a hidden size of 716
 constexpr int experts = 256;
 constexpr int contexts = 4;  // a block uses each
 constexpr int threads = 256;
+
+void check_cuda(cudaError_t result) {
+  if (result == cudaSuccess) return;
+  throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(result));
+}
 
 // A place in a registered window.
 struct Buffer {
@@ -66,7 +69,7 @@ __global__ void dispatch(ncclDevComm comm, Buffer input, Buffer output, size_t c
 // A rank may be one dispatch ahead of another, so they alternate between two outputs.
 class KernelDispatch : public Dispatch {
  public:
-  KernelDispatch(const NcclCopy& nccl, ncclComm_t comm, cudaStream_t stream,
+  KernelDispatch(const Nccl& nccl, ncclComm_t comm, cudaStream_t stream,
                  std::span<const uint32_t> input)
       : stream_(stream),
         count_(input.size()),
@@ -100,7 +103,7 @@ class KernelDispatch : public Dispatch {
   const uint32_t* output() const override { return outputs_.data + outputs_.first; }
 
  private:
-  static Buffer make_buffer(const NcclCopy& nccl, ncclComm_t comm, size_t count) {
+  static Buffer make_buffer(const Nccl& nccl, ncclComm_t comm, size_t count) {
     Buffer buffer;
     const size_t bytes = count * sizeof(uint32_t);
     nccl.check(FIND(ncclMemAlloc)(reinterpret_cast<void**>(&buffer.data), bytes));
@@ -119,14 +122,15 @@ class KernelDispatch : public Dispatch {
 
 }  // namespace
 
-std::unique_ptr<Dispatch> make_dispatch(const NcclCopy& nccl, ncclComm_t comm, cudaStream_t stream,
+std::unique_ptr<Dispatch> make_dispatch(const Nccl& nccl, void* comm, void* stream,
                                         std::span<const uint32_t> input) {
   const std::string compiled = version_text(NCCL_VERSION_CODE);
   if (nccl.version() != compiled) {
     throw std::runtime_error("the dispatch kernel was compiled for NCCL " + compiled + ", not " +
                              nccl.version());
   }
-  return std::make_unique<KernelDispatch>(nccl, comm, stream, input);
+  return std::make_unique<KernelDispatch>(nccl, static_cast<ncclComm_t>(comm),
+                                          static_cast<cudaStream_t>(stream), input);
 }
 
 }  // namespace weft::bench
@@ -135,8 +139,7 @@ std::unique_ptr<Dispatch> make_dispatch(const NcclCopy& nccl, ncclComm_t comm, c
 
 namespace weft::bench {
 
-std::unique_ptr<Dispatch> make_dispatch(const NcclCopy&, ncclComm_t, cudaStream_t,
-                                        std::span<const uint32_t>) {
+std::unique_ptr<Dispatch> make_dispatch(const Nccl&, void*, void*, std::span<const uint32_t>) {
   throw std::runtime_error("dispatch needs a build with nvcc and NCCL 2.28.7 or later");
 }
 

@@ -3,10 +3,11 @@
 // that of an all-to-all.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <span>
 
-#include "nccl_copy.h"
+#include "nccl_library.h"
 
 namespace weft::bench {
 
@@ -23,7 +24,7 @@ class Dispatch {
 
 // Collective, and while no kernel runs. `input` is in GPU memory, and is copied. Throws unless this
 // program was built with nvcc and with the device headers of this very NCCL.
-std::unique_ptr<Dispatch> make_dispatch(const NcclCopy& nccl, ncclComm_t comm, cudaStream_t stream,
+std::unique_ptr<Dispatch> make_dispatch(const Nccl& nccl, void* comm, void* stream,
                                         std::span<const uint32_t> input);
 
 }  // namespace weft::bench

@@ -1,119 +1,177 @@
-#include <CLI/CLI.hpp>
-#include <iostream>
+// The command line of `weft-nccl-bench`.
+#include <algorithm>
 
-#include "base/text.h"
+#include "base/settings_values.h"
+#include "base/status.h"
 #include "compare.h"
 #include "system.h"
+#include "tools/output.h"
+#include "tools/parser.h"
 
 namespace weft::bench {
 namespace {
 
-constexpr int wrong_usage = 2;
+constexpr size_t largest_size = size_t{16} << 30;
 
-void add_meter_options(CLI::App& command, MeterOptions& options) {
-  command.add_option("-n,--ranks", options.ranks, "Ranks, dealt out over the visible GPUs")
-      ->check(CLI::Range(2, 64));
-  command.add_option("--cpus-per-rank", options.cpus_per_rank, "Keep each rank to so many CPUs");
-  command
-      .add_option("--nccl", options.nccl, "NCCL's library, if not the one that the loader finds")
-      ->check(CLI::ExistingFile);
+Option file_option(const char* name, const char* help, bool is_new, std::string& target) {
+  Option option = path_option(name, "FILE", help, target);
+  option.set = [=, set = option.set](const std::string& path) {
+    set(path);
+    if (exists(path) != is_new) return;
+    throw Error(Status::invalid_argument, "{}: {} {}", name, printable(path),
+                is_new ? "already exists" : "does not exist");
+  };
+  return option;
+}
+
+// `check` throws if it does not know a word.
+Option words_option(const char* name, const char* help, std::vector<std::string>& target,
+                    const std::function<void(std::string_view)>& check) {
+  const auto add = [&target, check](const std::string& text) {
+    const std::string list = without_brackets(text);
+    for (const std::string_view word : split(list, ',')) {
+      check(word);
+      target.emplace_back(word);
+    }
+  };
+  return {name, "NAME,...", help, add, true};
+}
+
+void add_meter_options(std::vector<Option>& list, MeterOptions& options) {
+  const auto set_data = [&options](const std::string& text) {
+    if (!is_one_of(lower_case(text), "random,bf16")) {
+      throw Error(Status::invalid_argument, "--data takes random or bf16, not '{}'",
+                  printable(text));
+    }
+    options.contents = parse_contents(text);
+  };
+  list.push_back(
+      {"--data", "NAME", "What the ranks send: random, or bf16 like gradients [random]", set_data});
+  list.push_back(
+      file_option("--nccl", "NCCL's library [PyTorch's or the system's]", false, options.nccl));
+  list.push_back(count_option("--cpus-per-rank", "On one machine, keep each rank to so many CPUs",
+                              0, UINT32_MAX, options.cpus_per_rank));
   for (const WireOption* option :
        {&rate_option, &round_trip_option, &flow_rate_option, &congestion_option}) {
-    const auto set = [option, &options](const std::string& text) {
-      try {
-        option->set(options.wire, text);
-      } catch (const Error& error) {
-        throw CLI::ValidationError(error.what());
-      }
-    };
-    command.add_option_function<std::string>(option->name, set, option->help)
-        ->type_name(option->value);
+    list.push_back(
+        {option->name, option->value, option->help,
+         [option, &options](const std::string& text) { option->set(options.wire, text); }});
   }
 }
 
-CLI::App* add_compare(CLI::App& app, CompareOptions& options) {
-  const CLI::Range seconds(0.001, 86400.0);
-  CLI::App* command = app.add_subcommand("compare", "Measure contenders in turns");
-  command->add_option("contenders", options.contenders,
-                      "Each is '[LABEL:]WHAT [VARIABLE=value]...', where WHAT is weft, socket, "
-                      "socket-best, limit or a plugin's file");
-  add_meter_options(*command, options.meter);
-  const auto add_list = [&](const char* name, auto& values, const char* help) {
-    return command->add_option(name, values, help)->delimiter(',')->allow_extra_args(false);
-  };
-  add_list("--ops", options.ops, "Operations")
-      ->check(CLI::IsMember(std::vector<std::string>(op_names.begin(), op_names.end())));
-  add_list("--sizes", options.sizes, "Bytes, with K, M or G for powers of 1024")
-      ->transform(CLI::AsSizeValue(false))
-      ->check(CLI::Range(size_t{4}, size_t{16} << 30));
-  add_list("--baselines", options.baselines, "Give ratios to these, not to Socket");
-  command->add_option("--rounds", options.rounds, "Turns for each contender at each point")
-      ->check(CLI::Range(1, 1000));
-  command->add_option("--time", options.duration, "Seconds in a turn")->check(seconds);
-  command
-      ->add_option("--point-time", options.point_time,
-                   "Begin no more rounds once a point has taken so many seconds a process")
-      ->check(seconds)
-      ->default_str("");
-  command->add_option("--timeout", options.timeout, "Seconds by which a turn may overrun")
-      ->check(seconds);
-  command->add_option("--start-timeout", options.start_timeout, "Seconds for all to start")
-      ->check(seconds);
-  command->add_option("--json", options.json, "Write the results to this new file")
-      ->check(CLI::NonexistentPath);
-  command->add_option("--svg", options.svg, "Draw them in this new file")
-      ->check(CLI::NonexistentPath);
-  command->add_option("--logs", options.logs, "Keep NCCL's logs in this directory");
+void add_output_options(std::vector<Option>& list, Outputs& outputs) {
+  list.push_back(
+      file_option("--report", "Write a page to share to this new file", true, outputs.report));
+  list.push_back(
+      flag("--identify", "Keep names, addresses and paths in that page", outputs.identify));
+  list.push_back(file_option("--svg", "Draw the results in this new file", true, outputs.svg));
+}
+
+Command compare_command(CompareOptions& options) {
+  Command command{
+      .name = "compare",
+      .summary = "Measure contenders in turns, on real hosts or on this machine",
+      .examples =
+          "weft-nccl-bench compare --root node1 --report weft.html   # on node1 and one other "
+          "host\n"
+          "srun --ntasks-per-node 1 --cpu-bind none weft-nccl-bench compare --report weft.html\n"
+          "weft-nccl-bench compare --rate 10Gbit/s --round-trip 1ms  # on this machine",
+      .options = {list_option(
+                      "contenders", "CONTENDER",
+                      "Each is '[LABEL:]WHAT [VARIABLE=value]...', where WHAT is weft, site, "
+                      "ib, socket, socket-best, limit or a plugin's file",
+                      options.contenders),
+                  words_option("--ops", "Operations [all but dispatch]", options.ops, parse_op),
+                  sizes_option("--sizes", "Bytes in a rank's larger buffer", 4, largest_size,
+                               options.sizes),
+                  words_option("--baselines", "Give ratios to these contenders", options.baselines,
+                               [](auto) {}),
+                  count_option("--rounds", "Turns for each contender at each point", 1, 1000,
+                               options.rounds),
+                  time_option("--time", "How long a turn is", options.duration),
+                  time_option("--point-time",
+                              "Begin no more rounds once a point has taken so long for each set-up",
+                              options.point_time),
+                  time_option("--timeout", "How long a turn may overrun", options.timeout),
+                  time_option("--start-timeout", "How long each step of starting may take",
+                              options.start_timeout),
+                  path_option("--logs", "DIRECTORY", "Keep NCCL's logs here", options.logs),
+                  file_option("--json", "Write the results to this new file", true,
+                              options.outputs.json)},
+      .run = [&options] { return compare(options) ? 0 : exit_failure; }};
+  add_output_options(command.options, options.outputs);
+  add_meter_options(command.options, options.meter);
+  options.meeting.add_to(command.options);
+  Option& ranks = *std::ranges::find(command.options, "--ranks", &Option::name);
+  ranks.name = "-n,--ranks";
+  ranks.help = "With --root, how many processes meet; on one machine, how many ranks run [2]";
+  return command;
+}
+
+int show(const std::vector<std::string>& files, const Outputs& outputs) {
+  if (files.size() != 1 || !exists(files[0])) {
+    complain("show takes one file that compare --json has written");
+    return exit_usage;
+  }
+  const Results results = read_json(files[0]);
+  print_text(whole_table(results));
+  for (const std::string& failure : results.failures) print("FAILED {}", failure);
+  for (const std::string& line : conclusions(results)) print("{}", line);
+  outputs.claim();
+  outputs.write(results);
+  return 0;
+}
+
+Command show_command(std::vector<std::string>& files, Outputs& outputs) {
+  Command command{.name = "show",
+                  .summary = "Print or draw saved results; needs no GPU",
+                  .examples = "weft-nccl-bench show results.json --report weft.html",
+                  .options = {list_option("json", "FILE", "What compare --json wrote", files)},
+                  .run = [&] { return show(files, outputs); }};
+  add_output_options(command.options, outputs);
   return command;
 }
 
 // Only `compare` runs this one.
-CLI::App* add_serve(CLI::App& app, MeterOptions& options) {
-  CLI::App* command = app.add_subcommand("serve")->group("");
-  add_meter_options(*command, options);
-  command->add_option("--largest", options.largest_bytes);
-  command->add_option("--streams", options.streams);
-  command->add_option("--plugin", options.plugin);
-  command->add_option("--log-prefix", options.log_prefix);
+Command serve_command(MeterOptions& options) {
+  const auto set_seat = [&options](const std::string& text) {
+    const auto numbers = split(text, ',');
+    options.seat = {parse_count(numbers.front()).value(), parse_count(numbers.back()).value()};
+  };
+  Command command{.name = "serve",
+                  .options = {count_option("--ranks", "", 2, SIZE_MAX, options.ranks),
+                              count_option("--largest", "", 0, largest_size, options.largest_bytes),
+                              count_option("--streams", "", 0, SIZE_MAX, options.streams),
+                              path_option("--plugin", "FILE", "", options.plugin),
+                              text_option("--network", "NAME", "", options.network),
+                              path_option("--log-prefix", "PATH", "", options.log_prefix),
+                              {"--seat", "RANK,GPU", "", set_seat}},
+                  .run = [&options]() -> int { serve(options); }};
+  add_meter_options(command.options, options);
   return command;
 }
 
-void show(const Results& results, const std::string& svg) {
-  std::cout << table_heading(results);
-  for (size_t i = 0; i < results.rows.size(); ++i) {
-    const Point point = results.rows[i].point;
-    if (i == 0 || point != results.rows[i - 1].point) std::cout << table_lines(results, point);
+int run_or_complain(const Command& command) {
+  try {
+    return command.run();
+  } catch (const std::exception& error) {
+    complain(error.what());
+    return exit_failure;
   }
-  for (const std::string& failure : results.failures) std::cout << "FAILED " << failure << '\n';
-  if (!svg.empty()) replace_file(svg, to_svg(results));
 }
 
-int run(int argc, char** argv) {
-  CLI::App app("Measures real NCCL over Weft, over Socket and over other plugins, side by side.");
-  app.require_subcommand(1)->option_defaults()->always_capture_default();
-  CompareOptions options;
-  const CLI::App* comparing = add_compare(app, options);
-  const CLI::App* serving = add_serve(app, options.meter);
-  CLI::App* showing = app.add_subcommand("show", "Print or draw saved results; needs no GPU");
-  showing->add_option("json", options.json)->required()->check(CLI::ExistingFile);
-  showing->add_option("--svg", options.svg, "Draw them in this new file")
-      ->check(CLI::NonexistentPath);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? EXIT_SUCCESS : wrong_usage;
+int run_program(int argc, char** argv) {
+  program_name = "weft-nccl-bench";
+  CompareOptions options{.command = program_name};
+  for (const std::string_view word : std::span(argv + 1, argc - 1)) {
+    options.command += word.find(' ') == word.npos ? format(" {}", word) : format(" '{}'", word);
   }
-
-  if (serving->parsed()) serve(options.meter);
-  if (comparing->parsed()) {
-    options.command = "weft-nccl-bench";
-    for (const std::string_view word : std::span(argv + 1, argc - 1)) {
-      options.command += word.find(' ') == word.npos ? format(" {}", word) : format(" '{}'", word);
-    }
-    return compare(options) ? EXIT_SUCCESS : EXIT_FAILURE;
-  }
-  show(read_json(options.json), options.svg);
-  return EXIT_SUCCESS;
+  std::vector<std::string> files;
+  const Program program{program_name,
+                        "Measures real NCCL over Weft and over what you use today, side by side.",
+                        {compare_command(options), show_command(files, options.outputs),
+                         serve_command(options.meter)}};
+  return run_command_line(program, argc, argv, run_or_complain);
 }
 
 }  // namespace
@@ -121,9 +179,9 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return weft::bench::run(argc, argv);
+    return weft::bench::run_program(argc, argv);
   } catch (const std::exception& error) {
-    std::cerr << "weft-nccl-bench: " << error.what() << '\n';
-    return EXIT_FAILURE;
+    weft::complain(error.what());
+    return weft::exit_usage;
   }
 }

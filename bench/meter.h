@@ -1,11 +1,14 @@
 // A meter times one transport. Each has a process of its own, which starts once and then waits for
 // requests, so that contenders can take turns at every point without paying NCCL's start-up again.
+// On one machine that process holds every rank. On real hosts each rank has a process.
 //
 // The requests and replies are lines of text on `meter_descriptor`:
 //
-//                           ready <description>
-//   <op> <bytes> <seconds>  timed <seconds an operation> <cores a rank> <cores while idle>
-//                           failed <cause>
+//                                      loaded <NCCL's id, from rank 0>      on real hosts only
+//   <NCCL's id>                        ready <description>
+//   <op> <bytes> <seconds> <expected>  timed <seconds an operation> <cores a rank> <cores while
+//   idle>
+//                                      failed <cause>
 #pragma once
 
 #include <memory>
@@ -13,6 +16,7 @@
 #include <string_view>
 
 #include "point.h"
+#include "tools/tensors.h"
 #include "tools/wire/shape.h"
 
 namespace weft::bench {
@@ -21,15 +25,32 @@ inline constexpr int meter_descriptor = 3;
 
 class Hosts;
 
+// A rank on a real host.
+struct Seat {
+  size_t rank = 0;
+  size_t gpu = 0;
+};
+
 struct MeterOptions {
-  unsigned ranks = 2;
-  unsigned cpus_per_rank = 0;  // 0: no limit
-  unsigned streams = 0;        // of plain sockets; 0: measure NCCL
+  size_t ranks = 2;
+  size_t cpus_per_rank = 0;  // 0: no limit
+  size_t streams = 0;        // of plain sockets; 0: measure NCCL
   size_t largest_bytes = 0;
   std::optional<WireShape> wire;  // without one, loopback
+  std::optional<Seat> seat;       // without one, every rank
+  Contents contents = Contents::random;
   std::string nccl;
-  std::string plugin = "none";
+  std::string plugin;   // see Setup
+  std::string network;  // likewise
   std::string log_prefix;
+};
+
+struct Turn {
+  Point point;
+  double duration = 0;
+  // The seconds that an operation took in the point's previous turn, or 0. Ranks that are processes
+  // work out from this how many operations they all make.
+  double expected = 0;
 };
 
 struct Sample {
@@ -41,18 +62,18 @@ class Meter {
  public:
   virtual ~Meter() = default;
   virtual std::string describe() const = 0;
-  // Repeats the operation for about `duration` seconds. Throws if its result is wrong.
-  virtual Sample measure(Point point, double duration) = 0;
+  // Repeats the operation for about the turn's duration. Throws if its result is wrong.
+  virtual Sample measure(const Turn& turn) = 0;
 };
 
-std::unique_ptr<Meter> make_nccl_meter(const MeterOptions& options, const Hosts& hosts);
+std::unique_ptr<Meter> make_rank_meter(const MeterOptions& options);
+std::unique_ptr<Meter> make_thread_meter(const MeterOptions& options, const Hosts& hosts);
 std::unique_ptr<Meter> make_socket_meter(const MeterOptions& options, const Hosts& hosts);
-
-// Where a rank's copy of NCCL logs.
-std::string rank_log(const std::string& log_prefix, unsigned rank);
 
 // The life of a meter's process.
 [[noreturn]] void serve(const MeterOptions& options);
+// Sends a reply, and returns the next request.
+std::string answer(const std::string& reply);
 // Reports the cause and ends that process, whatever its other threads are waiting for.
 [[noreturn]] void give_up(std::string_view cause);
 

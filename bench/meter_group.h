@@ -1,46 +1,61 @@
-// A meter's process, seen from the comparison. Whatever goes wrong there ends that process alone.
+// The meters of one set-up on every host, seen from the comparison. Whatever goes wrong in one of
+// them ends that group alone.
 #pragma once
 
-#include <sys/types.h>
+#include <list>
 
-#include <optional>
-
+#include "child.h"
+#include "cluster.h"
 #include "contender.h"
-#include "meter.h"
-#include "system.h"
 
 namespace weft::bench {
 
-class MeterProcess {
- public:
-  // Returns at once, so that all meters start up side by side.
-  MeterProcess(const Setup& setup, MeterOptions options);
-  MeterProcess(const MeterProcess&) = delete;
-  ~MeterProcess() { stop(); }
+// Says why a group has ended. Every process of the cluster gets the same one.
+struct MeterFailure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
-  // These two throw the cause of a failure, after which the process is gone.
+// All processes of the cluster make the same calls, in the same order.
+class MeterGroup {
+ public:
+  // Returns at once, so that all groups start up side by side.
+  MeterGroup(Cluster& cluster, Setup setup, MeterOptions options);
+
+  // These three throw a MeterFailure. On real hosts, `connect` gives the ranks NCCL's id.
+  void connect(double deadline);
   void await_start(double deadline);
-  Sample measure(Point point, double duration, double deadline);
+  Sample measure(Point point, double duration, double timeout);
+
+  // See nccl_log.h.
+  std::string paths();
 
   const Setup& setup() const { return setup_; }
-  bool running() const { return pid_ > 0; }
+  bool running() const { return running_; }
   const std::string& description() const { return description_; }
   double idle_cores() const { return idle_cores_; }
 
  private:
-  [[noreturn]] void become_meter(int channel) const;
-  // What follows `keyword` in the next line.
-  std::string await_reply(std::string_view keyword, double deadline);
-  [[noreturn]] void fail(std::string_view cause);
-  // Returns the wait status.
-  int stop();
+  struct Process {
+    std::optional<Seat> seat;
+    Child child;
 
+    Process(const Setup& setup, const MeterOptions& options);
+  };
+
+  Sample take_turn(const Turn& turn, double timeout);
+  // What follows `keyword` in the next reply of every meter in the cluster.
+  std::vector<std::string> replies(std::string_view keyword, double deadline);
+  std::string own_reply(Process& process, double deadline) const;
+  std::vector<unsigned> ranks_of(const Process& process) const;
+
+  Cluster& cluster_;
   Setup setup_;
   MeterOptions options_;
-  std::optional<Descriptor> channel_;
-  pid_t pid_ = 0;
+  std::list<Process> processes_;
+  bool running_ = true;
   std::string description_;
   double idle_cores_ = 0;
+  Turn next_turn_;
 };
 
 }  // namespace weft::bench

@@ -1,95 +1,85 @@
-#include "nccl_copy.h"
+#include "nccl_library.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <link.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
-
-#include <cstdlib>
 
 #include "base/status.h"
-#include "system.h"
+#include "child.h"
+#include "host/files.h"
+#include "tools/installation.h"
 
 namespace weft::bench {
 namespace {
 
-// The loader knows a library by its inode and its name, so the copy's descriptor stays open.
-std::string private_copy(const std::string& path) {
-  const Descriptor original(open(path.c_str(), O_RDONLY), "open " + path);
-  const std::string name = path.substr(path.rfind('/') + 1);
-  const int copy = static_cast<int>(checked(memfd_create(name.c_str(), 0), "make a file"));
-  while (checked(sendfile(copy, original.get(), nullptr, 1 << 30), "copy " + path) > 0) {
-  }
-  return format("/proc/self/fd/{}", copy);
+constexpr double python_timeout = 20;
+
+struct LibraryNames {
+  const char* for_loader;
+  const char* in_packages;  // where pip puts PyTorch's copy
+};
+
+LibraryNames library_names() {
+  if (exists("/dev/kfd") && !exists("/dev/nvidiactl"))
+    return {"librccl.so.1", "torch/lib/librccl.so"};
+  return {"libnccl.so.2", "nvidia/nccl/lib/libnccl.so.2"};
 }
 
-void* load(const std::string& path, int mode) {
-  void* library = dlopen(path.c_str(), mode | RTLD_LOCAL);
-  if (library == nullptr) throw Error(Status::system_error, "cannot load NCCL: {}", dlerror());
-  return library;
+std::vector<std::string> python_path() {
+  Child python({"python3", "-c", "import sys; print(*sys.path, sep='\\n')"}, {}, STDOUT_FILENO,
+               "/dev/null");
+  std::vector<std::string> directories;
+  const double deadline = wall_seconds() + python_timeout;
+  while (const auto line = python.read_line(deadline)) {
+    if (!line->empty()) directories.push_back(*line);
+  }
+  return directories;
 }
 
 }  // namespace
 
 std::string find_nccl() {
-  link_map* map = nullptr;
-  dlinfo(load("libnccl.so.2", RTLD_LAZY), RTLD_DI_LINKMAP, &map);
-  return map->l_name;
+  const LibraryNames names = library_names();
+  const auto among_packages = [&](const std::string& directory) {
+    return resolve_path(format("{}/{}", directory, names.in_packages));
+  };
+  // The wheel has this program in weft/bin.
+  if (auto file = among_packages(own_directory() + "/../.."); !file.empty()) return file;
+  if (void* library = dlopen(names.for_loader, RTLD_LAZY | RTLD_LOCAL)) {
+    link_map* map = nullptr;
+    dlinfo(library, RTLD_DI_LINKMAP, &map);
+    return map->l_name;
+  }
+  const std::string cause = dlerror();
+  for (const std::string& directory : python_path()) {
+    if (auto file = among_packages(directory); !file.empty()) return file;
+  }
+  throw Error(Status::system_error, "no NCCL: {}. Activate PyTorch's environment, or give --nccl",
+              cause);
 }
 
 std::string version_text(int code) {
   return format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
 }
 
-NcclCopy::NcclCopy(const MeterOptions& options, unsigned rank)
-    : plugin_(options.plugin),
-      log_(rank_log(options.log_prefix, rank)),
-      library_(load(private_copy(options.nccl), RTLD_NOW)) {
-  setenv("NCCL_HOSTID", format("host{}", rank).c_str(), 1);
-  setenv("NCCL_NET_PLUGIN", plugin_ == "none" ? "none" : private_copy(plugin_).c_str(), 1);
-  setenv("NCCL_DEBUG_FILE", log_.c_str(), 1);
-  // A communicator of one rank makes the copy read those now, and keeps the plugin loaded.
-  int gpu = 0;
-  cudaGetDevice(&gpu);
-  ncclComm_t alone = nullptr;
-  check(ncclCommInitAll(&alone, 1, &gpu));
-}
+Nccl::Nccl(const std::string& file) : library_(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) {}
 
-void* NcclCopy::find(const char* name) const {
+void* Nccl::find(const char* name) const {
+  if (library_ == nullptr) throw Error(Status::system_error, "cannot load NCCL: {}", dlerror());
   void* function = dlsym(library_, name);
   if (function == nullptr) throw Error(Status::invalid_usage, "this NCCL has no {}", name);
   return function;
 }
 
-void NcclCopy::check(ncclResult_t result) const {
-  if (result == ncclSuccess) return;
-  throw Error(static_cast<Status>(result), "NCCL: {}", ncclGetErrorString(result));
+void Nccl::check(int result) const {
+  if (result == 0) return;
+  const auto error_text = reinterpret_cast<const char* (*)(int)>(find("ncclGetErrorString"));
+  throw Error(Status::system_error, "NCCL: {}", error_text(result));
 }
 
-std::string NcclCopy::version() const {
+std::string Nccl::version() const {
   int code = 0;
-  check(ncclGetVersion(&code));
+  get_version(&code);
   return version_text(code);
-}
-
-std::string NcclCopy::verify_transport() const {
-  constexpr std::string_view announcement = "Using network ";
-  const std::vector<std::string> announced = find_lines(log_, announcement);
-  if (announced.empty()) throw Error(Status::internal_error, "{} names no network", log_);
-  std::string network = announced.back().substr(announcement.size());
-  if (plugin_ == "none" ? network != "Socket" : network == "Socket" || network == "IB") {
-    throw Error(Status::invalid_usage, "NCCL used {}, given the plugin {}", network, plugin_);
-  }
-  const size_t by_collnet = find_lines(log_, "] via COLLNET/Weft/").size();
-  if (find_lines(log_, format("] via NET/{}/", network)).size() + by_collnet !=
-      find_lines(log_, "] via ").size()) {
-    throw Error(Status::invalid_usage, "some connections go around {}", network);
-  }
-  if (by_collnet > 0) network += " with CollNet";
-  for (const std::string& line : find_lines(log_, "class of path, "))
-    network += format(" ({})", line);
-  return network;
 }
 
 }  // namespace weft::bench

@@ -1,58 +1,70 @@
-// A private copy of NCCL, and of its plugin, which believes that it has a host to itself.
-//
-// Processes that share a GPU are time-sliced, at milliseconds a turn. Threads are not, but NCCL
-// reads NCCL_HOSTID once for each loaded library. So every rank is a thread with its own copy.
+// NCCL or RCCL, loaded at run time. The calls are declared here, so that no SDK is needed.
 #pragma once
 
-#include <nccl.h>
-
+#include <cstddef>
 #include <string>
-
-#include "meter.h"
 
 namespace weft::bench {
 
-// The file that the dynamic loader takes for NCCL.
+// The first of these that exists: the copy of a PyTorch that is installed beside this program, the
+// dynamic loader's choice, and the copy of the PyTorch that `python3` would import. Throws if none
+// does.
 std::string find_nccl();
 
 // "2.28.9" for 22809.
 std::string version_text(int code);
 
 // It stays loaded until the process ends.
-class NcclCopy {
+class Nccl {
  public:
-  // Changes the environment, so no two may be made at once. The rank's GPU must be current.
-  NcclCopy(const MeterOptions& options, unsigned rank);
+  struct UniqueId {
+    unsigned char bytes[128];
+  };
+  static constexpr int uint32 = 3, bfloat16 = 9;  // of ncclDataType_t
+  static constexpr int sum = 0;                   // of ncclRedOp_t
 
-  void check(ncclResult_t result) const;
+  explicit Nccl(const std::string& file);
+
+  // Throws unless `result` is success.
+  void check(int result) const;
   std::string version() const;
-  // The name of the network that carries all of this rank's connections. Throws if it is not the
-  // one asked for: NCCL replaces a plugin that fails by Socket, without a warning.
-  std::string verify_transport() const;
   // Throws if this NCCL lacks the function.
   void* find(const char* name) const;
 
  private:
-  std::string plugin_;
-  std::string log_;
+  template <class... Parameters>
+  struct Call {
+    const Nccl* nccl;
+    const char* name;
+    void* address = nccl->find(name);
+
+    void operator()(Parameters... arguments) const {
+      nccl->check(reinterpret_cast<int (*)(Parameters...)>(address)(arguments...));
+    }
+  };
+
   void* library_;
 
  public:
-#define WEFT_NCCL_CALL(name) \
-  decltype(&::name) const name = reinterpret_cast<decltype(&::name)>(find(#name))  // NOLINT
-  WEFT_NCCL_CALL(ncclAllGather);
-  WEFT_NCCL_CALL(ncclAllReduce);
-  WEFT_NCCL_CALL(ncclCommInitAll);
-  WEFT_NCCL_CALL(ncclCommInitRank);
-  WEFT_NCCL_CALL(ncclGetErrorString);
-  WEFT_NCCL_CALL(ncclGetUniqueId);
-  WEFT_NCCL_CALL(ncclGetVersion);
-  WEFT_NCCL_CALL(ncclGroupEnd);
-  WEFT_NCCL_CALL(ncclGroupStart);
-  WEFT_NCCL_CALL(ncclRecv);
-  WEFT_NCCL_CALL(ncclReduceScatter);
-  WEFT_NCCL_CALL(ncclSend);
-#undef WEFT_NCCL_CALL
+  Nccl(const Nccl&) = delete;
+
+  // Each throws if it fails. Communicators and streams are pointers.
+  const Call<int*> get_version{this, "ncclGetVersion"};
+  const Call<UniqueId*> get_unique_id{this, "ncclGetUniqueId"};
+  // (communicators, count, GPUs)
+  const Call<void**, int, const int*> init_all{this, "ncclCommInitAll"};
+  // (communicator, ranks, id, rank)
+  const Call<void**, int, UniqueId, int> init_rank{this, "ncclCommInitRank"};
+  const Call<> group_start{this, "ncclGroupStart"};
+  const Call<> group_end{this, "ncclGroupEnd"};
+  // (input, output, count, type, reduction if any, communicator, stream)
+  const Call<const void*, void*, size_t, int, int, void*, void*> all_reduce{this, "ncclAllReduce"};
+  const Call<const void*, void*, size_t, int, int, void*, void*> reduce_scatter{
+      this, "ncclReduceScatter"};
+  const Call<const void*, void*, size_t, int, void*, void*> all_gather{this, "ncclAllGather"};
+  // (buffer, count, type, peer, communicator, stream)
+  const Call<const void*, size_t, int, int, void*, void*> send{this, "ncclSend"};
+  const Call<void*, size_t, int, int, void*, void*> receive{this, "ncclRecv"};
 };
 
 }  // namespace weft::bench

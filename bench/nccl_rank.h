@@ -1,24 +1,36 @@
 // One rank's communicator and buffers, and the check of its results.
 #pragma once
 
-#include <cstdint>
-
+#include "base/pages.h"
 #include "dispatch.h"
+#include "host/gpu_context.h"
+#include "inputs.h"
+#include "meter.h"
 
 namespace weft::bench {
 
-void check_cuda(cudaError_t result);
+// Well short of CUDA's launch queue, which blocks the other ranks' launches when it is full.
+inline constexpr double longest_batch = 100;
 
-// Used by one thread. What it holds is left to the end of the process: freeing GPU memory waits
-// for every kernel, and another rank's may be waiting for us.
+// The driver and its GPUs, of which there is at least one.
+struct Gpus {
+  // Throws the reason why there is no GPU.
+  static Gpus find();
+
+  GpuDriver driver;
+  std::vector<Gpu> all;
+};
+
+// Made and used by one thread. It is left to the end of the process: freeing GPU memory waits for
+// every kernel, and another rank's may be waiting for us.
 class NcclRank {
  public:
-  // No two may be made at once.
-  NcclRank(const MeterOptions& options, unsigned rank);
+  NcclRank(const MeterOptions& options, unsigned rank, const std::string& nccl,
+           const GpuDriver& driver, int gpu, const Inputs& inputs);
 
-  const NcclCopy& nccl() const { return nccl_; }
+  const Nccl& nccl() const { return nccl_; }
 
-  void join(const ncclUniqueId& id);
+  void join(const Nccl::UniqueId& id);
   // Every rank calls this at once, before it runs a dispatch.
   void open_dispatch();
   void clear_output(Point point);
@@ -30,21 +42,34 @@ class NcclRank {
  private:
   void enqueue(Point point);
   void exchange(size_t offset, size_t count, unsigned to, unsigned from);
-  // The output from `start` on must be `count` inputs from `first_input` on, summed over the ranks
-  // whose weights make up `weight`.
-  void expect(const uint32_t* output, size_t start, size_t count, uint32_t weight,
+  // The output from `start` on must be `count` words of the source, from `first_input` on.
+  void expect(const uint32_t* output, size_t start, size_t count, Inputs::Source source,
               size_t first_input);
+  // Calls `step` with each piece of `count` words that fits the window, and with its place.
+  template <class Step>
+  void in_pieces(size_t count, Step step);
+  void copy(decltype(&GpuCalls::copy_to_gpu) call, void* target, const void* source, size_t count);
+  void synchronize() const;
+
+  uint32_t* input() const { return static_cast<uint32_t*>(input_.data()); }
+  uint32_t* output() const { return static_cast<uint32_t*>(output_.data()); }
   size_t shift() const;
+  int type() const { return inputs_.is_bf16() ? Nccl::bfloat16 : Nccl::uint32; }
+  size_t elements(size_t words) const { return inputs_.is_bf16() ? 2 * words : words; }
 
   unsigned rank_;
   unsigned ranks_;
-  size_t capacity_;  // of the input and the output, in elements
-  NcclCopy nccl_;
-  ncclComm_t comm_ = nullptr;
-  cudaStream_t stream_ = nullptr;
-  uint32_t* input_ = nullptr;
-  uint32_t* output_ = nullptr;
-  uint32_t* window_ = nullptr;  // pinned host memory through which both are reached
+  size_t capacity_;  // of the input and the output, in words
+  const Inputs& inputs_;
+  Nccl nccl_;
+  GpuContext context_;
+  GpuContext::Scope scope_;  // NCCL takes the thread's current GPU
+  GpuBuffer input_;
+  GpuBuffer output_;
+  Pages window_;  // host memory through which both are reached
+  PinnedPages pinned_;
+  void* comm_ = nullptr;
+  void* stream_ = nullptr;
   std::unique_ptr<Dispatch> dispatch_;
   size_t operations_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/settings_values.h"
 #include "base/text.h"
 #include "results.h"
 
@@ -21,14 +22,6 @@ constexpr size_t smallest_bulk = 1 << 20;
 // Okabe and Ito's colours, which colour-blind readers can tell apart.
 constexpr std::array colours = {"#0072b2", "#999999", "#e69f00", "#009e73",
                                 "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"};
-
-std::string escaped(std::string_view text) {
-  std::string result;
-  for (const char c : printable(text)) {
-    result += c == '&' ? "&amp;" : c == '<' ? "&lt;" : c == '>' ? "&gt;" : std::string(1, c);
-  }
-  return result;
-}
 
 // 1, 2 or 5 times a power of ten, such that five steps reach `top`.
 double tick_step(double top) {
@@ -67,9 +60,8 @@ class Plot {
     y_ += 1.5 * line_height;
     const unsigned cpus = results_.cpus_per_rank;
     text(margin, y_, "start",
-         format("{} ranks over {}{}. {}", results_.ranks,
-                results_.wire ? results_.wire->asked.text() : "loopback",
-                cpus > 0 ? format(", {} CPUs each", cpus) : "", results_.host));
+         format("{}{}{}. {}", results_.shape(), cpus > 0 ? format(", {} CPUs each", cpus) : "",
+                results_.data.empty() ? "" : format(", {} data", results_.data), results_.host));
     for (size_t i = 0; i < results_.contenders.size(); ++i) {
       const Entrant& entrant = results_.contenders[i];
       y_ += line_height;
@@ -124,10 +116,8 @@ class Plot {
       text(left + group_width / 2, level(chart, 0) + line_height, "middle", size_text(size));
       double x = left + 0.1 * group_width;
       for (size_t i = 0; i < results_.contenders.size(); ++i, x += bar_width) {
-        for (const Row& row : results_.rows) {
-          if (row.point == Point{chart.op, size} && row.contender == results_.contenders[i].label) {
-            draw_row(chart, row, x, bar_width - 1, i);
-          }
+        if (const Row* row = results_.find({chart.op, size}, results_.contenders[i].label)) {
+          draw_row(chart, *row, x, bar_width - 1, i);
         }
       }
       left += group_width;
@@ -170,6 +160,14 @@ class Plot {
 };
 
 }  // namespace
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  for (const char c : printable(text)) {
+    result += c == '&' ? "&amp;" : c == '<' ? "&lt;" : c == '>' ? "&gt;" : std::string(1, c);
+  }
+  return result;
+}
 
 std::string to_svg(const Results& results) { return Plot(results).draw(); }
 

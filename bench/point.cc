@@ -15,14 +15,6 @@ Op parse_op(std::string_view name) {
   return static_cast<Op>(found - op_names.begin());
 }
 
-std::string size_text(size_t bytes) {
-  for (const char* unit : {"B", "KiB", "MiB"}) {
-    if (bytes % 1024 != 0) return format("{} {}", bytes, unit);
-    bytes /= 1024;
-  }
-  return format("{} GiB", bytes);
-}
-
 size_t Point::count(unsigned ranks) const {
   const bool whole = op == Op::all_reduce || op == Op::send_receive;
   return std::max<size_t>(1, bytes / sizeof(uint32_t) / (whole ? 1 : ranks));

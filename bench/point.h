@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstddef>
-#include <string>
 #include <string_view>
 
 namespace weft::bench {
@@ -15,9 +14,6 @@ inline constexpr std::array<std::string_view, 6> op_names = {
 
 std::string_view op_name(Op op);
 Op parse_op(std::string_view name);
-
-// "64 KiB"
-std::string size_text(size_t bytes);
 
 struct Point {
   Op op = Op::all_reduce;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/settings_values.h"
 #include "base/text.h"
 
 namespace weft::bench {
@@ -25,11 +26,20 @@ double Row::spread() const {
   return (slowest - fastest) / time();
 }
 
+std::string Results::shape() const {
+  if (hosts > 0) return format("{} ranks on {} hosts", ranks, hosts);
+  return format("{} ranks over {}", ranks, wire ? wire->asked.text() : "loopback");
+}
+
+const Row* Results::find(Point point, const std::string& contender) const {
+  const auto found = std::ranges::find_if(
+      rows, [&](const Row& row) { return row.point == point && row.contender == contender; });
+  return found == rows.end() ? nullptr : &*found;
+}
+
 double Results::speedup(const Row& row, const std::string& baseline) const {
-  for (const Row& other : rows) {
-    if (other.point == row.point && other.contender == baseline) return other.time() / row.time();
-  }
-  return 0;
+  const Row* other = find(row.point, baseline);
+  return other != nullptr ? other->time() / row.time() : 0;
 }
 
 std::string table_heading(const Results& results) {
@@ -58,6 +68,15 @@ std::string table_lines(const Results& results, Point point) {
     title.clear();
   }
   return lines;
+}
+
+std::string whole_table(const Results& results) {
+  std::string table = table_heading(results);
+  for (size_t i = 0; i < results.rows.size(); ++i) {
+    const Point point = results.rows[i].point;
+    if (i == 0 || point != results.rows[i - 1].point) table += table_lines(results, point);
+  }
+  return table;
 }
 
 }  // namespace weft::bench

@@ -1,6 +1,7 @@
-// What a comparison found, and the three ways to show it.
+// What a comparison found, and the ways to show it.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,7 +30,17 @@ struct Entrant {
   std::string label;
   std::string transport;  // as NCCL reported it
   double idle_cores = 0;  // of the whole process, while others had their turn
+  std::string paths;      // see nccl_log.h
 };
+
+// What `weft check` found, without the names of hosts and NICs.
+struct LinkCheck {
+  std::vector<std::string> findings;
+  bool passed = true;
+};
+
+// How a contender's failure begins.
+inline std::string failure_prefix(const std::string& label) { return label + " ("; }
 
 struct Results {
   std::string command;
@@ -42,6 +53,19 @@ struct Results {
   std::vector<std::string> failures;
   std::vector<Row> rows;
 
+  // Results that an earlier release stored have none of these.
+  unsigned hosts = 0;     // real ones; 0 on one machine
+  std::string data;       // a name of Contents
+  std::string candidate;  // the label of the Weft that is judged
+  bool finished = true;
+  std::map<std::string, std::string> platform;  // versions and hardware
+  LinkCheck check;
+  std::vector<std::string> names;  // of hosts and users, which a report leaves out
+
+  // Like "16 ranks on 2 hosts".
+  std::string shape() const;
+  // Null if the contender has no figure at this point.
+  const Row* find(Point point, const std::string& contender) const;
   // Bus bandwidth in GB/s.
   double bandwidth(const Row& row) const { return row.point.bus_bytes(ranks) / row.time() / 1e9; }
   // The bus bandwidth over the wire's rate, or 0 on loopback.
@@ -54,10 +78,23 @@ struct Results {
 
 std::string table_heading(const Results& results);
 std::string table_lines(const Results& results, Point point);
+std::string whole_table(const Results& results);
+
+// Which data ran. For real hosts also where Weft is faster and slower, and whether to switch.
+std::vector<std::string> conclusions(const Results& results);
+
+// From the output of `weft check --json`.
+LinkCheck parse_link_check(const std::string& text);
 
 std::string to_json(const Results& results);
 Results read_json(const std::string& path);
 
+// Text that stays text in SVG and HTML.
+std::string escaped(std::string_view text);
 std::string to_svg(const Results& results);
+// One page that needs no other file.
+std::string to_html(const Results& results);
+// Without host names, addresses, user names and paths.
+Results anonymized(Results results);
 
 }  // namespace weft::bench

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/settings_values.h"
 #include "base/status.h"
 #include "results.h"
 #include "system.h"
@@ -53,6 +54,19 @@ WireCheck parse_wire(const StoredJson& json) {
   return wire;
 }
 
+// Calls `visit` with the name and the value of each field that stored results may lack.
+template <class Self, class Visit>
+void for_each_later_field(Self& results, Visit visit) {
+  visit("hosts", results.hosts);
+  visit("data", results.data);
+  visit("candidate", results.candidate);
+  visit("finished", results.finished);
+  visit("platform", results.platform);
+  visit("check_findings", results.check.findings);
+  visit("check_passed", results.check.passed);
+  visit("names", results.names);
+}
+
 Results parse_results(const StoredJson& json) {
   Results results{.command = json.at("command"),
                   .host = json.at("host"),
@@ -62,9 +76,12 @@ Results parse_results(const StoredJson& json) {
                   .failures = json.at("failures")};
   if (results.ranks < 2) throw Error(Status::invalid_argument, "it has fewer than two ranks");
   if (json.contains("wire")) results.wire = parse_wire(json.at("wire"));
+  for_each_later_field(results, [&](const char* name, auto& value) {
+    if (json.contains(name)) json.at(name).get_to(value);
+  });
   for (const StoredJson& entrant : json.at("contenders")) {
-    results.contenders.push_back(
-        {entrant.at("label"), entrant.at("transport"), entrant.at("idle_cores")});
+    results.contenders.push_back({entrant.at("label"), entrant.at("transport"),
+                                  entrant.at("idle_cores"), entrant.value("paths", "")});
   }
   for (const StoredJson& row : json.at("rows")) results.rows.push_back(parse_row(row));
   return results;
@@ -85,13 +102,58 @@ std::string read_within_limit(const std::string& path) {
   return text;
 }
 
+// The links of one of `weft check`'s rails.
+struct RailLinks {
+  std::string name;
+  std::map<std::string, size_t> verdicts;
+  std::vector<double> gigabits;
+  std::vector<double> microseconds;
+
+  void add(const StoredJson& link) {
+    ++verdicts[link.at("verdict")];
+    if (link.at("verdict") == "dead") return;
+    gigabits.push_back(link.at("bytes_per_second").get<double>() * 8e-9);
+    microseconds.push_back(link.at("latency_seconds").get<double>() * 1e6);
+  }
+
+  std::string text() {
+    std::string line = format("{} links good, {} slow and {} dead", verdicts["ok"],
+                              verdicts["slow"], verdicts["dead"]);
+    if (gigabits.empty()) return line;
+    return format("{}; median {:.2f} Gbit/s, slowest {:.2f} Gbit/s, median latency {:.1f} us", line,
+                  median(gigabits), std::ranges::min(gigabits), median(microseconds));
+  }
+};
+
 }  // namespace
+
+// A NIC's name may hold its hardware address, so rails go by their numbers.
+LinkCheck parse_link_check(const std::string& text) {
+  const StoredJson json = StoredJson::parse(text);
+  LinkCheck check{.passed = json.at("ok")};
+  std::vector<RailLinks> rails;
+  for (const StoredJson& link : json.at("links")) {
+    const std::string name = link.at("rail");
+    const auto found = std::ranges::find(rails, name, &RailLinks::name);
+    (found != rails.end() ? *found : rails.emplace_back(RailLinks{name})).add(link);
+  }
+  for (RailLinks& rail : rails) {
+    check.findings.push_back(format("Rail {}: {}", check.findings.size(), rail.text()));
+  }
+  const auto has_failed = [](const StoredJson& rank) { return !rank.at("error").is_null(); };
+  check.findings.push_back(
+      format("{} of {} hosts failed; {} NICs are suspect, and {} reach no peer",
+             std::count_if(json.at("ranks").begin(), json.at("ranks").end(), has_failed),
+             json.at("ranks").size(), json.at("suspects").size(), json.at("unused").size()));
+  return check;
+}
 
 std::string to_json(const Results& results) {
   Json json = {{"command", results.command},   {"host", results.host},
                {"ranks", results.ranks},       {"cpus_per_rank", results.cpus_per_rank},
                {"contenders", Json::array()},  {"baselines", results.baselines},
                {"failures", results.failures}, {"rows", Json::array()}};
+  for_each_later_field(results, [&](const char* name, const auto& value) { json[name] = value; });
   if (results.wire) {
     WireCheck::for_each_field(
         *results.wire, [&](const char* name, const auto& value) { json["wire"][name] = value; });
@@ -99,7 +161,8 @@ std::string to_json(const Results& results) {
   for (const Entrant& entrant : results.contenders) {
     json["contenders"].push_back({{"label", entrant.label},
                                   {"transport", entrant.transport},
-                                  {"idle_cores", entrant.idle_cores}});
+                                  {"idle_cores", entrant.idle_cores},
+                                  {"paths", entrant.paths}});
   }
   for (const Row& row : results.rows) json["rows"].push_back(row_json(results, row));
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';

@@ -8,7 +8,7 @@
 #include "hosts.h"
 #include "meter.h"
 #include "system.h"
-#include "team.h"
+#include "threads.h"
 
 namespace weft::bench {
 namespace {
@@ -26,7 +26,7 @@ struct End {
 class SocketMeter : public Meter {
  public:
   SocketMeter(const MeterOptions& options, const Hosts& hosts)
-      : ranks_(options.ranks), streams_(options.streams), team_(2 * ranks_ * streams_) {
+      : ranks_(options.ranks), streams_(options.streams), threads_(2 * ranks_ * streams_) {
     for (unsigned rank = 0; rank < ranks_; ++rank) {
       EmulatedWire::Streams streams = hosts.connect(rank, (rank + 1) % ranks_, streams_);
       for (unsigned stream = 0; stream < streams_; ++stream) {
@@ -34,7 +34,7 @@ class SocketMeter : public Meter {
         ends_.push_back({std::move(streams.receivers[stream])});
       }
     }
-    team_.run([&](unsigned end) {
+    threads_.run([&](unsigned end) {
       const unsigned sender = end / 2 / streams_;
       hosts.enter(sends(end) ? sender : (sender + 1) % ranks_);
       ends_[end].buffer.assign(buffer_bytes, more);
@@ -43,20 +43,20 @@ class SocketMeter : public Meter {
 
   std::string describe() const override { return "plain sockets"; }
 
-  Sample measure(Point point, double duration) override {
+  Sample measure(const Turn& turn) override {
     const double cpu_start = cpu_seconds();
     const double start = wall_seconds();
     std::atomic<size_t> received = 0;
-    team_.run([&](unsigned end) {
+    threads_.run([&](unsigned end) {
       if (sends(end)) {
-        send_until(ends_[end], start + duration);
+        send_until(ends_[end], start + turn.duration);
       } else {
         received += receive_all(ends_[end]);
       }
     });
     const double elapsed = wall_seconds() - start;
     const double bytes_per_second = static_cast<double>(received) / ranks_ / elapsed;
-    return {point.bus_bytes(ranks_) / bytes_per_second,
+    return {turn.point.bus_bytes(ranks_) / bytes_per_second,
             (cpu_seconds() - cpu_start) / elapsed / ranks_};
   }
 
@@ -92,7 +92,7 @@ class SocketMeter : public Meter {
   unsigned ranks_;
   unsigned streams_;
   std::vector<End> ends_;  // a sender, then a receiver on the next rank, and so on
-  Team team_;
+  Threads threads_;
 };
 
 }  // namespace

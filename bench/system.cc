@@ -1,5 +1,9 @@
 #include "system.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <ctime>
@@ -35,8 +39,19 @@ std::vector<std::string> find_lines(const std::string& path, std::string_view pa
   return found;
 }
 
+bool exists(const std::string& path) {
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0;
+}
+
+void claim_file(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666),
+                        "write " + path);
+}
+
 void replace_file(const std::string& path, std::string_view text) {
   const std::string draft = format("{}.{}", path, getpid());
+  claim_file(draft);
   std::ofstream file(draft);
   file << text;
   file.close();
@@ -44,6 +59,20 @@ void replace_file(const std::string& path, std::string_view text) {
   const int error = errno;
   unlink(draft.c_str());
   throw Error(Status::system_error, "cannot write {}: {}", path, errno_text(error));
+}
+
+std::string joined(const std::vector<std::string>& texts, std::string_view separator) {
+  std::string all;
+  for (const std::string& text : texts) all.append(separator).append(text);
+  return all.erase(0, separator.size());
+}
+
+std::vector<std::string> distinct(const std::vector<std::string>& texts) {
+  std::vector<std::string> firsts;
+  for (const std::string& text : texts) {
+    if (std::ranges::count(firsts, text) == 0) firsts.push_back(text);
+  }
+  return firsts;
 }
 
 }  // namespace weft::bench

@@ -10,17 +10,17 @@
 
 namespace weft::bench {
 
-class Team {
+class Threads {
  public:
   using Job = std::function<void(unsigned member)>;
 
-  explicit Team(unsigned size) : gate_(size + 1) {
+  explicit Threads(unsigned size) : gate_(size + 1) {
     for (unsigned member = 0; member < size; ++member) {
       threads_.emplace_back([this, member] { work(member); });
     }
   }
 
-  ~Team() {
+  ~Threads() {
     job_ = nullptr;
     gate_.arrive_and_wait();
   }

@@ -1,4 +1,4 @@
-# The CUDA Toolkit and NCCL serve the GPU tests and benchmarks. The library needs neither.
+# The CUDA Toolkit and NCCL serve the GPU tests and the dispatch benchmark. Nothing else needs them.
 
 # WEFT_FIND_PREFIX(PREFIX, OPTION, HEADER, LIBRARY, DEFAULT-DIRECTORIES)
 # Sets <PREFIX>_HOME, <PREFIX>_CFLAGS, <PREFIX>_LIBDIR and the conditional HAVE_<PREFIX>.

@@ -25,6 +25,12 @@ Root-Is-Purelib: false
 Tag: {tag}
 """
 
+ENTRY_POINTS = """\
+[console_scripts]
+weft = weft.command:main
+weft-nccl-bench = weft.command:nccl_bench
+"""
+
 
 def record_line(name: str, data: bytes) -> str:
     digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
@@ -41,7 +47,7 @@ def make_wheel(tree: Path, version: str, arch: str) -> None:
     files["weft/command.py"] = Path(__file__).with_name("command.py").read_bytes()
     files[f"{info}/METADATA"] = METADATA.format(version=version).encode()
     files[f"{info}/WHEEL"] = WHEEL.format(tag=tag).encode()
-    files[f"{info}/entry_points.txt"] = b"[console_scripts]\nweft = weft.command:main\n"
+    files[f"{info}/entry_points.txt"] = ENTRY_POINTS.encode()
     record = "".join(record_line(name, data) for name, data in files.items())
     files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
 

@@ -1,10 +1,7 @@
 EXTRA_DIST += \
 	tests/nccl/README.md \
-	tests/nccl/bench-checks \
 	tests/nccl/device_put.cu \
 	tests/nccl/launch \
-	tests/nccl/stored-results.json \
-	tests/nccl/stored-results.txt \
 	tests/nccl/suites.sh \
 	tests/nccl/late_rank.py \
 	tests/nccl/one_fault.py \

@@ -109,9 +109,3 @@ if [[ -x tests/nccl/ring-rccl && -e /dev/kfd ]]; then
 else
   skip nccl/rccl/ring "needs an AMD GPU, HIP and RCCL"
 fi
-
-if [[ -x bench/weft-nccl-bench ]]; then
-  suite bench/reports 60 "$TEST_SOURCE/tests/nccl/bench-checks"
-else
-  skip bench/reports "needs the CUDA Toolkit and NCCL"
-fi
