@@ -330,7 +330,7 @@ std::vector<Setting> setting_table() {
       {"WEFT_PROFILER", field(&S::profiler, on_or_off()),
        "Record each communicator's operations, for `weft why`"},
       {"WEFT_KERNEL_TIMES", field(&S::kernel_times, on_or_off()),
-       "Have NCCL tell the profiler when each kernel starts and ends"},
+       "Have NCCL tell the profiler when each kernel starts and ends, to find a slow or stuck GPU"},
   };
 }
 

@@ -75,7 +75,7 @@ struct Settings {
 
   // What `weft why` sees of NCCL.
   bool profiler = true;
-  bool kernel_times = true;
+  bool kernel_times = false;
 };
 
 // Reads the environment. A bad value draws a warning and leaves the default in place,

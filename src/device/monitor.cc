@@ -22,12 +22,20 @@ size_t affordable_bulk_links() {
   return std::min(plenty, limit_of(Resource::descriptors).value_or(UINT64_MAX) / 8);
 }
 
+Access access_of(const Privacy& privacy) {
+  const std::optional<Secret> key = privacy.query_key();
+  return {secret_text(privacy.password()), key ? secret_text(*key) : ""};
+}
+
 }  // namespace
 
 Monitor::Monitor(const Settings& settings)
-    : sideband_listener_(settings),
+    : sideband_listener_(
+          settings, {query_byte, [this](PrivateDescriptor it) { queries_.admit(std::move(it)); }}),
+      queries_(access_of(sideband_listener_.privacy())),
       resources_(affordable_bulk_links(), settings.buffer_memory),
-      stats_(settings, [this] { return report(); }),
+      stats_(
+          settings, [this] { return report(); }, access_of(sideband_listener_.privacy())),
       thread_(start_thread("weft-monitor", [this] { run(); })) {}
 
 std::vector<DeviceReport> Monitor::report() {
@@ -97,6 +105,7 @@ void Monitor::run() {
     }
   }
   ended_ = true;
+  queries_.stop();
   stats_.finish();
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "device/device.h"
+#include "inquiry/query_server.h"
 #include "report/stats_server.h"
 
 namespace weft {
@@ -33,6 +34,7 @@ class Monitor {
 
   Wakeup wakeup_;
   SidebandListener sideband_listener_;
+  QueryServer queries_;
   Resources resources_;
   StatsServer stats_;
   std::mutex mutex_;

@@ -14,6 +14,7 @@ struct Sighting {
   const Identity* who = nullptr;
   const Report* now = nullptr;
   const Report* earlier = nullptr;
+  bool awaits_no_peer = false;  // it has peers on Weft's network, and nothing under way with them
 };
 
 struct Group;

@@ -11,6 +11,9 @@ inline constexpr Time short_stall = 1s;
 // No step of a healthy job stands still for this long.
 inline constexpr Time long_stall = 10s;
 
+inline constexpr const char* missing_times =
+    "What is missing is the GPUs' times, which need WEFT_KERNEL_TIMES=1 in the job";
+
 // Ranks that have launched different operations under one number. The earliest comes first.
 Findings find_disagreements(const Groups& groups);  // disagreements.cc
 // Follows the waits that have lasted for `patience`, and for all the time watched, to their end.
@@ -19,6 +22,7 @@ Findings find_stall(const Groups& groups, Time patience);  // stalls.cc
 // Ranks for which the others keep waiting, while the job moves.
 Findings find_slow_ranks(const Groups& groups);  // slow_ranks.cc
 // For a job in which those find nothing: `healthy`, or `unknown` with what is missing.
-Finding judge_the_rest(const Groups& groups);  // slow_ranks.cc
+// `network_moves` says that Weft's network was seen at work, and has shown no late rank.
+Finding judge_the_rest(const Groups& groups, bool network_moves = false);  // slow_ranks.cc
 
 }  // namespace weft::diagnosis

@@ -15,6 +15,8 @@ inquiry_files = \
 	src/inquiry/neighbours.h \
 	src/inquiry/query.cc \
 	src/inquiry/query.h \
+	src/inquiry/query_server.cc \
+	src/inquiry/query_server.h \
 	src/inquiry/query_stream.cc \
 	src/inquiry/query_stream.h \
 	src/inquiry/slow_ranks.cc \

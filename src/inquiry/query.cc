@@ -80,7 +80,7 @@ std::vector<Dump> Query::ask(Time patience, const Cancel& cancel) {
   seen_.clear();
   std::vector<Dump> dumps;
   for (const auto deadline = SteadyClock::now() + patience;
-       !cancel && SteadyClock::now() < deadline;) {
+       !cancel && !QueryTls::is_ending() && SteadyClock::now() < deadline;) {
     dial_who_is_due();
     if (calls_.empty()) break;
     std::vector<pollfd> sources;
@@ -96,6 +96,7 @@ std::vector<Dump> Query::ask(Time patience, const Cancel& cancel) {
     }
   }
   calls_.clear();
+  tls_.reset();
   hosts_.clear();
   return dumps;
 }
@@ -121,7 +122,7 @@ void Query::dial(const Target& target, Host& host) {
   for (const auto& [address, port] : target.contact.addresses) {
     PrivateDescriptor socket = start_connecting(address, port);
     if (!socket) continue;
-    calls_.emplace_back(std::move(socket), *tls_, target);
+    calls_.emplace_back(std::move(socket), tls_->context(), target);
     ++host.calls;
   }
 }

@@ -50,7 +50,7 @@ class Query {
   void take_answer(const Call& call, std::vector<Dump>& dumps);
 
   const Question question_;
-  std::optional<TlsContext> tls_;
+  std::optional<QueryTls> tls_;  // while there are calls
   // Processes are known by their passwords, since their names may be alike.
   std::set<std::string> local_;
   std::map<std::string, Target> targets_;

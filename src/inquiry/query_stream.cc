@@ -2,10 +2,14 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <sys/socket.h>
 
+#include <atomic>
 #include <cerrno>
+#include <thread>
 
+#include "base/status.h"
 #include "base/text.h"
 #include "host/files.h"
 #include "report/text_form.h"
@@ -15,6 +19,20 @@ namespace {
 
 constexpr size_t piece_size = 64 << 10;
 constexpr std::string_view no_answer = "unanswered\n";
+
+constinit std::atomic<int> tls_users = 0;
+constinit std::atomic<bool> process_is_ending = false;
+
+struct PauseAtExit {
+  PauseAtExit() {
+    pthread_atfork(nullptr, nullptr, [] { tls_users = 0; });
+  }
+  ~PauseAtExit() {
+    process_is_ending = true;
+    const auto deadline = SteadyClock::now() + 1s;
+    while (tls_users > 0 && SteadyClock::now() < deadline) std::this_thread::sleep_for(1ms);
+  }
+};
 
 bool is_transient(int error) { return error == EAGAIN || error == EINTR; }
 
@@ -60,6 +78,25 @@ std::vector<Dump> parse_answer(std::string_view text) {
   return dumps;
 }
 
+QueryTls::QueryTls() {
+  ++tls_users;
+  try {
+    if (is_ending()) throw Error(Status::system_error, "the process is ending");
+    context_.emplace();
+  } catch (...) {
+    --tls_users;
+    throw;
+  }
+  static const PauseAtExit pause;  // younger than OpenSSL's handler, and so it runs first
+}
+
+QueryTls::~QueryTls() {
+  context_.reset();
+  --tls_users;
+}
+
+bool QueryTls::is_ending() { return process_is_ending; }
+
 QueryStream::QueryStream(PrivateDescriptor socket, const TlsContext& context, TlsSession::Role role,
                          const Secret& secret)
     : socket_(std::move(socket)),
@@ -79,7 +116,7 @@ pollfd QueryStream::source() const {
 void QueryStream::write(std::string_view text) { unwritten_ += text; }
 
 // TLS would tell a stranger what was wrong, so after a failure nothing more is sent.
-bool QueryStream::advance() { return receive_some() && send_some(); }
+bool QueryStream::advance() { return !QueryTls::is_ending() && receive_some() && send_some(); }
 
 bool QueryStream::receive_some() {
   std::byte piece[piece_size];

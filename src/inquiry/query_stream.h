@@ -31,6 +31,21 @@ inline constexpr std::string_view end_of_answer = "\n\nend\n";
 std::string answer_text(std::vector<Dump> dumps, const Question& question);
 std::vector<Dump> parse_answer(std::string_view text);
 
+// The program may have started OpenSSL with an exit handler that shuts it down. While one of these
+// lives, the exit pauses before that handler, so that its owner can see `is_ending` and let go.
+class QueryTls {
+ public:
+  QueryTls();
+  QueryTls(const QueryTls&) = delete;
+  ~QueryTls();
+
+  static bool is_ending();
+  const TlsContext& context() const { return *context_; }
+
+ private:
+  std::optional<TlsContext> context_;
+};
+
 // Nothing in it waits.
 class QueryStream {
  public:

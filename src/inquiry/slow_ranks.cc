@@ -40,10 +40,6 @@ double kernel_share(const Member* member) {
   return share;
 }
 
-bool has_launched_since(const Member& member) {
-  return member.earlier != nullptr && member.now->launched > member.earlier->launched;
-}
-
 bool may_compare_stages(const Member& member) {
   const Members& all = member.worker->members;
   return std::ranges::any_of(all, [](const Member* it) { return !it->now->exchanges.empty(); }) &&
@@ -53,6 +49,21 @@ bool may_compare_stages(const Member& member) {
            return it != &member && it->now->ranks == member.now->ranks &&
                   !it->now->exchanges.empty();
          });
+}
+
+// The ranks with which it shares a smaller communicator that has only collectives are of its stage.
+bool lags_within_its_stage(const Member& member) {
+  const double own = kernel_share(&member);
+  bool has_replicas = false;
+  for (const Member* smaller : member.worker->members) {
+    if (smaller->now->ranks >= member.now->ranks || !smaller->now->exchanges.empty()) continue;
+    for (const Member& replica : smaller->group->members) {
+      if (&replica == smaller) continue;
+      if (kernel_share(&replica) - own < least_lag) return false;
+      has_replicas = true;
+    }
+  }
+  return has_replicas;
 }
 
 // How much longer the witness's kernels were, in the collectives that both reports list.
@@ -127,7 +138,8 @@ void add_slow_ranks(std::multimap<double, Finding, std::greater<>>& findings,
       **std::ranges::max_element(std::span(members).subspan(split), {}, barrier_share);
   Members culprits;
   for (const Member* suspect : std::span(members).first(split)) {
-    if (lag < (may_compare_stages(*suspect) ? least_lag_among_stages : least_lag)) continue;
+    if (lag < least_lag) break;
+    if (lag < least_lag_among_stages && may_compare_stages(*suspect) && !lags_within_its_stage(*suspect)) continue;
     if (barrier_share(&witness) - barrier_share(suspect) < lag / 2) continue;
     if (!named[suspect->worker->place]) culprits.push_back(suspect);
   }
@@ -140,25 +152,27 @@ void add_slow_ranks(std::multimap<double, Finding, std::greater<>>& findings,
 }
 
 // Why a rank that launches nothing may not simply be idle.
-std::optional<std::string> doubt_about(const Member& member) {
+std::optional<Finding> doubt_about(const Member& member) {
   const CommunicatorReport& record = *member.now;
   if (record.closed) return std::nullopt;
   const std::string name = member.worker->name();
   if (record.in_call) {
-    return format(
-        "{} is inside a call on {} that has launched nothing, as when NCCL connects to a rank that "
-        "has not called",
-        name, record.text());
+    return Finding{Kind::unknown, format("{} is inside a call on {} that has launched nothing, as "
+                                         "when NCCL connects to a rank that "
+                                         "has not called",
+                                         name, record.text())};
   }
   if (!record.timed && record.launched > 0) {
-    return format(
-        "no operation is launched, and without GPU times for {} an idle job looks like a stuck one",
-        record.text());
+    return Finding{Kind::unknown,
+                   format("the ranks agree and launch nothing, so the job is idle, replays graphs, "
+                          "or is stuck in {}",
+                          record.text()),
+                   {missing_times}};
   }
   const auto pending = std::ranges::find_if(record.operations, &RecordedOperation::is_pending);
   if (pending == record.operations.end()) return std::nullopt;
-  return format("{} has not finished {}, and no rank is seen to hold it up", name,
-                operation_text(member, *pending));
+  return Finding{Kind::unknown, format("{} has not finished {}, and no rank is seen to hold it up",
+                                       name, operation_text(member, *pending))};
 }
 
 }  // namespace
@@ -172,10 +186,10 @@ Findings find_slow_ranks(const Groups& groups) {
   return findings;
 }
 
-Finding judge_the_rest(const Groups& groups) {
+Finding judge_the_rest(const Groups& groups, bool network_moves) {
   std::vector<double> shares;
-  const Member* untimed = nullptr;
-  bool moving = false;
+  bool untimed = false;
+  bool moving = network_moves;
   Time watched = Time::max();
   for (const Group& group : groups.all) {
     if (!group.is_whole()) {
@@ -190,25 +204,32 @@ Finding judge_the_rest(const Groups& groups) {
     moving |=
         worker.sighting.earlier != nullptr && worker.last_active() > worker.sighting.earlier->taken;
     for (const Member* member : worker.members) {
-      if (!member->now->timed && has_launched_since(*member)) untimed = member;
+      untimed |= !member->now->timed && member->now->launched > 0 && !member->now->closed;
     }
   }
   if (!moving) {
     for (const Group& group : groups.all) {
       for (const Member& member : group.members) {
-        if (const auto doubt = doubt_about(member)) return {Kind::unknown, *doubt};
+        if (const auto doubt = doubt_about(member)) return *doubt;
       }
     }
     return {Kind::healthy, "the job is idle: every operation has finished, and the ranks agree"};
   }
   if (watched < least_watched) return {Kind::unknown, "the job was not watched for long enough"};
+  if (untimed && network_moves) {
+    return {Kind::healthy,
+            "the ranks agree, and the network shows no late rank",
+            {"One slow GPU would look the same", missing_times}};
+  }
+  if (untimed) {
+    return {Kind::unknown,
+            "the ranks agree and the job moves, but a slow GPU or host would look the same",
+            {missing_times}};
+  }
   return {Kind::healthy,
           "the ranks agree, and none keeps the others waiting",
-          {untimed != nullptr
-               ? format("There are no GPU times for {}, so a slow GPU may go unseen",
-                        untimed->now->text())
-               : format("Over {}, the typical rank spent {} of the time in NCCL's kernels",
-                        seconds_text(watched), percent_text(median(shares)))}};
+          {format("Over {}, the typical rank spent {} of the time in NCCL's kernels",
+                  seconds_text(watched), percent_text(median(shares)))}};
 }
 
 }  // namespace weft::diagnosis

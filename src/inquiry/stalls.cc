@@ -14,7 +14,7 @@ using Kind = Finding::Kind;
 using State = RecordedOperation::State;
 
 // What keeps a rank that is awaited, and itself waits for nobody that the records show.
-enum class Delay { host, gpu, slow_gpu, hidden, busy };
+enum class Delay { host, gpu, slow_gpu, hidden, untimed, busy };
 
 struct Backlog {
   const RecordedOperation* oldest = nullptr;  // of its queued operations
@@ -45,11 +45,36 @@ bool may_wait_unseen(const Member& laggard) {
   return std::ranges::any_of(laggard.worker->members, [&](const Member* member) {
     const CommunicatorReport& record = *member->now;
     if (record.closed) return false;
-    const bool untimed =
-        std::ranges::count(record.operations, State::untimed, &RecordedOperation::state) > 0;
+    const bool untimed = record.timed && std::ranges::count(record.operations, State::untimed,
+                                                            &RecordedOperation::state) > 0;
     const bool alike = member == &laggard;
     return record.in_call || !record.numbered || (untimed && !alike);
   });
+}
+
+// Without the GPU's times, a late host looks like one that waits for an operation it has launched,
+// which any rank's GPU may hold up. Only the network can tell, if all of its operations use that.
+bool may_wait_for_a_gpu(const Member& laggard) {
+  const auto is_untimed = [](const Member* it) { return !it->now->timed && it->now->launched > 0; };
+  const auto shares_hosts = [](const Member* it) { return it->now->hosts < it->now->ranks; };
+  const Worker& worker = *laggard.worker;
+  return !laggard.now->closed && std::ranges::any_of(worker.members, is_untimed) &&
+         (!worker.sighting.awaits_no_peer || std::ranges::any_of(worker.members, shares_hosts));
+}
+
+// Whether the laggard has launched a collective that the waiter launched after the awaited one.
+bool has_gone_past(const Member& laggard, const Holdup& holdup) {
+  for (const Member* ours : laggard.worker->members) {
+    for (const Member* theirs : holdup.waiter().worker->members) {
+      if (theirs->group != ours->group || !theirs->now->numbered || !ours->now->numbered) continue;
+      const auto is_later = [&](const RecordedOperation& it) {
+        return !it.call.is_p2p() && it.launched > holdup.operation->launched &&
+               it.number <= ours->now->collectives;
+      };
+      if (std::ranges::any_of(theirs->now->operations, is_later)) return true;
+    }
+  }
+  return false;
 }
 
 Delay delay_of(const Member& laggard, const Holdup& holdup) {
@@ -60,7 +85,7 @@ Delay delay_of(const Member& laggard, const Holdup& holdup) {
   const Time still = worker.taken() - since;
   if (backlog.running || still < std::min(holdup.waited() / 2, long_stall)) return Delay::busy;
   if (may_wait_unseen(laggard)) return Delay::hidden;
-  if (backlog.oldest == nullptr) return Delay::host;
+  if (backlog.oldest == nullptr) return may_wait_for_a_gpu(laggard) ? Delay::untimed : Delay::host;
   return still < long_stall && 2 * backlog.longest_delay > still ? Delay::slow_gpu : Delay::gpu;
 }
 
@@ -92,6 +117,7 @@ Finding cannot_follow(const Holdup& holdup, std::string reason) {
   Finding finding =
       finding_about(Kind::unknown, {}, holdup.waiter(), *holdup.operation, holdup.text());
   finding.evidence.push_back(std::move(reason));
+  if (!holdup.waiter().now->timed) finding.evidence.emplace_back(missing_times);
   if (holdup.only_receives()) finding.scene.reset();  // it may be no stall at all
   return finding;
 }
@@ -102,6 +128,12 @@ Finding blame(const Holdup& holdup, Delay delay, const Members& culprits) {
     return cannot_follow(holdup, format("The waits lead to {}, which may itself be waiting: it is "
                                         "inside an NCCL call, or has operations without GPU times",
                                         subject));
+  }
+  if (delay == Delay::untimed || (delay == Delay::busy && may_wait_for_a_gpu(*culprits.front()))) {
+    return cannot_follow(holdup,
+                         format("It has not been launched by {}. That may be a late host, or one "
+                                "that waits for a stuck GPU, which need not be its own",
+                                subject));
   }
   if (delay == Delay::host && holdup.arrived == 1 && culprits.size() > 1) {
     return cannot_follow(
@@ -138,6 +170,40 @@ Finding blame(const Holdup& holdup, Delay delay, const Members& culprits) {
   return finding;
 }
 
+Finding skipped_by(const Member& culprit, const Holdup& holdup) {
+  Finding finding =
+      finding_about(Kind::skipped, {&culprit}, holdup.waiter(), *holdup.operation,
+                    format("{} skipped {}, or called it out of order", culprit.worker->name(),
+                           operation_text(holdup.waiter(), *holdup.operation)));
+  finding.evidence.push_back(holdup.text());
+  return finding;
+}
+
+// Launches alone show that two ranks differ in their order, and their habits show which is wrong.
+std::optional<Finding> out_of_order(const Holdup& holdup) {
+  const Member& waiter = holdup.waiter();
+  if (waiter.now->timed) return std::nullopt;
+  const auto laggard = std::ranges::find_if(
+      holdup.laggards, [&](const Member* it) { return has_gone_past(*it, holdup); });
+  if (laggard == holdup.laggards.end()) return std::nullopt;
+  const Worker* odd = odd_one_out({waiter.worker, (*laggard)->worker});
+  if (odd == (*laggard)->worker) {
+    Finding finding = skipped_by(**laggard, holdup);
+    finding.evidence.emplace_back("It has left its own pattern of calls, and launched a later one");
+    return finding;
+  }
+  // A program may well post an unusual send or receive long before its counterpart.
+  if (odd == nullptr || holdup.operation->call.is_p2p() || holdup.waiters.size() > 1)
+    return std::nullopt;
+  Finding finding =
+      finding_about(Kind::skipped, {&waiter}, waiter, *holdup.operation,
+                    format("{} skipped an operation before {}, or called that out of order",
+                           odd->name(), operation_text(waiter, *holdup.operation)));
+  finding.evidence.emplace_back(
+      "It has left its own pattern of calls, and no other rank has launched that one");
+  return finding;
+}
+
 class Stall {
  public:
   Stall(const Groups& groups, Time patience)
@@ -154,6 +220,9 @@ class Stall {
 
   Findings judge() {
     if (holdups_.empty()) return {};
+    for (const Holdup& holdup : holdups_) {
+      if (const std::optional<Finding> finding = out_of_order(holdup)) return {*finding};
+    }
     Findings findings = ends_of_the_waits();
     if (findings.empty()) findings = circle();
     if (findings.empty()) findings = unexplained();
@@ -186,7 +255,9 @@ class Stall {
         if (delay == Delay::busy && !(has_not_called && holdup.waited() >= long_stall &&
                                       !backlog_of(*laggard->worker).oldest))
           continue;
-        if (delay == Delay::host && all_receive && !holds_work(*laggard)) {
+        const bool may_be_idle =
+            delay == Delay::host || (delay == Delay::untimed && !has_gone_past(*laggard, holdup));
+        if (may_be_idle && all_receive && !holds_work(*laggard)) {
           idle_ = &holdup;
           continue;
         }
@@ -225,17 +296,18 @@ class Stall {
     if (odd == nullptr && outvoted.size() == 1) odd = &groups_.workers[*outvoted.begin()];
     if (odd != nullptr && awaited.contains(odd->place)) {
       const auto [culprit, holdup] = awaited.at(odd->place);
-      Finding finding =
-          finding_about(Kind::skipped, {culprit}, holdup->waiter(), *holdup->operation,
-                        format("{} skipped {}, or called it out of order", odd->name(),
-                               operation_text(holdup->waiter(), *holdup->operation)));
-      finding.evidence.push_back(holdup->text());
+      Finding finding = skipped_by(*culprit, *holdup);
       finding.evidence.push_back("Meanwhile " + waits_in_[odd->place]->text());
       return {finding};
     }
     Members members;
     for (const auto& [place, entry] : awaited) members.push_back(entry.first);
     const Holdup& first = *awaited.begin()->second.second;
+    // Receives that are posted ahead form such a circle too, while a stuck GPU holds the hosts up.
+    if (!first.waiter().now->timed) {
+      return {cannot_follow(
+          first, format("{} have each launched what another has not", names_of(members)))};
+    }
     Finding finding = finding_about(Kind::deadlock, members, first.waiter(), *first.operation,
                                     format("{} wait for each other", names_of(members)));
     finding.evidence = {first.text(), waits_in_[awaited.begin()->first]->text(),

@@ -83,22 +83,26 @@ void Watch::run() {
                         {stats_ ? stats_->descriptor() : -1, POLLIN, 0}};
     poll(sources, std::size(sources), static_cast<int>(pace / 1ms));
     pace = longest_pace;
-    fenced([&] {
+    const bool served = fenced([&] {
       stand_in_for_the_monitor();
       if (stats_) pace = std::min(pace, stats_->serve(sources[1].revents != 0));
       if (!stopping_ && settings_.stall_report > Time{}) start_check_if_due();
     });
+    // A caller that cannot be accepted, for lack of descriptors, keeps the listener readable.
+    if (!served) poll(sources, 1, static_cast<int>(longest_pace / 1ms));
   }
   if (checker_.joinable()) checker_.join();
   if (stats_) stats_->finish();
 }
 
 // The job does not depend on its watch, so a failure is no warning, and only the first is logged.
-void Watch::fenced(const std::function<void()>& body) {
+bool Watch::fenced(const std::function<void()>& body) {
   try {
     body();
+    return true;
   } catch (const std::exception& error) {
     if (!has_failed_.exchange(true)) log::info("Stalls may go unreported: {}", error.what());
+    return false;
   }
 }
 

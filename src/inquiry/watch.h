@@ -24,7 +24,8 @@ class Watch {
 
  private:
   void run();
-  void fenced(const std::function<void()>& body);
+  // Returns whether `body` succeeded.
+  bool fenced(const std::function<void()>& body);
   void stand_in_for_the_monitor();
   void start_check_if_due();
   // Returns false if another process is the speaker.

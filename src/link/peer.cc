@@ -160,6 +160,10 @@ void Peer::on_hello(const wire::Hello& hello, Bytes nccl_values) {
   identity_ = {printable(wire::stored_text(hello.host)), hello.pid, hello.rank,
                printable(wire::stored_text(hello.job))};
   counters_.pair = static_cast<uint32_t>(context_.hello.from_device + hello.from_device);
+  counters_.contact.password = secret_text(hello.password);
+  for (const wire::SidebandAddress& place : hello.addresses) {
+    if (place.port != 0) counters_.contact.addresses.emplace_back(place.address.text(), place.port);
+  }
   record(EventKind::connected, identity_, context_.rails.name());
   try {
     agreement_ = agree(context_.hello, hello);

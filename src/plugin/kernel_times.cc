@@ -6,35 +6,26 @@
 namespace weft {
 namespace {
 
-// On one host NCCL's proxy thread would otherwise sleep, so stamps cost the caller a wake-up for
-// each collective. That shows where collectives follow each other this closely.
-constexpr uint64_t burst = 1024;
-constexpr Time closest_pace = 100us;
-
-// What the calling thread has lately done.
-struct Caller {
-  const OperationLog* broadcasting = nullptr;  // in its present group
+// The calling thread's latest in its present group.
+struct Broadcast {
+  const OperationLog* log = nullptr;
   int root = 0;
-  const OperationLog* bursting = nullptr;
-  Time burst_began{};
 };
-constinit thread_local Caller caller;
+constinit thread_local Broadcast last_broadcast;
 
 }  // namespace
 
 void KernelTimes::start(int* mask, bool wanted, bool shows_captures) {
   mask_ = mask;
   on_ = wanted;
-  must_stay_ = !shows_captures;
-  spans_hosts_ = false;
+  must_stay_ = false;
   shows_captures_ = shows_captures;
 }
 
-void KernelTimes::admit(CommunicatorReport& communicator, int hosts) {
-  if (hosts > 1) spans_hosts_ = true;
+void KernelTimes::admit(CommunicatorReport& communicator) const {
   write_mask();
   communicator.timed = on_;
-  communicator.numbered = on_ || shows_captures_ || hosts == 1;
+  communicator.numbered = on_ || shows_captures_ || communicator.hosts == 1;
 }
 
 // Without stamps, a replay is shown only to the ranks that use the network in it.
@@ -44,25 +35,19 @@ void KernelTimes::note_capture(OperationLog& log) {
   if (!on_) log.distrust_numbers();
 }
 
-void KernelTimes::note_group() { caller.broadcasting = nullptr; }
+void KernelTimes::note_group() const {
+  if (on_) last_broadcast = {};
+}
 
 // Newer releases fuse a group's broadcasts from several roots into work that the GPU counts, the
 // host does not, and nobody stamps. The next operation would wait for that stamp.
 void KernelTimes::note_broadcast(OperationLog& log, int root) {
-  if (caller.broadcasting == &log && caller.root != root) {
+  if (!on_) return;
+  if (last_broadcast.log == &log && last_broadcast.root != root) {
     log.distrust_times();
     turn_off();
   }
-  caller.broadcasting = &log;
-  caller.root = root;
-}
-
-void KernelTimes::note_launch(const OperationLog& log, const Call& call, Time now) {
-  if (call.is_p2p() || log.collectives() % burst != 0) return;
-  const bool close = caller.bursting == &log && now - caller.burst_began < burst * closest_pace;
-  if (close && !spans_hosts_) turn_off();
-  caller.bursting = &log;
-  caller.burst_began = now;
+  last_broadcast = {&log, root};
 }
 
 void KernelTimes::write_mask() const {

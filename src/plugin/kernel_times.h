@@ -1,5 +1,6 @@
 // Whether NCCL is asked for the GPU's time stamps, which is one bit of a mask for the whole
-// process.
+// process. Stamps give NCCL's proxy thread work for every operation, and a CUDA graph a host node
+// for each, so they are asked for only with WEFT_KERNEL_TIMES.
 //
 // NCCL pairs a stamp with its operation by counting on the host and on the GPU, and the two counts
 // can part. If the host then looks for a stamp that was never written, the proxy thread waits for
@@ -19,13 +20,12 @@ class KernelTimes {
   // Before the process's first communicator. Table version 4 does not show captures.
   void start(int* mask, bool wanted, bool shows_captures);
   // Sets the mask for each communicator, and says what its log can rely on.
-  void admit(CommunicatorReport& communicator, int hosts);
+  void admit(CommunicatorReport& communicator) const;
 
   void note_capture(OperationLog& log);
   // The calling thread begins a group, which a single call is too.
-  static void note_group();
+  void note_group() const;
   void note_broadcast(OperationLog& log, int root);
-  void note_launch(const OperationLog& log, const Call& call, Time now);
 
  private:
   void write_mask() const;
@@ -34,7 +34,6 @@ class KernelTimes {
   int* mask_ = nullptr;
   std::atomic<bool> on_ = false;
   std::atomic<bool> must_stay_ = false;
-  std::atomic<bool> spans_hosts_ = false;
   bool shows_captures_ = false;
 };
 

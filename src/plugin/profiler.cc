@@ -33,10 +33,12 @@ Status init(void** context, int* mask, const char* name, uint64_t id, int hosts,
   return guarded_clean_up("profiler init", [&] {
     required(context, "context") = Handle{Handle::unrecorded, 0, 0}.pointer();
     const CommunicatorReport communicator{
-        id, printable(std::string_view(name != nullptr ? name : "").substr(0, longest_name)), ranks,
-        rank};
-    if (const auto place =
-            start_recording(communicator, hosts, required(mask, "mask"), V, logger)) {
+        .id = id,
+        .name = printable(std::string_view(name != nullptr ? name : "").substr(0, longest_name)),
+        .ranks = ranks,
+        .rank = rank,
+        .hosts = hosts};
+    if (const auto place = start_recording(communicator, required(mask, "mask"), V, logger)) {
       *context = Handle{Handle::communicator, *place, 0}.pointer();
     }
   });
@@ -50,10 +52,7 @@ Status finalize(void* context) {
 }
 
 Handle launch(Handle context, OperationLog& log, const Call& call) {
-  const Time now = wall_time();
-  const uint64_t serial = log.launch(call, now);
-  kernel_times.note_launch(log, call, now);
-  return {Handle::operation, context.place, serial};
+  return {Handle::operation, context.place, log.launch(call, wall_time())};
 }
 
 // The calls of the program get no handle. With one, NCCL's RAS would count the replays of graphs,
@@ -62,7 +61,7 @@ template <int V>
 Handle record(Handle context, OperationLog& log, const abi::Event<V>& event) {
   switch (uint64_t{event.type}) {
     case abi::event_group_call:
-      KernelTimes::note_group();
+      kernel_times.note_group();
       log.set_in_call(true);
       return {Handle::call, context.place, 0};
     case abi::event_collective_call:

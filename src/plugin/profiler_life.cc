@@ -10,6 +10,7 @@
 #include "base/settings_table.h"
 #include "host/environment.h"
 #include "host/gpu.h"
+#include "inquiry/query_stream.h"
 #include "inquiry/watch.h"
 #include "platform/defaults.h"
 #include "plugin/guard.h"
@@ -75,8 +76,8 @@ int nccl_version(abi::Logger logger) {
 
 }  // namespace
 
-std::optional<size_t> start_recording(CommunicatorReport communicator, int hosts, int& mask,
-                                      int table_version, abi::Logger logger) {
+std::optional<size_t> start_recording(CommunicatorReport communicator, int& mask, int table_version,
+                                      abi::Logger logger) {
   [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, forget_watch_in_child);
   const std::lock_guard lock(watch_mutex);
   log::set_logger(logger);
@@ -89,7 +90,12 @@ std::optional<size_t> start_recording(CommunicatorReport communicator, int hosts
     watch = new Watch(settings);
     kernel_times.start(&mask, settings.kernel_times, table_version >= 5);
   }
-  kernel_times.admit(communicator, hosts);
+  // NCCL 2.27 ends the network inside dlclose. The first use of TLS needs the loader's lock too, so
+  // it must not be left to the thread that answers another host's watch.
+  if (table_version < 5 && communicator.hosts > 1) {
+    const QueryTls first_use;
+  }
+  kernel_times.admit(communicator);
   communicator.gpu = current_gpu();
   const size_t place = open_log(communicator);
   ++open_logs;
@@ -106,12 +112,16 @@ void stop_recording(OperationLog& log) {
 void offer_profiler(abi::Logger logger) {
   constexpr const char* name = "NCCL_PROFILER_PLUGIN";
   log::set_logger(logger);
-  if (nccl_version(logger) / 100 != 227 || !variable(name).empty()) return;
+  const int version = nccl_version(logger);
+  if (version / 100 != 227 || !variable(name).empty()) return;
   if (!survey_settings().settings.profiler || is_rccl()) return;
   if (Library(dlopen("libnccl-profiler.so", RTLD_LAZY), dlclose)) return;  // NCCL's default
   Dl_info own{};
   if (dladdr(&kernel_times, &own) == 0) return;
-  set_variable(name, own.dli_fname, "NCCL 2.27 finds Weft's profiler only by name");
+  // Before 2.27.5 NCCL takes no path, and so it has found the network by the file's name too.
+  const std::string path = own.dli_fname;
+  set_variable(name, version < 22705 ? path.substr(path.rfind('/') + 1) : path,
+               "NCCL 2.27 finds Weft's profiler only by name");
 }
 
 }  // namespace weft

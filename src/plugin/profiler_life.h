@@ -11,8 +11,8 @@ namespace weft {
 extern constinit KernelTimes kernel_times;
 
 // Returns the place of the communicator's log, or nothing where the profiler is off.
-std::optional<size_t> start_recording(CommunicatorReport communicator, int hosts, int& mask,
-                                      int table_version, abi::Logger logger);
+std::optional<size_t> start_recording(CommunicatorReport communicator, int& mask, int table_version,
+                                      abi::Logger logger);
 void stop_recording(OperationLog& log);
 
 // NCCL 2.27 does not look for a profiler in the network's library, so this names that library in

@@ -107,6 +107,7 @@ struct CommunicatorReport {
   int32_t ranks = 0;
   int32_t rank = 0;
   std::string gpu;  // its PCI address, if the driver tells
+  int32_t hosts = 0;
 
   bool timed = false;     // the GPU's times come, and belong to the operations that they come for
   bool numbered = true;   // every operation was seen, so numbers compare with those of other ranks

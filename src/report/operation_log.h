@@ -26,7 +26,6 @@ class OperationLog {
 
   // For the thread that launches. `launch` returns the serial.
   uint64_t launch(const Call& call, Time now);
-  uint64_t collectives() const { return collectives_; }
   void set_in_call(bool in_call) { in_call_ = in_call; }
   void note_capture() { captured_ = true; }
 

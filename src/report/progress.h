@@ -28,9 +28,11 @@ inline Time last_active(const Report& report) {
   return used ? last : Time{};
 }
 
-inline bool has_pending_operation(const Report& report) {
+// Without the GPU's times, any operation may be.
+inline bool may_have_pending_operation(const Report& report) {
   return std::ranges::any_of(report.communicators, [](const CommunicatorReport& it) {
-    return std::ranges::any_of(it.operations, &RecordedOperation::is_pending);
+    return (!it.timed && it.launched > 0) ||
+           std::ranges::any_of(it.operations, &RecordedOperation::is_pending);
   });
 }
 

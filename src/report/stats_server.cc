@@ -191,8 +191,8 @@ void StatsServer::delete_dumps_if_recovered(bool ending) {
   has_failed_ = std::ranges::any_of(now.events, ends_a_job);
   // A wait also ends when the peer aborts, so only a finished message shows that the job goes on.
   // Without traffic, a later operation shows it, or an end with no operation left undone.
-  const bool operates = active_at_dump_ != Time{} &&
-                        (ending ? !has_pending_operation(now) : last_active(now) > active_at_dump_);
+  const bool operates = active_at_dump_ != Time{} && (last_active(now) > active_at_dump_ ||
+                                                      (ending && !may_have_pending_operation(now)));
   const bool moves = messages_of(now) > messages_at_dump_ || operates;
   if (!has_failed_ && moves && !is_in_trouble(now, first_stall_)) writer_->delete_dumps();
 }

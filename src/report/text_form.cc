@@ -176,7 +176,7 @@ void event_fields(auto& line, auto& it) {
 }
 
 void communicator_fields(auto& line, auto& it) {
-  line(it.id, it.name, it.ranks, it.rank, it.gpu);
+  line(it.id, it.name, it.ranks, it.rank, it.gpu, it.hosts);
   line(it.timed, it.numbered, it.captured, it.in_call, it.closed);
   line(it.collectives, it.launched, it.omitted, it.bytes, it.last_active);
   line(it.kernel_time, it.barrier_time, it.queued_time);

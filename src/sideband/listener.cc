@@ -18,8 +18,10 @@ constexpr Time time_to_say_hello = 10s;
 
 }  // namespace
 
-SidebandListener::SidebandListener(const Settings& settings)
-    : privacy_(settings), epoll_(epoll_create1(EPOLL_CLOEXEC), "make an epoll set") {}
+SidebandListener::SidebandListener(const Settings& settings, Queries queries)
+    : privacy_(settings),
+      queries_(std::move(queries)),
+      epoll_(epoll_create1(EPOLL_CLOEXEC), "make an epoll set") {}
 
 wire::SidebandAddress SidebandListener::listen_on(const Interface& interface,
                                                   const std::optional<PortRange>& ports) {
@@ -100,12 +102,16 @@ void SidebandListener::drop_a_caller() {
 // Returns whether we are done with the caller. A stranger is told nothing.
 bool SidebandListener::hear(Caller& caller) {
   Socket& socket = caller.socket;
-  if (privacy_.encrypts() && !caller.has_begun) {
+  if (!caller.has_begun) {
     const auto first = socket.peek();
+    if (first == queries_.first_byte) {
+      queries_.take(socket.release());
+      return true;
+    }
     if (first == TlsSession::first_byte) socket.secure(privacy_.answer());
     caller.has_begun = first.has_value();
   }
-  while ((caller.has_begun || !privacy_.encrypts()) && socket.read()) {
+  while (caller.has_begun && socket.read()) {
     const auto note = socket.next_note();
     if (!note) continue;
     hand_over(socket, *note);

@@ -1,8 +1,9 @@
 // The process's listening sockets for sidebands: one on each address, whatever the number of
 // devices and shards. It hears each caller's hello, and hands the caller to the device that it
-// names.
+// names. A query from another host comes to the same sockets.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <mutex>
 #include <unordered_map>
@@ -20,8 +21,13 @@ class SidebandServer;
 // Any thread may call it. Its lock is taken before a server's.
 class SidebandListener {
  public:
+  struct Queries {
+    std::byte first_byte;
+    std::function<void(PrivateDescriptor)> take;  // only `serve` calls it
+  };
+
   // Throws as Privacy does.
-  explicit SidebandListener(const Settings& settings);
+  SidebandListener(const Settings& settings, Queries queries);
 
   const Privacy& privacy() const { return privacy_; }
 
@@ -50,6 +56,7 @@ class SidebandListener {
   void hand_over(Socket& socket, const wire::Record& note);
 
   const Privacy privacy_;
+  const Queries queries_;
   Descriptor epoll_;
   std::mutex mutex_;
   std::vector<PrivateDescriptor> sockets_;

@@ -10,11 +10,15 @@
 namespace weft {
 
 Privacy::Privacy(const Settings& settings) {
+  const std::array random{random_token(), random_token()};
+  std::memcpy(password_.data(), random.data(), password_.size());
   if (settings.encrypt != Choice::on) return;
   if (!settings.key_file.empty()) key_ = read_key_file(settings.key_file);
   tls_.emplace();
-  const std::array random{random_token(), random_token()};
-  std::memcpy(password_.data(), random.data(), password_.size());
+}
+
+std::optional<Secret> Privacy::query_key() const {
+  return key_ ? std::optional(derive_secret(*key_, "weft queries")) : std::nullopt;
 }
 
 Secret Privacy::secret(std::string_view purpose, const wire::Password& password) const {

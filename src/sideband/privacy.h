@@ -21,6 +21,8 @@ class Privacy {
 
   bool encrypts() const { return tls_.has_value(); }
   const wire::Password& password() const { return password_; }
+  // What a query must know of the key file, if there is one. It does not betray the file.
+  std::optional<Secret> query_key() const;
   // What a handle with this password would say, if we had made it.
   wire::Protection protection(const wire::Password& password) const;
 

@@ -126,9 +126,17 @@ void Socket::flush() {
   output_.erase(output_.begin(), output_.begin() + sent);
 }
 
-std::optional<std::byte> Socket::peek() const {
+std::optional<std::byte> Socket::peek() {
   std::byte first{};
-  return recv(descriptor_.get(), &first, 1, MSG_PEEK) == 1 ? std::optional(first) : std::nullopt;
+  const ssize_t count = recv(descriptor_.get(), &first, 1, MSG_PEEK);
+  if (count == 1) return first;
+  if (count == 0 || errno != EAGAIN) error_ = count == 0 ? ended : errno;
+  return std::nullopt;
+}
+
+PrivateDescriptor Socket::release() {
+  epoll_ctl(std::exchange(watcher_, -1), EPOLL_CTL_DEL, descriptor_.get(), nullptr);
+  return std::move(descriptor_);
 }
 
 bool Socket::read() {

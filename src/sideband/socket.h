@@ -34,7 +34,9 @@ class Socket {
   void secure(std::unique_ptr<TlsSession> session) { tls_ = std::move(session); }
   const TlsSession* tls() const { return tls_.get(); }
   // The first byte that has arrived and is unread, if there is any. It stays unread.
-  std::optional<std::byte> peek() const;
+  std::optional<std::byte> peek();
+  // Gives up the descriptor, which no epoll set reports any more.
+  PrivateDescriptor release();
 
   // What the kernel does not take at once is kept for `flush`.
   void write(wire::Bytes bytes);

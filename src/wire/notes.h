@@ -16,7 +16,8 @@ struct SidebandAddress {
 
 using SidebandAddresses = std::array<SidebandAddress, 4>;
 
-// A random secret of a process that encrypts. Only those who know it can call the process.
+// A random secret of a process. Only those who know it can query the process, or call it where it
+// encrypts.
 using Password = std::array<std::byte, 12>;
 
 // Whether a process encrypts. Any value but these two is a fingerprint of its key file.

@@ -2,6 +2,7 @@
 // Measures what the profiler costs the CPU for each collective, the memory of a full record, and
 // how the time to judge a job grows with its ranks.
 #include <algorithm>
+#include <cstdlib>
 #include <ctime>
 
 #include "host/files.h"
@@ -29,6 +30,7 @@ size_t resident_kib() { return 4 * std::stoul(fields(read_line("/proc/self/statm
 void measure_calls() {
   constexpr int count = 200'000;
   constexpr int ranks = OperationLog::most_peers;
+  setenv("WEFT_KERNEL_TIMES", "1", 1);
   NcclProfiler nccl(5, log_to_stderr);
   void* context = nccl.init(1, "", 2, 2, 0);
   std::vector<Task> group{{"AllReduce", 2, "ncclFloat32", 0, 1}};
@@ -71,6 +73,7 @@ std::vector<Report> stalled_job(int ranks) {
                                 is_world ? ranks : std::min(group_size, ranks - group * group_size),
                                 is_world ? rank : rank % group_size,
                                 "",
+                                2,
                                 true};
       const bool waits = rank != 7 && is_world == (group != 1);
       uint32_t digest = 0;

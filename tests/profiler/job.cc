@@ -4,9 +4,12 @@
 //
 // A rank drives the profiler as NCCL would. A thread stands for its GPU and NCCL's proxy, and meets
 // the other ranks' in a file that they all map. plan.cc has the names. With `network=1` the ranks
-// also connect in a ring through Weft. "faulted.RANK" appears when the step of the fault begins.
+// also connect in a ring through Weft. "faulted.RANK" appears once the fault has had its effect:
+// the rank has gone on for another step, or no rank will ever move again.
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -44,6 +47,9 @@ struct Arrivals {
   std::array<Entry, 4> last;
 };
 struct Board {
+  std::atomic<int> ready;       // the ranks that have made their communicators
+  std::atomic<uint32_t> epoch;  // counts all arrivals, and is the futex on which GPUs wait
+  std::atomic<uint32_t> stuck_in[JobPlan::most_ranks];  // the epoch in which a rank could not move
   Arrivals collectives[JobPlan::most_ranks][axes];
   Arrivals sends[JobPlan::most_ranks][JobPlan::most_ranks];
   Arrivals receives[JobPlan::most_ranks][JobPlan::most_ranks];
@@ -56,6 +62,10 @@ Board& map_board(const std::string& directory) {
                      : MAP_FAILED;
   if (memory == MAP_FAILED) throw std::runtime_error("cannot map the board");
   return *static_cast<Board*>(memory);
+}
+
+void mark_faulted(const std::string& directory, int rank) {
+  std::ofstream(format("{}/faulted.{}", directory, rank)).flush();
 }
 
 // One stream: it does what it is given in order.
@@ -91,26 +101,63 @@ class Stream {
 class Rank {
  public:
   Rank(const JobPlan& plan, int rank, const std::string& directory)
-      : plan_(plan), rank_(rank), board_(map_board(directory)), nccl_(plan.version, log_to_stderr) {
+      : plan_(plan),
+        rank_(rank),
+        directory_(directory),
+        board_(map_board(directory)),
+        nccl_(plan.version, log_to_stderr) {
     const uint64_t job = std::hash<std::string>()(std::filesystem::canonical(directory));
     const char* names[] = {nullptr, "tp", "pp", "dp"};
     for (const Axis axis : {world, tensor, pipeline, data}) {
       const uint64_t id = job + uint64_t{axes} * plan.rank_at(rank, axis, 0) + axis;
-      contexts_[axis] = nccl_.init(id, names[axis], axis == tensor ? 1 : plan.hosts,
-                                   plan.sizes[axis], plan.place(rank, axis));
+      contexts_[axis] =
+          nccl_.init(id, names[axis], axis == tensor && plan.hosts < plan.ranks() ? 1 : plan.hosts,
+                     plan.sizes[axis], plan.place(rank, axis));
     }
+    ++board_.ready;
+    wait_until([&] { return board_.ready == plan.ranks(); });
   }
 
   void step(int number) {
     const std::vector<Action> actions = plan_.step(rank_, number);
     plan_.graphs ? replay(actions) : launch(actions);
-    gpu_.synchronize();
+    await_gpu();
   }
 
  private:
+  void await_gpu() {
+    host_waits_ = true;
+    gpu_.synchronize();
+    host_waits_ = false;
+  }
+
+  void pause_host(Time time) {
+    if (time != JobPlan::for_ever) return std::this_thread::sleep_for(time);
+    gpu_.add([this] { pause_gpu(JobPlan::for_ever); });
+    await_gpu();
+  }
+
+  void pause_gpu(Time time) {
+    if (time != JobPlan::for_ever) return std::this_thread::sleep_for(time);
+    block_gpu_until([] { return false; });
+  }
+
+  void block_gpu_until(const std::function<bool()>& done) const {
+    for (uint32_t epoch = board_.epoch; !done(); epoch = board_.epoch) {
+      if (host_waits_) board_.stuck_in[rank_] = epoch;
+      const auto is_stuck = [&](const auto& stuck_in) { return stuck_in == epoch; };
+      if (epoch > 0 && std::ranges::all_of(std::span(board_.stuck_in, plan_.ranks()), is_stuck)) {
+        mark_faulted(directory_, rank_);
+        std::this_thread::sleep_for(JobPlan::for_ever);
+      }
+      const timespec patience{0, Time(50ms).count()};
+      syscall(SYS_futex, &board_.epoch, FUTEX_WAIT, epoch, &patience);
+    }
+  }
+
   void launch(const std::vector<Action>& actions) {
     for (const Action& action : actions) {
-      std::this_thread::sleep_for(action.pause);
+      pause_host(action.pause);
       std::vector group{action.task};
       nccl_.call(contexts_[action.axis], group);
       gpu_.add([=, this] { run_kernel(action, group.front()); });
@@ -122,7 +169,7 @@ class Rank {
     for (size_t i = graph_.size(); i < actions.size(); ++i) {
       nccl_.call(contexts_[actions[i].axis], graph_.emplace_back(1, actions[i].task), true);
     }
-    for (const Action& action : actions) std::this_thread::sleep_for(action.pause);
+    for (const Action& action : actions) pause_host(action.pause);
     gpu_.add([=, this] {
       for (size_t i = 0; i < actions.size(); ++i)
         nccl_.launch(contexts_[actions[i].axis], graph_[i]);
@@ -134,7 +181,7 @@ class Rank {
   uint64_t stamp(Time time) const { return (time + rank_ * 977s).count(); }
 
   void run_kernel(const Action& action, const Task& task) {
-    std::this_thread::sleep_for(action.computing);
+    pause_gpu(action.computing);
     const Time began = steady_time();
     const std::vector<void*> channels =
         nccl_.start_kernel(contexts_[action.axis], task, stamp(began));
@@ -164,9 +211,11 @@ class Rank {
     own.last[slot].time = began.count();
     own.last[slot].call = call;
     own.count = number;
+    ++board_.epoch;
+    syscall(SYS_futex, &board_.epoch, FUTEX_WAKE, INT32_MAX);
     Time last = began;
     for (const Arrivals* other : others) {
-      wait_until([&] {
+      block_gpu_until([&] {
         return other->count >= number && (!plan_.mismatch_hangs || other->last[slot].call == call);
       });
       last = std::max(last, Time(other->last[slot].time));
@@ -176,7 +225,9 @@ class Rank {
 
   const JobPlan& plan_;
   const int rank_;
+  const std::string directory_;
   Board& board_;
+  std::atomic<bool> host_waits_ = false;
   NcclProfiler nccl_;
   std::array<void*, axes> contexts_{};
   std::deque<std::vector<Task>> graph_;
@@ -217,8 +268,7 @@ void run_job(const std::string& directory, unsigned seed, std::span<char*> words
   }
   Rank rank(plan, number, directory);
   for (int step = 0;; ++step) {
-    if (step == plan.first_bad_step)
-      std::ofstream(format("{}/faulted.{}", directory, number)).flush();
+    if (step == plan.first_bad_step + 2) mark_faulted(directory, number);
     rank.step(step);
   }
 }

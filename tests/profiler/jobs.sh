@@ -9,7 +9,7 @@ in_host() { exec "${@:2}"; }
 all_faulted() { [[ $(find . -maxdepth 1 -name 'faulted.*' | wc -l) == "$ranks" ]]; }
 
 # start_job SEED [NAME=VALUE]...: in the present directory, where each rank leaves a log. It returns
-# when the fault begins, and sets `ranks`, `fault`, `victim`, `verdict`, `job` and `pids`.
+# when the fault has had its effect, and sets `ranks`, `fault`, `victim`, `verdict`, `job` and `pids`.
 # shellcheck disable=SC2034
 start_job() {
   local rank
@@ -22,6 +22,12 @@ start_job() {
     pids+=($!)
   done
   eventually all_faulted
+}
+
+# Whether the JSON in `out` blames nobody, and says that kernel times are missing.
+asks_for_times() {
+  [[ $(jq '.verdict == "unknown" and [.findings[].processes[]] == [] and
+    any(.findings[0].evidence[]; contains("WEFT_KERNEL_TIMES=1"))' out) == true ]]
 }
 
 # Whether the JSON in `out` has the job's verdict, and names its victim and nobody else.

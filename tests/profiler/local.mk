@@ -1,4 +1,6 @@
 EXTRA_DIST += \
+	tests/profiler/ask.py \
+	tests/profiler/hosts \
 	tests/profiler/jobs.sh \
 	tests/profiler/seeded \
 	tests/profiler/suites.sh \

@@ -57,6 +57,7 @@ class Profiled : public testing::Test {
   }
   void run(void* context, const Task& task) { finish(context, launch(context, task)); }
 
+  const Environment times_{{"WEFT_KERNEL_TIMES", "1"}};
   LogCapture log_;
   NcclProfiler nccl_;
   std::vector<void*> contexts_;
@@ -170,6 +171,13 @@ TEST_P(EachTable, OneSettingTurnsItOff) {
   EXPECT_TRUE(ask_own_host(Cancel()).empty());
 }
 
+TEST_P(EachTable, AsksForNoStampsByDefault) {
+  const Environment unset{{"WEFT_KERNEL_TIMES", ""}};
+  run(open(), {"AllReduce"});
+  EXPECT_EQ(nccl_.mask(), without_times);
+  EXPECT_EQ(own_record().operations.at(0).state, State::untimed);
+}
+
 TEST_F(Profiled, CanBeReadWhileItIsWritten) {
   void* context = open();
   std::atomic<bool> done = false;
@@ -207,22 +215,15 @@ TEST_F(Profiled, BroadcastsFromSeveralRootsEndTheStamps) {
   EXPECT_EQ(nccl_.mask(), without_times);
 }
 
-TEST_F(Profiled, RapidCollectivesEndTheStampsOnOneHost) {
-  void* context = open(1);
-  await("the stamps to end", [&] {
-    for (int i = 0; i < 4096; ++i) run(context, {"AllReduce"});
-    return nccl_.mask() == without_times;
-  });
-  EXPECT_FALSE(own_record().timed);
-}
-
 TEST_F(Profiled, AGraphKeepsTheStamps) {
   void* context = open(1);
   std::vector<Task> graph{{"AllReduce"}};
   nccl_.call(context, graph, true);
-  for (int i = 0; i < 20'000; ++i) nccl_.launch(context, graph);
+  for (int i = 0; i < 3; ++i) nccl_.launch(context, graph);
+  EXPECT_EQ(own_record().collectives, 3U);
+  std::vector<Task> group{{"Broadcast", 1, "ncclInt8", 0}, {"Broadcast", 1, "ncclInt8", 1}};
+  nccl_.call(context, group);
   EXPECT_EQ(nccl_.mask(), with_times);
-  EXPECT_EQ(own_record().collectives, 20'000U);
 }
 
 TEST_F(Profiled, AGraphWithoutStampsIsNotCompared) {
@@ -312,7 +313,7 @@ TEST_F(OneProcess, ARankInsideACallIsNotLate) {
   EXPECT_EQ(verdict().kind, Kind::unknown);
 }
 
-TEST_F(OneProcess, WithoutTimesALateHostIsNamedAndSilenceIsUnknown) {
+TEST_F(OneProcess, WithoutTimesAHostThatNeverBeganIsLateAndSilenceIsUnknown) {
   const Environment off{{"WEFT_KERNEL_TIMES", "0"}};
   open_ranks(3);
   for (const int rank : {0, 1}) start(rank, {"AllReduce"});
@@ -321,18 +322,29 @@ TEST_F(OneProcess, WithoutTimesALateHostIsNamedAndSilenceIsUnknown) {
   EXPECT_EQ(verdict().kind, Kind::unknown);
 }
 
+// Rank 0 reads a result that the others do not wait for, and any rank's GPU may hold that up.
+TEST_F(OneProcess, WithoutTimesAHostThatMayAwaitAGpuIsNotBlamed) {
+  const Environment off{{"WEFT_KERNEL_TIMES", "0"}};
+  open_ranks(3);
+  for (const int rank : {0, 1, 2, 1, 2}) start(rank, {"AllReduce"});
+  EXPECT_EQ(verdict().kind, Kind::unknown);
+  EXPECT_TRUE(verdict().nodes.empty());
+  EXPECT_EQ(verdict().evidence.back(), diagnosis::missing_times);
+}
+
 TEST(Nccl227, IsToldOfTheProfilerUnlessTheUserHasOne) {
   const auto chosen_after_init = [](int release, const char* users) {
     nccl_release = release;
     const Environment chosen{{"NCCL_PROFILER_PLUGIN", users}};
     const Plugin plugin(10);
-    return resolve_path(std::string(variable("NCCL_PROFILER_PLUGIN")));
+    return std::string(variable("NCCL_PROFILER_PLUGIN"));
   };
   prepare_environment();
   keep_libfabric_loaded();
   EXPECT_EQ(chosen_after_init(22605, ""), "");
   EXPECT_EQ(chosen_after_init(22703, "/"), "/");
-  EXPECT_EQ(chosen_after_init(22703, ""), resolve_path(plugin_file()));
+  EXPECT_EQ(chosen_after_init(22703, ""), "libnccl-net-weft.so");
+  EXPECT_EQ(resolve_path(chosen_after_init(22705, "")), resolve_path(plugin_file()));
 }
 
 }  // namespace

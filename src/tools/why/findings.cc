@@ -22,8 +22,32 @@ bool is_fault(const Finding& finding) {
 Groups groups_of(const JobGraph& job, const Report* Node::*report) {
   std::vector<Sighting> sightings;
   sightings.reserve(job.nodes.size());
-  for (const Node& node : job.nodes) sightings.push_back({&node.who, node.*report, node.earlier});
+  for (const Node& node : job.nodes) {
+    const bool awaits_no_peer = !node.edges.empty() && !node.moving && node.blocked == Time{};
+    sightings.push_back({&node.who, node.*report, node.earlier, awaits_no_peer});
+  }
   return Groups(sightings);
+}
+
+// The network's waits also form a circle round a stuck GPU. And a rank that has launched all that
+// the others have is not late, whoever waits for it.
+Findings find_untimed_hang(const JobGraph& job, const Groups& groups) {
+  const auto is_known = [](const Group& group) {
+    return group.is_whole() &&
+           std::ranges::all_of(group.members, [](const Member& it) { return it.now->numbered; });
+  };
+  const bool all_have_launched =
+      std::ranges::all_of(groups.all, is_known) && std::ranges::none_of(job.nodes, &Node::moving);
+  Findings findings = find_hang(job);
+  for (Finding& it : findings) {
+    if (it.kind == Kind::deadlock || (it.kind == Kind::late && all_have_launched)) {
+      it = {Kind::unknown,
+            "the job stands still, and the launches do not show why",
+            {"On the network, " + it.summary}};
+    }
+    if (it.kind == Kind::unknown) it.evidence.emplace_back(missing_times);
+  }
+  return findings;
 }
 
 // The communicators' records see more than the network does, so they are asked first. The network
@@ -35,6 +59,7 @@ Findings find_waits(const JobGraph& job, const Groups& groups) {
   if (!stall.empty()) return stall;
   const bool timed =
       std::ranges::any_of(groups.all, [](const Group& it) { return it.description().timed; });
+  if (job.hangs && !timed && !groups.all.empty()) return find_untimed_hang(job, groups);
   if (job.hangs && !(timed && std::ranges::any_of(job.nodes, &Node::moving))) return find_hang(job);
   // Dumps that a job writes by itself show only the few ranks that saw something wrong.
   return job.asked && !timed ? find_stragglers(job) : Findings();
@@ -87,7 +112,7 @@ Finding nothing_stands_out(const JobGraph& job, const Groups& groups) {
             format("nothing stands out, but there is no report from {}", names_of(job, missing))};
   }
   if (!groups.all.empty()) {
-    Finding finding = judge_the_rest(groups);
+    Finding finding = judge_the_rest(groups, moving && job.asked);
     if (finding.kind != Kind::healthy || median(wire) < 0.5) return finding;
   }
   if (watched.empty()) return {Kind::unknown, "no process has a peer"};
