@@ -170,6 +170,28 @@ TEST_P(EarlyExit, ReceivesThatWereFilledSucceedAfterTheSenderHasGone) {
   EXPECT_EQ(log.warnings(), std::vector<std::string>{});
 }
 
+// A host that is short of CPU time can hold a rank up for longer than its sender waits.
+TEST(Teardown, AReceiverThatWasFrozenWhileItsSenderClosedGetsAllThatWasDone) {
+  const Plan plan = Plan::random(3, 30, 64 * KiB);
+  Child receiver([&](Channel& parent) {
+    const Plugin plugin;
+    const Comm comm = accept_from(parent, plugin);
+    Flow flow(comm, plan, 32 * MiB);
+    await("all receives to be posted", [&] { return flow.post(), flow.open_requests() == 30; });
+    parent.await_signal();
+    flow.finish();
+  });
+  {
+    const Plugin plugin;
+    const Comm comm = connect_to(receiver, plugin);
+    carry(comm, plan);
+    receiver.freeze();
+  }
+  receiver.thaw();
+  receiver.signal();
+  receiver.join();
+}
+
 TEST_P(EarlyExit, ExitMayComeInTheMiddleOfTraffic) {
   Child peer([&](Channel& parent) {
     const Plugin plugin(GetParam());
