@@ -31,7 +31,7 @@ Cipher::Direction::Direction(const Secret& from, bool seals)
 }
 
 bool Cipher::Direction::run(uint64_t number, wire::Bytes header, wire::Bytes in, std::byte* out) {
-  check_openssl(openssl_is_running(), "work after the program has shut it down");
+  check_openssl(openssl_is_running(), "encrypt or decrypt");
   constexpr int same_direction = -1;
   if (generation != number / seals_per_key) {
     const Secret key = derive_secret(secret, format("weft data key {}", number / seals_per_key));

@@ -110,6 +110,10 @@ bool openssl_is_running() { return OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, n
 
 void check_openssl(bool succeeded, const char* action) {
   if (succeeded) return;
+  // Its table of errors has gone with it.
+  if (!openssl_is_running()) {
+    throw Error(Status::system_error, "OpenSSL cannot {}: it is not running", action);
+  }
   const char* reason = ERR_reason_error_string(ERR_peek_last_error());
   ERR_clear_error();
   throw Error(Status::system_error, "OpenSSL cannot {}: {}", action,

@@ -65,26 +65,31 @@ Choice choose_encryption(const Settings& settings, std::span<const DevicePlan> d
   }
   const Nic* nic = devices.empty() ? nullptr : &devices.front().rails.front();
   const bool can_encrypt = nic != nullptr && nic->quirks->connected;
+  const auto refuse = [&](const char* asker, const char* remedy) {
+    throw Error(
+        Status::invalid_usage,
+        "{} for encryption, which Weft has only on TCP: {}. Set FI_PROVIDER=tcp to use that{}",
+        asker,
+        nic == nullptr ? "this host has an RDMA fabric"
+                       : format("provider {} is in use", nic->provider),
+        remedy);
+  };
   if (settings.encrypt == Choice::on || has_key) {
-    if (!can_encrypt) {
-      throw Error(Status::invalid_usage,
-                  "{} asks for encryption, which Weft has only on TCP: {}. Set FI_PROVIDER=tcp to "
-                  "use that",
-                  has_key ? "WEFT_KEY_FILE" : "WEFT_ENCRYPT",
-                  nic == nullptr
-                      ? "this host has an RDMA fabric"
-                      : format("provider {} moves bytes without the CPU", nic->provider));
-    }
+    if (!can_encrypt) refuse(has_key ? "WEFT_KEY_FILE asks" : "WEFT_ENCRYPT asks", "");
     log::info("Encrypting all traffic, {}", has_key ? "with the key file" : "without a key file");
     return Choice::on;
   }
   if (settings.encrypt == Choice::off || nic == nullptr || !nccl_may_encrypt(logger, version)) {
     return Choice::off;
   }
+  // NCCL leaves its own RDMA in the clear, but would encrypt what crosses a plain IP network.
+  if (!can_encrypt && nic->interface) {
+    refuse("This NCCL may have been asked", ", or WEFT_ENCRYPT=off if it has not");
+  }
   log::info(
       "Encrypting {}, since this NCCL may have been told to encrypt its own sockets. If it has "
       "not, WEFT_ENCRYPT=off saves the time",
-      can_encrypt ? "all traffic" : "the sideband");
+      can_encrypt ? "all traffic" : "the sideband, but not the data on the RDMA fabric");
   return Choice::on;
 }
 

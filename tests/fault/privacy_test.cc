@@ -206,23 +206,45 @@ TEST(EncryptedOnRdma, FailsInitWithTheReason) {
   EXPECT_TRUE(warned_once(log, {"only on TCP", "provider cxi"}));
 }
 
+// Weft tells an NCCL by the library that holds its logger.
+abi::Logger logger_of_nccl(std::string_view kind) {
+  const std::string file = format(".libs/libfake-nccl-{}.so", kind);
+  void* logger = dlsym(dlopen(file.c_str(), RTLD_NOW), "fake_logger");
+  if (logger == nullptr) throw Failure("cannot load " + file);
+  return reinterpret_cast<abi::Logger>(logger);
+}
+
+const abi::Net<12>& newest_table() {
+  return *static_cast<abi::Net<12>*>(
+      dlsym(dlopen(plugin_file().c_str(), RTLD_NOW), "ncclNetPlugin_v12"));
+}
+
 TEST(Encrypted, ByDefaultUnderAnNcclThatMayEncrypt) {
   const std::pair<const char*, bool> nccls[] = {{"old", false}, {"new", true}, {"static", true}};
   for (const auto& nccl : nccls) {
     Child([&](Channel&) {
-      const std::string file = format(".libs/libfake-nccl-{}.so", nccl.first);
-      void* logger = dlsym(dlopen(file.c_str(), RTLD_NOW), "fake_logger");
-      ASSERT_NE(logger, nullptr);
-      const auto& table = *static_cast<abi::Net<12>*>(
-          dlsym(dlopen(plugin_file().c_str(), RTLD_NOW), "ncclNetPlugin_v12"));
+      const auto& table = newest_table();
       void* context = nullptr;
       void* listener = nullptr;
       Handle handle;
-      require(table.init(&context, 1, nullptr, reinterpret_cast<abi::Logger>(logger), nullptr),
-              "init");
+      require(table.init(&context, 1, nullptr, logger_of_nccl(nccl.first), nullptr), "init");
       require(table.listen(context, 0, &handle, &listener), "listen");
       EXPECT_EQ(handle.protection != wire::Protection::none, nccl.second) << nccl.first;
       require(table.finalize(context), "finalize");
+    }).join();
+  }
+}
+
+TEST(Encrypted, AnotherProviderOverIpIsRefusedUnderAnNcclThatMayEncrypt) {
+  const Environment settings{{"FI_PROVIDER", "sockets"}};
+  const std::pair<const char*, Status> nccls[] = {{"old", Status::success},
+                                                  {"new", Status::invalid_usage}};
+  for (const auto& nccl : nccls) {
+    Child([&](Channel&) {
+      void* context = nullptr;
+      EXPECT_EQ(newest_table().init(&context, 1, nullptr, logger_of_nccl(nccl.first), nullptr),
+                nccl.second);
+      if (context != nullptr) require(newest_table().finalize(context), "finalize");
     }).join();
   }
 }
@@ -243,7 +265,10 @@ TEST(Encrypted, DoneSendsArriveThoughTheProgramShutsOpensslDownAtExit) {
   });
   const LogCapture log;
   const Plugin plugin;
-  carry(accept_from(sender, plugin), plan);
+  // It stays open, so that the sender's `close` has a frame to seal.
+  const Comm in = accept_from(sender, plugin);
+  carry(in, plan);
+  sender.join();
 }
 
 struct Squeeze {
