@@ -22,10 +22,8 @@ Status init(void** context, uint64_t communicator, abi::Logger /*logger*/) {
   return guarded("init", [&] {
     required(context, "context") = nullptr;
     const bool follows_network = in_making.context != 0 && in_making.id == communicator;
-    if (!follows_network || !(collnet_is_offered || collnet_is_enabled()) ||
-        !is_tunable(engine())) {
-      return Status::invalid_usage;
-    }
+    const bool wanted = collnet_is_offered || (collnet_is_enabled() && nccl_takes_our_tuner());
+    if (!follows_network || !wanted || !is_tunable(engine())) return Status::invalid_usage;
     add_collnet_rank(in_making.context, communicator);
     collnet_is_offered = true;
     *context = as_pointer(in_making.context);
@@ -63,6 +61,9 @@ Status connect(void** handles, int hosts, int host, void* listener, void** made)
     try {
       group.join(device, context, all, as_number(listener));
     } catch (const std::exception& error) {
+      const auto* const refusal = dynamic_cast<const Error*>(&error);
+      if (refusal != nullptr && refusal->status() == Status::invalid_usage)
+        rank->was_refused = true;
       rank->has_failed_to_join = true;
       log::warn("This communicator goes on without CollNet: {}", error.what());
     }

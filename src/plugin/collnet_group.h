@@ -49,6 +49,7 @@ struct CollNetRank {
   collective::Mailbox mailbox;
   std::list<CollNetGroup> groups;
   std::atomic<bool> has_failed_to_join = false;
+  std::atomic<bool> was_refused = false;  // by a host whose settings differ
 };
 
 }  // namespace weft

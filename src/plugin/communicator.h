@@ -19,7 +19,12 @@ inline constinit thread_local CommunicatorInMaking in_making;
 // Whether NCCL has been given Weft's CollNet. No other can then be in the process.
 inline constinit std::atomic<bool> collnet_is_offered = false;
 
+// Whether NCCL has looked for Weft's tuner in vain. It never looks again.
+inline constinit std::atomic<bool> tuner_was_withheld = false;
+
 bool collnet_is_enabled();
+// Only Weft's own tuner keeps large operations off its CollNet.
+bool nccl_takes_our_tuner();
 
 // CollNet and the tuner are only for NCCL on TCP, since nothing else has been measured.
 bool is_tunable(const Nic& nic);

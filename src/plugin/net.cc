@@ -2,6 +2,7 @@
 // the older ones, which lack some of their arguments.
 #include "weft/abi/net.h"
 
+#include "platform/defaults.h"
 #include "plugin/communicator.h"
 #include "plugin/guard.h"
 #include "plugin/memory.h"
@@ -164,10 +165,16 @@ void fill_set_up(abi::Net<V>& table) {
     table.init = [](void** context, uint64_t id, abi::CommConfig* config, abi::Logger logger,
                     auto) {
       const Status status = init(context, traffic_class_in(config), logger, V);
-      in_making = {id, status == Status::success ? as_number(*context) : 0};
+      // NCCL 2.28.3 starts every plugin before it compares their names.
+      const bool is_chosen = status == Status::success && !another_network_is_named();
+      in_making = {id, is_chosen ? as_number(*context) : 0};
       return status;
     };
-    table.finalize = finalize;
+    table.finalize = [](void* context) {
+      // NCCL goes on to another network if this one has no device.
+      if (in_making.context == as_number(context)) in_making = {};
+      return finalize(context);
+    };
     table.listen = listen;
     table.connect = [](void* context, int device, void* handle, void** comm, auto) {
       return connect(context, device, nullptr, handle, comm);

@@ -1,7 +1,8 @@
 // The tuner tables, which choose how NCCL does each all-reduce.
 //
 // Ranks that choose differently hang, so a rank acts on a class of path only when it knows that all
-// do. A pinned class is compared when ranks connect. A measured class counts only if it was sent to
+// do. A pinned class is the user's word for that, and is compared when ranks connect. Without
+// CollNet that may be too late. A measured class counts only if it was sent to
 // as many ranks as the communicator has, and only where NCCL offers CollNet: NCCL does so once
 // every host has said in `reduceSupport` that it has delivered the class to its ranks.
 #include "weft/abi/tuner.h"
@@ -55,6 +56,10 @@ Tuner* make_tuner(bool on_weft, uint64_t context, size_t ranks, size_t hosts, in
   if (hosts < 2) return nullptr;
   const auto pinned =
       on_weft && is_tunable(engine()) ? engine().settings().path_class : std::nullopt;
+  if (const CollNetRank* rank = find_collnet_rank(context); pinned && rank && rank->was_refused) {
+    throw Error(Status::invalid_usage,
+                "WEFT_PATH_CLASS is set, and the hosts disagree on their settings");
+  }
   const std::optional<PathClass> path = pinned ? pinned : agreed;
   if (!path || ranks < hosts || ranks % hosts != 0) return collnet_is_offered ? new Tuner : nullptr;
 
@@ -130,28 +135,6 @@ Status get_costs(void* context, abi::Collective collective, size_t bytes, int op
   });
 }
 
-// Version 2 shows neither NCCL's costs nor what the user has forbidden.
-Status get_method(void* context, abi::Collective collective, size_t bytes, int /*has_collnet*/,
-                  int /*has_nvls*/, int operations, Algorithm* algorithm, Protocol* protocol,
-                  int* /*channels*/) {
-  const auto* tuner = static_cast<const Tuner*>(context);
-  if (tuner == nullptr || collective != abi::Collective::all_reduce ||
-      !variable("NCCL_ALGO").empty() || !variable("NCCL_PROTO").empty()) {
-    return Status::success;
-  }
-  return guarded("getCollInfo", [&] {
-    // The ring that NCCL would take for a large operation stands for its choice.
-    constexpr Offered offers[] = {{{Algorithm::ring, Protocol::simple}, 1},
-                                  {{Algorithm::ring, Protocol::ll}, 2},
-                                  {{Algorithm::tree, Protocol::simple}, 2},
-                                  {{Algorithm::tree, Protocol::ll}, 2}};
-    if (const std::optional<Method> chosen = choose(*tuner, offers, bytes, operations)) {
-      required(algorithm, "algorithm") = chosen->algorithm;
-      required(protocol, "protocol") = chosen->protocol;
-    }
-  });
-}
-
 // NCCL would pad a small operation to its usual chunk, and CollNet would send all of that.
 Status get_chunk_size(void* context, abi::Collective /*collective*/, size_t bytes,
                       Algorithm algorithm, Protocol /*protocol*/, int /*channels*/, size_t* size) {
@@ -176,7 +159,6 @@ constexpr abi::Tuner<V> make_table() {
     table.init = init_without_id;
   }
   if constexpr (V == 3) table.getCollInfo = get_costs;
-  if constexpr (V == 2) table.getCollInfo = get_method;
   if constexpr (V >= 6) table.getChunkSize = get_chunk_size;
   return table;
 }
@@ -193,6 +175,7 @@ Symbol table_if_wanted() noexcept {
   guarded("dlsym", [&] {
     wanted = (V >= 5 && collnet_is_enabled()) || survey_settings().settings.path_class;
   });
+  if (!wanted && V >= 5) tuner_was_withheld = true;
   return wanted ? reinterpret_cast<Symbol>(&table) : nullptr;
 }
 
@@ -203,7 +186,6 @@ Symbol table_if_wanted() noexcept {
   extern "C" weft::Symbol weft_tuner_v##V() { return weft::table_if_wanted<V>(); } \
   extern "C" WEFT_EXPORT [[gnu::ifunc("weft_tuner_v" #V)]] void ncclTunerPlugin_v##V()
 
-WEFT_EXPORT_TUNER(2);
 WEFT_EXPORT_TUNER(3);
 WEFT_EXPORT_TUNER(5);
 WEFT_EXPORT_TUNER(6);

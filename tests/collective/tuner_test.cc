@@ -226,29 +226,55 @@ TEST_F(Tuner, ServesOlderReleasesOnAPinnedClass) {
   EXPECT_EQ(library.table<void>("Tuner", 3), nullptr);
   const Environment settings{{"WEFT_PATH_CLASS", "1ms"}};
   const Plugin plugin(8);
-  const auto& second = *library.table<abi::Tuner<2>>("Tuner", 2);
-  const auto& third = *library.table<abi::Tuner<3>>("Tuner", 3);
-  const auto choices = [&](const char* network, const char* algorithms) {
-    const Environment given{{"NCCL_NET", network}, {"NCCL_ALGO", algorithms}};
+  const auto& tuner = *library.table<abi::Tuner<3>>("Tuner", 3);
+  const auto choice_on = [&](const char* network) {
+    const Environment given{{"NCCL_NET", network}};
     void* context = nullptr;
     int channels = 0;
-    Method method{static_cast<Algorithm>(-1), static_cast<Protocol>(-1)};
-    require(second.init(4, 4, LogCapture::logger, &context), "init");
-    require(second.getCollInfo(context, abi::Collective::all_reduce, 64 * KiB, 0, 0, 1,
-                               &method.algorithm, &method.protocol, &channels),
-            "getCollInfo");
-    require(second.finalize(context), "destroy");
     Costs costs(4, 64 * KiB, false);
-    require(third.init(4, 4, LogCapture::logger, &context), "init");
-    require(third.getCollInfo(context, abi::Collective::all_reduce, 64 * KiB, 1,
+    require(tuner.init(4, 4, LogCapture::logger, &context), "init");
+    require(tuner.getCollInfo(context, abi::Collective::all_reduce, 64 * KiB, 1,
                               costs.values.data(), 7, 3, &channels),
             "getCollInfo");
-    require(third.finalize(context), "destroy");
-    return std::pair(static_cast<int>(method.algorithm), costs.least().algorithm);
+    require(tuner.finalize(context), "destroy");
+    return costs.least().algorithm;
   };
-  EXPECT_EQ(choices("Libfabric", ""), std::pair(0, Algorithm::tree));
-  EXPECT_EQ(choices("Libfabric", "Ring").first, -1);
-  EXPECT_EQ(choices("Socket", ""), std::pair(-1, Algorithm::ring));
+  EXPECT_EQ(choice_on("Libfabric"), Algorithm::tree);
+  EXPECT_EQ(choice_on("Socket"), Algorithm::ring);
+}
+
+TEST_F(Tuner, StartsAfterNcclHasPassedOverWeftsNetwork) {
+  const Library library;
+  NetTable net(plugin_file());
+  NetContext net_context;
+  require(net.init(net_context, 7), "init");
+  require(net.finalize(net_context), "finalize");
+  const auto& tuner = *library.table<abi::Tuner<5>>("Tuner", 5);
+  void* context = nullptr;
+  ASSERT_EQ(tuner.init(&context, 7, 4, 2, LogCapture::logger, nullptr, nullptr), Status::success);
+  require(tuner.finalize(context), "finalize");
+}
+
+TEST_F(Tuner, IsNeededForCollNetAndSoIsWeftsNetwork) {
+  const std::pair<const char*, const char*> rivals[] = {{"NCCL_TUNER_PLUGIN", "none"},
+                                                        {"NCCL_NET", "Socket"}};
+  for (const auto& rival : rivals) {
+    const Environment settings{{rival.first, rival.second}};
+    const Job job = Job::of_hosts(2);
+    job.start(
+        [&](size_t rank) { EXPECT_FALSE(Communicator(job, rank).has_collnet()) << rival.first; });
+  }
+}
+
+// NCCL may connect only for the algorithm that was chosen, and so would never compare the two.
+TEST_F(Tuner, FailsIfCollNetFindsThatPinnedClassesDiffer) {
+  const Job job = Job::of_hosts(2);
+  job.start([&](size_t rank) {
+    const Environment own{{"WEFT_PATH_CLASS", rank == 0 ? "1ms" : "10ms"}};
+    const LogCapture log;
+    EXPECT_EQ(status_of([&] { Communicator(job, rank); }), Status::invalid_usage);
+    EXPECT_FALSE(log.warnings("WEFT_PATH_CLASS=10ms").empty());
+  });
 }
 
 TEST_F(Tuner, AndCollNetAbstainOnRdma) {

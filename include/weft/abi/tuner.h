@@ -1,5 +1,6 @@
-// NCCL's tuner tables, versions 2, 3, 5 and 6. A plugin exports version N as `ncclTunerPlugin_vN`.
-// The releases that load version 4 load version 3 as well.
+// NCCL's tuner tables, versions 3, 5 and 6. A plugin exports version N as `ncclTunerPlugin_vN`.
+// The releases that load version 4 load version 3 as well. Only NCCL 2.21 would need version 2, and
+// it loses a tuner with its last communicator, after which its ranks may choose differently.
 #pragma once
 
 #include "weft/abi/net.h"
@@ -23,11 +24,9 @@ struct Tuner {
        Call<size_t, size_t, Logger, void**>>
       init;
   // (context, collective, bytes, operations, costs, rows, columns, registered, channels out), in
-  // version 3 without `registered`, and in version 2 (context, collective, bytes, has CollNet, has
-  // NVLS, operations, algorithm out, protocol out, channels out)
+  // version 3 without `registered`
   From<V, 5, Call<void*, Collective, size_t, int, float*, int, int, int, int*>,
-       From<V, 3, Call<void*, Collective, size_t, int, float*, int, int, int*>,
-            Call<void*, Collective, size_t, int, int, int, Algorithm*, Protocol*, int*>>>
+       Call<void*, Collective, size_t, int, float*, int, int, int*>>
       getCollInfo;
   Call<void*> finalize;
   // (context, collective, bytes, algorithm, protocol, channels, chunk size in and out)
@@ -36,7 +35,7 @@ struct Tuner {
 };
 
 // The layouts on 64-bit Linux.
-static_assert(sizeof(Tuner<2>) == 32 && sizeof(Tuner<3>) == 32 && sizeof(Tuner<5>) == 32);
+static_assert(sizeof(Tuner<3>) == 32 && sizeof(Tuner<5>) == 32);
 static_assert(sizeof(Tuner<6>) == 40 && offsetof(Tuner<6>, getChunkSize) == 32);
 
 }  // namespace weft::abi
