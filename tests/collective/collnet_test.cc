@@ -229,6 +229,7 @@ TEST_F(CollNet, GivesManyHostsTheSameBitsUnderSeededFaults) {
   std::vector<std::optional<Communicator>> all(hosts);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(hosts);
     for (size_t host = 0; host < hosts; ++host) {
       threads.emplace_back([&, host] { EXPECT_NO_THROW(all[host].emplace(job, host)); });
     }

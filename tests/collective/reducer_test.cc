@@ -156,6 +156,7 @@ class Simulation {
 TEST(Schedule, GivesEachSourceItsTargetsAndStaysSmall) {
   for (size_t hosts = 1; hosts <= 130; ++hosts) {
     std::vector<Schedule> all;
+    all.reserve(hosts);
     for (size_t host = 0; host < hosts; ++host) all.emplace_back(hosts, host);
     size_t sends = 0;
     size_t receives = 0;
