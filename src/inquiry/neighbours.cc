@@ -60,6 +60,7 @@ void read_reply(Reply& reply, int socket, SteadyClock::time_point deadline, cons
 // old to tell of communicators, since one allocation may hold several programs.
 std::vector<std::string> ties_of(const Report& report) {
   std::vector<std::string> ties;
+  ties.reserve(report.communicators.size());
   for (const CommunicatorReport& it : report.communicators) ties.push_back(it.text());
   if (ties.empty() && !report.who.job.empty()) ties.push_back("job " + report.who.job);
   ties.push_back(report.access.password);

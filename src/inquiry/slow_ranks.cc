@@ -139,7 +139,9 @@ void add_slow_ranks(std::multimap<double, Finding, std::greater<>>& findings,
   Members culprits;
   for (const Member* suspect : std::span(members).first(split)) {
     if (lag < least_lag) break;
-    if (lag < least_lag_among_stages && may_compare_stages(*suspect) && !lags_within_its_stage(*suspect)) continue;
+    if (lag < least_lag_among_stages && may_compare_stages(*suspect) &&
+        !lags_within_its_stage(*suspect))
+      continue;
     if (barrier_share(&witness) - barrier_share(suspect) < lag / 2) continue;
     if (!named[suspect->worker->place]) culprits.push_back(suspect);
   }

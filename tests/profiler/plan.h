@@ -1,6 +1,7 @@
 // A made-up training job with tensor, pipeline and data parallelism, and one fault or none.
 #pragma once
 
+#include <array>
 #include <map>
 
 #include "base/clock.h"

@@ -82,6 +82,7 @@ TEST_P(EachTable, RecordsEachOperationWithItsTimes) {
   EXPECT_EQ(record.text(), "communicator 0000000000000abc \"tp\"");
   EXPECT_EQ(std::pair(record.rank, record.ranks), std::pair(1, 4));
   std::vector<std::tuple<uint64_t, std::string, State>> seen;
+  seen.reserve(record.operations.size());
   for (const RecordedOperation& it : record.operations)
     seen.emplace_back(it.number, it.call.text(), it.state);
   EXPECT_EQ(seen, (decltype(seen){{1, "AllGather of 100 bytes", State::finished},
