@@ -186,7 +186,7 @@ Finding unequal_sizes(const Claim& send, const Claim& receive) {
 // Only the sizes count, since a receiver may well read the bytes as another type.
 std::optional<Disagreement> about_a_send(const Group& group) {
   for (const Member& sender : group.members) {
-    if (!sender.now->numbered) continue;
+    if (!sender.now->numbered || sender.now->exchanges.empty()) continue;
     for (const RecordedOperation& send : sender.now->operations) {
       const Member* receiver =
           send.call.function == Function::send ? group.member(send.call.root) : nullptr;

@@ -29,11 +29,12 @@ void sort_by_rank(std::vector<Member>& members) {
 
 }  // namespace
 
+// The one in question is most often among the latest.
 const RecordedOperation* Member::collective(uint64_t number) const {
-  const auto found = std::ranges::find_if(now->operations, [&](const RecordedOperation& it) {
-    return it.number == number && !it.call.is_p2p();
-  });
-  return found == now->operations.end() ? nullptr : &*found;
+  const auto found = std::find_if(
+      now->operations.rbegin(), now->operations.rend(),
+      [&](const RecordedOperation& it) { return it.number == number && !it.call.is_p2p(); });
+  return found == now->operations.rend() ? nullptr : &*found;
 }
 
 const RecordedOperation* Member::p2p(Function function, int32_t peer, uint64_t number) const {

@@ -72,8 +72,11 @@ void add_collective(std::vector<Holdup>& holdups, const Group& group, Time patie
     const auto is_earlier = [&](const RecordedOperation& it) {
       return it.is_pending() && !it.call.is_p2p() && it.number < number;
     };
-    add_partner(holdup, member, member.now->collectives >= number, member.collective(number),
-                std::ranges::any_of(member.now->operations, is_earlier));
+    const bool launched = member.now->collectives >= number;
+    const RecordedOperation* counterpart = launched ? member.collective(number) : nullptr;
+    add_partner(holdup, member, launched, counterpart,
+                launched && counterpart == nullptr &&
+                    std::ranges::any_of(member.now->operations, is_earlier));
   }
   // Until the root of a broadcast comes, the other laggards hold nobody up.
   const Call& call = holdup.operation->call;
@@ -83,6 +86,7 @@ void add_collective(std::vector<Holdup>& holdups, const Group& group, Time patie
 }
 
 void add_p2p(std::vector<Holdup>& holdups, const Member& member, Time patience) {
+  if (member.now->exchanges.empty()) return;
   for (const RecordedOperation& operation : member.now->operations) {
     const Call& call = operation.call;
     if (!call.is_p2p() || !has_lasted(member, operation, patience)) continue;
