@@ -41,7 +41,7 @@ Cluster::Member Cluster::Member::here() {
           .host = printable(system.nodename),
           .host_id = format("{}", weft::host_id()),
           .user = own_user(),
-          .machine = read_line("/sys/class/dmi/id/product_name")};
+          .machine = printable(trimmed(read_line("/sys/class/dmi/id/product_name")))};
 }
 
 // NCCL comes first, since PyTorch's RCCL brings its own HIP.
@@ -144,19 +144,20 @@ void Cluster::require_two_hosts() const {
       "hosts, or start one without a launcher to emulate a network");
 }
 
+std::vector<std::string> Cluster::all(std::string Member::*field) const {
+  std::vector<std::string> values;
+  for (const Member& member : members_) {
+    if (member.present && !(member.*field).empty()) values.push_back(member.*field);
+  }
+  return distinct(values);
+}
+
 void Cluster::describe(Results& results) const {
-  const auto all = [&](std::string Member::*field) {
-    std::vector<std::string> values;
-    for (const Member& member : members_) {
-      if (member.present && !(member.*field).empty()) values.push_back(member.*field);
-    }
-    return distinct(values);
-  };
   results.platform = {{"Weft", PACKAGE_VERSION},
                       {"NCCL", joined(all(&Member::nccl_version), ", ")},
                       {"GPU driver", joined(all(&Member::driver), ", ")},
                       {"GPU", joined(all(&Member::gpu_name), ", ")},
-                      {"Machine", joined(all(&Member::machine), ", ")}};
+                      {"Machine", joined(machines(), ", ")}};
   std::erase_if(results.platform, [](const auto& entry) { return entry.second.empty(); });
   results.names = all(&Member::host);
   std::ranges::copy(all(&Member::user), std::back_inserter(results.names));
@@ -186,22 +187,22 @@ LinkCheck Cluster::check_links(const std::string& log, double timeout) {
       said.push_back(format("{:d}\t{}", found.passed, joined(found.findings, "\t")));
     }
   }
-  const std::vector<std::string> all = share(said, timeout);
-  if (all.empty()) return {{"The check gave no result"}, false};
-  return {fields(all[0].substr(1), "\t"), all[0].starts_with('1')};
+  said = share(said, timeout);
+  if (said.empty()) return {{"The check gave no result"}, false};
+  return {fields(said[0].substr(1), "\t"), said[0].starts_with('1')};
 }
 
 std::vector<std::string> Cluster::share(const std::vector<std::string>& lines, double seconds) {
   const auto patience = slack + std::chrono::seconds(static_cast<long>(seconds));
   const auto said = team_.exchange(joined(lines, "\n"), patience);
-  std::vector<std::string> all;
+  std::vector<std::string> shared;
   for (size_t member = 0; member < said.size(); ++member) {
     if (members_[member].present && !said[member]) {
       throw SharedFailure(members_[member].host + ": it has stopped answering");
     }
-    std::ranges::move(fields(said[member].value_or(""), "\n"), std::back_inserter(all));
+    std::ranges::move(fields(said[member].value_or(""), "\n"), std::back_inserter(shared));
   }
-  return all;
+  return shared;
 }
 
 void Cluster::part() noexcept {

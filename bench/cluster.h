@@ -26,6 +26,8 @@ class Cluster {
   const std::string& host_name() const { return members_[team_.rank()].host; }
   const std::string& leader_name() const { return members_[team_.hub()].host; }
   const std::string& nccl() const { return members_[team_.rank()].nccl; }
+  // The product names of the hosts.
+  std::vector<std::string> machines() const { return all(&Member::machine); }
   // The ranks that this process starts.
   const std::vector<Seat>& seats() const { return seats_; }
 
@@ -62,6 +64,8 @@ class Cluster {
     static Member parse(const std::string& text);
   };
 
+  // The values that members have there, each once.
+  std::vector<std::string> all(std::string Member::*field) const;
   void deal_gpus();
   std::vector<std::string> problems() const;
 

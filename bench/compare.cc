@@ -5,6 +5,9 @@
 
 #include "base/settings_values.h"
 #include "comparison.h"
+#include "host/nccl_conf.h"
+#include "platform/tuning.h"
+#include "tune.h"
 
 namespace weft::bench {
 namespace {
@@ -58,14 +61,36 @@ void choose_ops(std::vector<std::string>& ops) {
   ops = distinct(ops);
 }
 
+std::optional<Setup> choose_tuned(const CompareOptions& options,
+                                  const std::vector<Contender>& contenders) {
+  if (options.outputs.profile.empty()) {
+    if (options.methods.empty()) return std::nullopt;
+    throw Error(Status::invalid_argument, "--methods needs --tune");
+  }
+  const auto weft =
+      std::ranges::find_if(contenders, [](auto& it) { return it.setups[0].is_own_weft; });
+  if (weft == contenders.end())
+    throw Error(Status::invalid_argument, "--tune needs the contender weft");
+  const auto is_measured = [&](const TunableCollective& it) {
+    return std::ranges::count(options.ops, it.name) > 0;
+  };
+  if (options.sizes.size() < 2 || std::ranges::none_of(tunable_collectives(), is_measured)) {
+    throw Error(Status::invalid_argument,
+                "--tune needs two sizes, and all-reduce, all-gather or reduce-scatter");
+  }
+  adopt_nccl_conf();  // the trials add to WEFT_PROFILE_PATH, which may be set there
+  return weft->setups[0];
+}
+
 // Whatever decides the steps must be the same on every host.
 std::string terms_of(const CompareOptions& options) {
   std::vector<std::string> sizes(options.sizes.size());
   std::ranges::transform(options.sizes, sizes.begin(), [](size_t it) { return format("{}", it); });
-  return format("compare {} --ops {} --sizes {} --rounds {} --time {} --point-time {} --data {}",
+  return format("compare {} --ops {} --sizes {} --rounds {} --time {} --point-time {} --data {}{}",
                 printable(joined(options.contenders, " ")), joined(options.ops, ","),
                 joined(sizes, ","), options.rounds, time_text(options.duration),
-                time_text(options.point_time), name_of(options.meter.contents));
+                time_text(options.point_time), name_of(options.meter.contents),
+                options.outputs.profile.empty() ? "" : " --tune " + joined(options.methods, ","));
 }
 
 Cluster join_cluster(CompareOptions& options, const std::optional<Meeting>& launched) {
@@ -103,6 +128,9 @@ void Outputs::claim() const {
       claim_file(file);
       claimed.push_back(file);
     }
+    // Weft would warn of an empty profile, so its name is only tried.
+    if (!profile.empty()) claim_file(profile);
+    if (!profile.empty()) unlink(profile.c_str());
   } catch (const Error&) {
     for (const std::string& file : claimed) unlink(file.c_str());
     throw;
@@ -121,10 +149,14 @@ bool compare(CompareOptions options) {
   std::vector<Contender> contenders = choose_contenders(options, real_hosts);
   choose_baselines(options, contenders, real_hosts);
   choose_ops(options.ops);
+  const std::optional<Setup> to_tune = choose_tuned(options, contenders);
   Cluster cluster = real_hosts ? join_cluster(options, launched) : stay_alone(options);
   // A launcher merges everyone's output.
   const bool speaks = cluster.leads() || !launched;
-  const bool succeeded = Comparison(options, std::move(contenders), cluster, speaks).run();
+  const Results results = Comparison(options, std::move(contenders), cluster, speaks).run();
+  bool succeeded = results.failures.empty();
+  if (to_tune && !results.rows.empty())
+    succeeded &= tune(options, *to_tune, results, cluster, speaks);
   cluster.part();
   return succeeded;
 }

@@ -28,8 +28,8 @@ std::string describe_host() {
                 system.release);
 }
 
-// A directory that has files already, or that other processes may share, gets a new one inside, so
-// that no log is overwritten.
+}  // namespace
+
 std::string make_log_directory(const std::string& wanted, bool is_shared) {
   if (!wanted.empty()) {
     if (mkdir(wanted.c_str(), 0777) != 0 && errno != EEXIST) checked(-1, "make " + wanted);
@@ -42,8 +42,6 @@ std::string make_log_directory(const std::string& wanted, bool is_shared) {
   if (mkdtemp(path.data()) == nullptr) checked(-1, "make " + path);
   return path;
 }
-
-}  // namespace
 
 Comparison::Comparison(const CompareOptions& options, std::vector<Contender> contenders,
                        Cluster& cluster, bool speaks)
@@ -58,6 +56,7 @@ Comparison::Comparison(const CompareOptions& options, std::vector<Contender> con
                .data = std::string(name_of(options.meter.contents)),
                .finished = false} {
   cluster_.describe(results_);
+  if (options.is_trial) results_.failures.clear();  // the comparison has named the missing hosts
   for (const Contender& contender : contenders_) {
     results_.contenders.push_back({contender.label, "did not start"});
     if (results_.candidate.empty() && contender.setups[0].is_own_weft) {
@@ -66,7 +65,7 @@ Comparison::Comparison(const CompareOptions& options, std::vector<Contender> con
   }
 }
 
-bool Comparison::run() {
+Results Comparison::run() {
   const WireCpus cpus = deal_cpus(options_.meter);
   if (!cpus.hosts.empty()) results_.cpus_per_rank = cpus.hosts[0].size();
   if (const auto& wire = options_.meter.wire)
@@ -76,7 +75,8 @@ bool Comparison::run() {
     claim_files();
   } catch (const SharedFailure& failure) {
     if (speaks_) complain(failure.what());
-    return false;
+    results_.failures.emplace_back(failure.what());
+    return results_;
   }
   for (const std::string& failure : results_.failures) say(format("FAILED {}\n", failure));
   try {
@@ -93,8 +93,8 @@ bool Comparison::run() {
     speaks_ = true;
     fail(error.what());
   }
-  conclude();
-  return results_.failures.empty();
+  if (!options_.is_trial) conclude();
+  return results_;
 }
 
 // A file that cannot be written should fail before the work, and not after it.
@@ -109,7 +109,7 @@ void Comparison::claim_files() {
 }
 
 void Comparison::check_links(const std::string& logs) {
-  if (!cluster_.on_real_hosts() || results_.candidate.empty()) return;
+  if (!cluster_.on_real_hosts() || results_.candidate.empty() || options_.is_trial) return;
   show_progress("running weft check");
   results_.check = cluster_.check_links(logs + "/check.log", seconds_of(options_.start_timeout));
   for (const std::string& finding : results_.check.findings)

@@ -8,6 +8,10 @@
 
 namespace weft::bench {
 
+// Returns `wanted` if it is empty and no other process may share it, and else a new directory
+// inside it, so that no log is overwritten. Without `wanted`, a new temporary directory.
+std::string make_log_directory(const std::string& wanted, bool is_shared);
+
 // Every process of the cluster runs one, and all end with the same results.
 class Comparison {
  public:
@@ -15,8 +19,7 @@ class Comparison {
   Comparison(const CompareOptions& options, std::vector<Contender> contenders, Cluster& cluster,
              bool speaks);
 
-  // Returns false if anything failed.
-  bool run();
+  Results run();
 
  private:
   using Samples = std::map<const MeterGroup*, std::vector<Sample>>;

@@ -9,18 +9,6 @@
 namespace weft::bench {
 namespace {
 
-constexpr double least_difference = 1.05;
-
-// The medians must differ by enough. Noise only slows a round, so the winner's slowest quarter is
-// excused, and its other rounds must beat all of the loser's. Of five rounds each, equals do that
-// once in 42 tries.
-bool beats(const Row& winner, const Row& loser) {
-  std::vector<double> rounds = winner.seconds;
-  std::ranges::sort(rounds, std::greater());
-  return loser.time() >= least_difference * winner.time() &&
-         rounds[rounds.size() / 4] < std::ranges::min(loser.seconds);
-}
-
 // Like "all-reduce at 8 B, 64 KiB (up to 1.52 times); all-gather at 8 B (1.10 times)".
 std::string wins(const Results& results, const std::string& winner, const std::string& loser) {
   std::vector<std::string> by_op;
@@ -30,7 +18,7 @@ std::string wins(const Results& results, const std::string& winner, const std::s
     for (const Row& row : results.rows) {
       if (row.contender != winner || op_name(row.point.op) != op) continue;
       const Row* other = results.find(row.point, loser);
-      if (other == nullptr || !beats(row, *other)) continue;
+      if (other == nullptr || !row.beats(*other)) continue;
       sizes.push_back(size_text(row.point.bytes));
       best = std::max(best, other->time() / row.time());
     }
@@ -39,12 +27,6 @@ std::string wins(const Results& results, const std::string& winner, const std::s
                            sizes.size() > 1 ? "up to " : "", best));
   }
   return joined(by_op, "; ");
-}
-
-bool has_failed(const Results& results, const std::string& label) {
-  return std::ranges::any_of(results.failures, [&](const std::string& failure) {
-    return failure.starts_with(failure_prefix(label));
-  });
 }
 
 // A package of Weft may have made it the site's choice already.
@@ -64,7 +46,7 @@ std::string advice(bool faster, bool slower) {
 
 std::vector<std::string> verdict(const Results& results) {
   const std::string& weft = results.candidate;
-  if (has_failed(results, weft)) return {"Do not switch: Weft failed here."};
+  if (results.has_failed(weft)) return {"Do not switch: Weft failed here."};
   std::vector<std::string> lines;
   auto rival = results.baselines.begin();
   for (; rival != results.baselines.end() && runs_weft(results, *rival); ++rival) {
@@ -83,9 +65,9 @@ std::vector<std::string> verdict(const Results& results) {
   lines.push_back(format("Weft against '{}', with {}:", *rival, results.shape()));
   lines.push_back("Faster: " + (faster.empty() ? "nowhere" : faster));
   lines.push_back("Slower: " + (slower.empty() ? "nowhere" : slower));
-  lines.push_back(!results.finished             ? "No advice: the run did not finish."
-                  : has_failed(results, *rival) ? format("No advice: '{}' failed.", *rival)
-                                                : advice(!faster.empty(), !slower.empty()));
+  lines.push_back(!results.finished            ? "No advice: the run did not finish."
+                  : results.has_failed(*rival) ? format("No advice: '{}' failed.", *rival)
+                                               : advice(!faster.empty(), !slower.empty()));
   return lines;
 }
 

@@ -66,4 +66,6 @@ bench_files = \
 	bench/system.cc \
 	bench/system.h \
 	bench/thread_meter.cc \
-	bench/threads.h
+	bench/threads.h \
+	bench/tune.cc \
+	bench/tune.h

@@ -4,14 +4,13 @@
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "compare.h"
+#include "platform/tuning.h"
 #include "system.h"
 #include "tools/output.h"
 #include "tools/parser.h"
 
 namespace weft::bench {
 namespace {
-
-constexpr size_t largest_size = size_t{16} << 30;
 
 Option file_option(const char* name, const char* help, bool is_new, std::string& target) {
   Option option = path_option(name, "FILE", help, target);
@@ -67,6 +66,32 @@ void add_output_options(std::vector<Option>& list, Outputs& outputs) {
   list.push_back(file_option("--svg", "Draw the results in this new file", true, outputs.svg));
 }
 
+void check_method(std::string_view name) {
+  for (const TunableCollective& collective : tunable_collectives()) {
+    for (const Method method : collective.methods) {
+      if (lower_case(method_text(method)) == lower_case(name)) return;
+    }
+  }
+  throw Error(Status::invalid_argument,
+              "--methods takes the likes of Tree/LL and Ring/Simple, not '{}'", printable(name));
+}
+
+void add_tuning_options(std::vector<Option>& list, CompareOptions& options) {
+  Option tune = file_option(
+      "--tune",
+      "Also try NCCL's algorithms and protocols, and save the winners in this new profile", true,
+      options.outputs.profile);
+  tune.set = [set = tune.set](const std::string& path) {
+    set(path);
+    if (path.ends_with(".profile")) return;
+    throw Error(Status::invalid_argument,
+                "--tune takes a name that ends in .profile, since Weft reads no other");
+  };
+  list.push_back(tune);
+  list.push_back(
+      words_option("--methods", "Try only these, such as Tree/LL", options.methods, check_method));
+}
+
 Command compare_command(CompareOptions& options) {
   Command command{
       .name = "compare",
@@ -100,6 +125,7 @@ Command compare_command(CompareOptions& options) {
                               options.outputs.json)},
       .run = [&options] { return compare(options) ? 0 : exit_failure; }};
   add_output_options(command.options, options.outputs);
+  add_tuning_options(command.options, options);
   add_meter_options(command.options, options.meter);
   options.meeting.add_to(command.options);
   Option& ranks = *std::ranges::find(command.options, "--ranks", &Option::name);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/settings_values.h"
 #include "base/status.h"
 #include "system.h"
 
@@ -72,6 +73,7 @@ std::vector<std::string> paths_in(const std::string& log) {
     add("libfabric", "Using Libfabric version ");
     add("provider", "Selected provider is ");
     if (mentions(log, "Encrypting all traffic")) phrases.emplace_back("encrypted");
+    if (mentions(log, "Following the tuning in ")) phrases.emplace_back("tuned");
     if (mentions(log, " is down: ")) phrases.emplace_back(failed_over);
   }
   for (const std::string& connection : find_lines(log, "] via NET/")) {
@@ -86,6 +88,18 @@ std::string paths_text(const std::vector<std::string>& phrases) {
   std::string text = joined(distinct(phrases), ", ");
   if (is_weft(text) && std::ranges::count(phrases, failed_over) == 0) text += ", no failover";
   return text;
+}
+
+bool is_weft(const std::string& paths) { return paths.starts_with("Weft "); }
+
+bool is_tuned(const std::string& paths) { return is_one_of("tuned", paths); }
+
+std::string provider_in(const std::string& paths) {
+  constexpr std::string_view start = "provider ";
+  for (const std::string_view phrase : split(paths, ',')) {
+    if (phrase.starts_with(start)) return std::string(phrase.substr(start.size()));
+  }
+  return "";
 }
 
 }  // namespace weft::bench

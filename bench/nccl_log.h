@@ -22,7 +22,10 @@ bool goes_around_network(const std::string& log);
 std::vector<std::string> paths_in(const std::string& log);
 // One line for the phrases of all ranks.
 std::string paths_text(const std::vector<std::string>& phrases);
-// Whether such a line is of a contender that Weft carried.
-inline bool is_weft(const std::string& paths) { return paths.starts_with("Weft "); }
+// What such a line says: whether Weft was the network, whether it followed a profile's tuning, and
+// its provider.
+bool is_weft(const std::string& paths);
+bool is_tuned(const std::string& paths);
+std::string provider_in(const std::string& paths);
 
 }  // namespace weft::bench

@@ -6,6 +6,13 @@
 #include "base/status.h"
 
 namespace weft::bench {
+namespace {
+
+size_t parts_of(Op op, unsigned ranks) {
+  return op == Op::all_reduce || op == Op::send_receive ? 1 : ranks;
+}
+
+}  // namespace
 
 std::string_view op_name(Op op) { return op_names.at(static_cast<size_t>(op)); }
 
@@ -16,8 +23,11 @@ Op parse_op(std::string_view name) {
 }
 
 size_t Point::count(unsigned ranks) const {
-  const bool whole = op == Op::all_reduce || op == Op::send_receive;
-  return std::max<size_t>(1, bytes / sizeof(uint32_t) / (whole ? 1 : ranks));
+  return std::max<size_t>(1, bytes / sizeof(uint32_t) / parts_of(op, ranks));
+}
+
+size_t Point::whole_bytes(unsigned ranks) const {
+  return count(ranks) * sizeof(uint32_t) * parts_of(op, ranks);
 }
 
 double Point::bus_bytes(unsigned ranks) const {

@@ -15,12 +15,16 @@ inline constexpr std::array<std::string_view, 6> op_names = {
 std::string_view op_name(Op op);
 Op parse_op(std::string_view name);
 
+inline constexpr size_t largest_size = size_t{16} << 30;
+
 struct Point {
   Op op = Op::all_reduce;
   size_t bytes = 0;  // of a rank's larger buffer, as nccl-tests counts
 
   // The 32-bit elements that the call names: all of them, or one rank's part. Never none.
   size_t count(unsigned ranks) const;
+  // `bytes`, as the rounding to those elements leaves it.
+  size_t whole_bytes(unsigned ranks) const;
   // What each rank must send at the least. Divided by the time, this is the bus bandwidth.
   double bus_bytes(unsigned ranks) const;
 

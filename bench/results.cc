@@ -26,6 +26,23 @@ double Row::spread() const {
   return (slowest - fastest) / time();
 }
 
+// The medians must differ by enough. Noise only slows a round, so the winner's slowest quarter is
+// excused, and its other rounds must beat all of the loser's. Of five rounds each, equals do that
+// once in 42 tries.
+bool Row::beats(const Row& loser) const {
+  constexpr double least_difference = 1.05;
+  std::vector<double> rounds = seconds;
+  std::ranges::sort(rounds, std::greater());
+  return loser.time() >= least_difference * time() &&
+         rounds[rounds.size() / 4] < std::ranges::min(loser.seconds);
+}
+
+bool Results::has_failed(const std::string& label) const {
+  return std::ranges::any_of(failures, [&](const std::string& failure) {
+    return failure.starts_with(failure_prefix(label));
+  });
+}
+
 std::string Results::shape() const {
   if (hosts > 0) return format("{} ranks on {} hosts", ranks, hosts);
   return format("{} ranks over {}", ranks, wire ? wire->asked.text() : "loopback");

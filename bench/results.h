@@ -24,6 +24,8 @@ struct Row {
   double time() const { return median(seconds); }
   // From the fastest round to the slowest, as a share of the median.
   double spread() const;
+  // Whether it is faster by more than chance would make it.
+  bool beats(const Row& loser) const;
 };
 
 struct Entrant {
@@ -62,6 +64,7 @@ struct Results {
   LinkCheck check;
   std::vector<std::string> names;  // of hosts and users, which a report leaves out
 
+  bool has_failed(const std::string& label) const;
   // Like "16 ranks on 2 hosts".
   std::string shape() const;
   // Null if the contender has no figure at this point.

@@ -210,6 +210,7 @@ Inventory take_inventory(const Settings& settings, const TreeRequest& tree) {
   platform.machine = inventory.topology.machine;
   platform.provider = provider_family(nics.front().provider);
   revise_defaults(defaults_for(profiles, platform), inventory.defaults);
+  inventory.tunings = tunings_for(profiles, platform);
   if (on_pci || tree.always) complete_tree(nics, tree_profile(profiles, platform), inventory);
 
   describe_nics(settings, nics, inventory);

@@ -34,7 +34,8 @@ struct Inventory {
   std::vector<Gpu> gpus;
   Topology topology;
   Defaults defaults;  // from the profiles, less libfabric's and the NICs' that the user overruled
-  Trials trials;      // the NICs stay open for the checks that follow
+  Tunings tunings;
+  Trials trials;                      // the NICs stay open for the checks that follow
   std::vector<std::string> problems;  // that made it less than it might have been
 
   const Nic& first_nic() const { return devices.front().rails.front(); }

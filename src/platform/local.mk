@@ -22,4 +22,6 @@ platform_files = \
 	src/platform/topology.cc \
 	src/platform/topology.h \
 	src/platform/tunables.cc \
-	src/platform/tunables.h
+	src/platform/tunables.h \
+	src/platform/tuning.cc \
+	src/platform/tuning.h

@@ -75,9 +75,10 @@ std::string nccl_values(const HostValues& host) {
   add_switch("NCCL_SYM_GIN_KERNELS_ENABLE", true);
   add_switch("NCCL_RMA_DISABLE", false);
 
-  // The tuner acts on this without asking the other ranks.
+  // The tuner acts on these without asking the other ranks.
   may_differ = false;
   add("WEFT_PATH_CLASS", host.path_class ? path_class_text(*host.path_class) : "auto");
+  add("tuning-profiles", host.tunings);
   return text;
 }
 

@@ -128,6 +128,16 @@ Defaults defaults_for(const std::vector<Profile>& profiles, const Platform& plat
   return defaults;
 }
 
+Tunings tunings_for(const std::vector<Profile>& profiles, const Platform& platform) {
+  Tunings tunings;
+  for (const Profile& profile : profiles) {
+    if (!profile.shape || !profile.serves(platform)) continue;
+    tunings.emplace(*profile.shape, CollectiveTuning{profile.file, profile.rules});
+  }
+  std::erase_if(tunings, [](const auto& entry) { return entry.second.rules.empty(); });
+  return tunings;
+}
+
 const Profile* tree_profile(const std::vector<Profile>& profiles, const Platform& platform) {
   const auto found = std::ranges::find_if(profiles, [&](const Profile& profile) {
     return !profile.devices.empty() && profile.serves(platform);

@@ -1,4 +1,4 @@
-// Profiles: a platform's defaults, and the PCI tree of a virtual machine that hides it.
+// Profiles: a platform's defaults and tuning, and the PCI tree of a virtual machine that hides it.
 // docs/tuning.md has the format.
 #pragma once
 
@@ -11,6 +11,7 @@
 #include "host/files.h"
 #include "platform/defaults.h"
 #include "platform/topology.h"
+#include "platform/tuning.h"
 
 namespace weft {
 
@@ -33,6 +34,8 @@ struct Profile {
   Defaults defaults;
   int pcie_generation = 0;
   std::vector<PciDevice> devices;
+  std::optional<CommShape> shape;  // of the communicators that its rules are for
+  std::vector<TuningRule> rules;
 
   bool serves(const Platform& platform) const;
 };
@@ -60,6 +63,8 @@ std::vector<Profile> profiles_after(Profile first);
 
 // Each default comes from the first profile that serves the platform and names it.
 Defaults defaults_for(const std::vector<Profile>& profiles, const Platform& platform);
+// Each shape's rules come from the first profile that serves the platform and has that shape.
+Tunings tunings_for(const std::vector<Profile>& profiles, const Platform& platform);
 // The first that serves the platform and has a tree, or null.
 const Profile* tree_profile(const std::vector<Profile>& profiles, const Platform& platform);
 

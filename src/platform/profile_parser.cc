@@ -11,7 +11,8 @@
 namespace weft {
 namespace {
 
-constexpr size_t newest_version = 2;
+constexpr size_t newest_version = 3;
+constexpr size_t most_rules = 256;
 constexpr size_t most_devices = 4096;
 constexpr std::string_view switch_domain = "fffe:";  // no real machine has it
 constexpr std::string_view blanks = " \t";
@@ -55,6 +56,7 @@ class Parser {
     if (keyword == "switch") return read_switch(rest);
     if (keyword == "gpu") return read_devices(PciDevice::Kind::gpu, rest);
     if (keyword == "nic") return read_devices(PciDevice::Kind::nic, rest);
+    if (keyword == "shape" || keyword == "tune") return read_tuning(keyword, rest);
     if (profile_.version == 1) {
       fail(
           format("'{}' is not one of machine, pcie, numa, switch, gpu and nic; any other needs "
@@ -69,26 +71,25 @@ class Parser {
     if (keyword == "export" || keyword.find('_') != keyword.npos) {
       fail("a variable is written as 'set NAME=value'");
     }
-    fail(
-        format("'{}' is not one of machine, provider, max-ranks, set, unset, latency, speed, "
-               "rail-order, write-order, distant-nics, pcie, numa, switch, gpu and nic",
-               keyword));
+    fail(format(
+        "'{}' is not one of machine, provider, max-ranks, set, unset, latency, speed, "
+        "rail-order, write-order, distant-nics, pcie, numa, switch, gpu, nic, shape and tune",
+        keyword));
   }
 
   void check_whole() const {
-    if (profile_.version == 0) fail("the file has no 'weft-profile 1' or 'weft-profile 2' line");
+    if (profile_.version == 0) fail("the file has no 'weft-profile 1', 2 or 3 line");
     const bool has_tree = profile_.version == 1 || place_ || profile_.pcie_generation != 0;
     if (has_tree && profile_.machines.empty()) fail("the file has no 'machine' line");
     if (has_tree && profile_.devices.empty()) fail("the file has no 'gpu' or 'nic' line");
     if (profile_.machines.empty() && profile_.providers.empty()) {
       fail("the file has no 'machine' or 'provider' line");
     }
-    if (!has_tree && profile_.defaults.empty()) fail("the file sets nothing");
+    if (!has_tree && profile_.defaults.empty() && !profile_.shape) fail("the file sets nothing");
   }
 
   void read_version(const std::string& keyword, std::string_view rest) {
-    if (keyword != "weft-profile")
-      fail("a profile begins with 'weft-profile 1' or 'weft-profile 2'");
+    if (keyword != "weft-profile") fail("a profile begins with 'weft-profile 1', 2 or 3");
     const size_t version = parse_count(rest).value_or(0);
     if (version < 1 || version > newest_version) {
       fail(format("the format is version '{}', and this Weft reads 1 to {}", rest, newest_version));
@@ -137,11 +138,24 @@ class Parser {
     }
   }
 
+  void read_tuning(const std::string& keyword, std::string_view rest) {
+    if (profile_.version < 3) fail(format("'{}' needs 'weft-profile 3'", keyword));
+    if (keyword == "shape") {
+      if (profile_.shape) fail("'shape' is given twice; give each shape a file");
+      profile_.shape = checked(CommShape::parse, rest);
+      return;
+    }
+    if (!profile_.shape) fail("a 'shape' line must come first");
+    if (profile_.rules.size() == most_rules)
+      fail(format("there are more than {} 'tune' lines", most_rules));
+    profile_.rules.push_back(checked(TuningRule::parse, rest));
+  }
+
   // Gives a reader's complaint its place in the file.
-  std::string checked(decltype(read_variable) reader, const std::string& name,
-                      std::string_view text) const {
+  template <class Reader, class... Texts>
+  std::invoke_result_t<Reader, Texts...> checked(Reader reader, const Texts&... texts) const {
     try {
-      return reader(name, text);
+      return reader(texts...);
     } catch (const Error& error) {
       fail(error.what());
     }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <mutex>
 
 #include "base/log.h"
 #include "base/settings_values.h"
@@ -17,6 +18,10 @@
 
 namespace weft {
 namespace {
+
+// The loader's lock may be held while this one is taken, so nothing is done under it but a copy.
+constinit std::mutex tunings_mutex;
+Tunings latest_tunings;
 
 // Of all devices together, since NCCL chooses its protocols once for all.
 struct Ordering {
@@ -118,11 +123,19 @@ void prepare_nccl(Inventory& inventory, const Settings& settings) {
                    .protocols_chosen = !protocols.empty() && !guarded,
                    .latency = nic.latency,
                    .must_agree = settings.must_agree,
-                   .path_class = settings.path_class});
+                   .path_class = settings.path_class,
+                   .tunings = tunings_digest(inventory.tunings)});
   for (DevicePlan& device : inventory.devices) device.nccl_values = values;
   std::erase(values, '~');
   std::ranges::replace(values, '\n', ' ');
   log::info("Ranks must agree on {}", trimmed(values));
+  const std::scoped_lock lock(tunings_mutex);
+  latest_tunings = another_network_is_named() ? Tunings() : inventory.tunings;
+}
+
+Tunings tunings_in_force() {
+  const std::scoped_lock lock(tunings_mutex);
+  return latest_tunings;
 }
 
 void prepare_one_sided(int version) {

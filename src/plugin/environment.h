@@ -12,6 +12,9 @@ namespace weft {
 // are then in force.
 void prepare_nccl(Inventory& inventory, const Settings& settings);
 
+// Those of the latest `prepare_nccl`, which ranks compare when they connect. Any thread may ask.
+Tunings tunings_in_force();
+
 // Sets what the one-sided table of this version needs. Throws if the user's settings would undo the
 // order of signals. The library's lock guards it.
 void prepare_one_sided(int version);

@@ -1,10 +1,12 @@
-// The tuner tables, which choose how NCCL does each all-reduce.
+// The tuner tables, which choose how NCCL does a collective: as a profile says, or else, for an
+// all-reduce, by a model of the path.
 //
 // Ranks that choose differently hang, so a rank acts on a class of path only when it knows that all
 // do. A pinned class is the user's word for that, and is compared when ranks connect. Without
 // CollNet that may be too late. A measured class counts only if it was sent to
 // as many ranks as the communicator has, and only where NCCL offers CollNet: NCCL does so once
-// every host has said in `reduceSupport` that it has delivered the class to its ranks.
+// every host has said in `reduceSupport` that it has delivered the class to its ranks. Profiles are
+// compared when ranks connect, so they count only where Weft is the network.
 #include "weft/abi/tuner.h"
 
 #include "base/log.h"
@@ -17,6 +19,7 @@
 #include "platform/nccl_values.h"
 #include "plugin/collnet_group.h"
 #include "plugin/communicator.h"
+#include "plugin/environment.h"
 #include "plugin/guard.h"
 #include "plugin/lifetime.h"
 
@@ -26,17 +29,22 @@ namespace {
 using abi::Algorithm;
 using abi::Protocol;
 
-constexpr size_t known_algorithms = 6;
+constexpr size_t known_algorithms = 7;
 constexpr int protocols = 3;
 
 // NCCL takes a method of this cost only if it has no other. From an hour on, it would take none.
 constexpr float last_resort = 3e9;
+// NCCL multiplies a method's cost by 1024 where it would lose precision, as a long ring of FP8
+// does.
+constexpr float shunned_above = 100;  // times the least cost
 
 // A communicator of several hosts. Without a model the tuner only keeps it off Weft's CollNet,
 // which NCCL would take for operations of any size.
 struct Tuner {
   std::optional<AllReduceModel> model;
   bool pinned = false;
+  CollectiveTuning tuning;
+  std::atomic<bool> has_been_asked = false;
 };
 
 std::optional<PathClass> agreed_class(uint64_t context, size_t ranks) {
@@ -50,6 +58,19 @@ std::optional<PathClass> agreed_class(uint64_t context, size_t ranks) {
   return std::nullopt;
 }
 
+CollectiveTuning tuning_for(CommShape shape) {
+  const Tunings tunings = tunings_in_force();
+  if (const auto found = tunings.find(shape); found != tunings.end()) {
+    log::info("Following the tuning in {}, for {}", printable(found->second.file), shape.text());
+    return found->second;
+  }
+  for (const auto& [other, tuning] : tunings) {
+    log::info("The tuning in {} is for {}, and not for {}", printable(tuning.file), other.text(),
+              shape.text());
+  }
+  return {};
+}
+
 // `context` is the network table's, or 0. A null tuner changes nothing.
 Tuner* make_tuner(bool on_weft, uint64_t context, size_t ranks, size_t hosts, int version) {
   const std::optional<PathClass> agreed = agreed_class(context, ranks);
@@ -61,7 +82,11 @@ Tuner* make_tuner(bool on_weft, uint64_t context, size_t ranks, size_t hosts, in
                 "WEFT_PATH_CLASS is set, and the hosts disagree on their settings");
   }
   const std::optional<PathClass> path = pinned ? pinned : agreed;
-  if (!path || ranks < hosts || ranks % hosts != 0) return collnet_is_offered ? new Tuner : nullptr;
+  CollectiveTuning tuning = on_weft ? tuning_for({ranks, hosts}) : CollectiveTuning();
+  if (!path || ranks < hosts || ranks % hosts != 0) {
+    const bool has_work = collnet_is_offered || !tuning.rules.empty();
+    return has_work ? new Tuner{.tuning = std::move(tuning)} : nullptr;
+  }
 
   log::info("Tuning all-reduce on {} hosts for the {} class of path, {}", hosts,
             pinned ? "pinned" : "measured", path_class_text(*path));
@@ -69,7 +94,7 @@ Tuner* make_tuner(bool on_weft, uint64_t context, size_t ranks, size_t hosts, in
   return new Tuner{AllReduceModel{*path, ranks, hosts,
                                   static_cast<size_t>(buffer > 0 ? buffer : usual_nccl_buffer),
                                   version >= 6 ? least_collnet_chunk : usual_collnet_chunk},
-                   pinned.has_value()};
+                   pinned.has_value(), std::move(tuning)};
 }
 
 template <int V>
@@ -104,13 +129,24 @@ std::optional<Method> choose(const Tuner& tuner, std::span<const Offered> offers
   return tuner.model->improve(offers, bytes);
 }
 
+// NCCL connects for a method when it first uses it, and ranks that connect for different methods
+// hang before Weft hears of it. So the first operation is left alone: its connections compare the
+// ranks' profiles.
+std::optional<Method> follow_profile(Tuner& tuner, std::span<const Offered> offers,
+                                     abi::Collective collective, size_t bytes, int operations) {
+  if (!tuner.has_been_asked.exchange(true) || operations > 1) return std::nullopt;
+  const std::optional<Method> method = tuner.tuning.method_for(collective, bytes);
+  const auto offer = std::ranges::find(offers, method, &Offered::method);
+  if (offer == offers.end()) return std::nullopt;
+  const float least = std::ranges::min(offers, {}, &Offered::cost).cost;
+  return offer->cost <= shunned_above * least ? method : std::nullopt;
+}
+
 // NCCL has already struck out what NCCL_ALGO and NCCL_PROTO forbid, and that stays so.
 Status get_costs(void* context, abi::Collective collective, size_t bytes, int operations,
                  float* costs, int rows, int columns, int* /*channels*/) {
-  const auto* tuner = static_cast<const Tuner*>(context);
-  if (tuner == nullptr || collective != abi::Collective::all_reduce || columns != protocols) {
-    return Status::success;
-  }
+  auto* tuner = static_cast<Tuner*>(context);
+  if (tuner == nullptr || columns != protocols) return Status::success;
   return guarded("getCollInfo", [&] {
     const std::span table(&required(costs, "table of costs"), std::max(rows, 0) * protocols);
     const auto cost_of = [&](Method method) -> float& {
@@ -127,7 +163,9 @@ Status get_costs(void* context, abi::Collective collective, size_t bytes, int op
     const std::span offers(room.data(), count);
     if (std::ranges::all_of(offers, &Method::uses_collnet, &Offered::method)) return;
 
-    const std::optional<Method> chosen = choose(*tuner, offers, bytes, operations);
+    std::optional<Method> chosen = follow_profile(*tuner, offers, collective, bytes, operations);
+    if (!chosen && collective != abi::Collective::all_reduce) return;
+    if (!chosen) chosen = choose(*tuner, offers, bytes, operations);
     for (const auto& [method, cost] : offers) {
       if (chosen ? method != chosen : method.uses_collnet()) cost_of(method) = last_resort;
     }
@@ -167,13 +205,15 @@ using Symbol = void (*)();
 
 // NCCL behaves differently as soon as it has a tuner, even one that abstains: it ignores
 // NCCL_CTA_POLICY=1, for one. So each table is an indirect symbol, which `dlsym` finds only in a
-// job that wants it. That depends on the environment alone, and so is the same on all ranks.
+// job that wants it. That depends on the environment and the profiles, which are the same on all
+// ranks.
 template <int V>
 Symbol table_if_wanted() noexcept {
   static constinit abi::Tuner<V> table = make_table<V>();
   bool wanted = false;
   guarded("dlsym", [&] {
-    wanted = (V >= 5 && collnet_is_enabled()) || survey_settings().settings.path_class;
+    wanted = (V >= 5 && collnet_is_enabled()) || survey_settings().settings.path_class ||
+             !tunings_in_force().empty();
   });
   if (!wanted && V >= 5) tuner_was_withheld = true;
   return wanted ? reinterpret_cast<Symbol>(&table) : nullptr;

@@ -3,11 +3,14 @@
 //
 //   STAND_IN_NCCL_FAULT  what rank 1 does in an operation of 16 KiB or more: wrong, hang or crash
 //   STAND_IN_NCCL_IN     the only operation in which it does so, such as all-gather
+//   STAND_IN_NCCL_BEST   an all-reduce of that size by any other method, such as Tree/LL, is slow
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <csignal>
@@ -15,10 +18,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 #include <string>
 
 #include "gpu/stand_in.h"
-#include "weft/abi/net.h"
+#include "weft/abi/tuner.h"
 
 extern "C" int cuCtxGetDevice(int* gpu);
 
@@ -36,8 +40,9 @@ struct UniqueId {
 struct Comm {
   int rank = 0;
   int ranks = 1;
-  char* shared = nullptr;  // a count of arrivals, and then a slot for each rank
+  char* shared = nullptr;  // a count of arrivals, each rank's host, and then a slot for each rank
   int barriers = 0;
+  void* tuner_context = nullptr;
 
   char* slot(int owner) const { return shared + header_size + owner * slot_size; }
   char* mailbox(int from, int to) const { return slot(from) + slot_size / ranks * to; }
@@ -59,6 +64,8 @@ struct Receive {
 std::vector<Receive> grouped_receives;
 FILE* log_file = nullptr;
 std::string network;
+size_t host = 0;
+const weft::abi::Tuner<3>* tuner = nullptr;
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -95,6 +102,10 @@ int start() {
         plugin != nullptr ? dlsym(plugin, "ncclNetPlugin_v8") : nullptr);
     const bool started = table != nullptr && table->init(write_log) == weft::abi::Result::success;
     network = started ? table->name : "Socket";
+    host = std::hash<std::string>()(variable("NCCL_HOSTID"));
+    if (started && variable("NCCL_TUNER_PLUGIN").empty()) {
+      tuner = static_cast<weft::abi::Tuner<3>*>(dlsym(plugin, "ncclTunerPlugin_v3"));
+    }
   }
   if (const std::string wanted = variable("NCCL_NET"); !wanted.empty() && wanted != network) {
     write_log(weft::abi::LogLevel::warn, 0, "", 0, "Error: network %s not found.", wanted.c_str());
@@ -102,6 +113,24 @@ int start() {
   }
   info("Using network " + network);
   return 0;
+}
+
+// Left to itself, it takes Ring/Simple.
+void choose_method(const Comm& comm, size_t bytes) {
+  constexpr std::array names = {"Tree/LL", "", "Tree/Simple", "Ring/LL", "", "Ring/Simple"};
+  std::array<float, names.size()> costs = {20, -1, 20, 20, -1, 10};
+  int channels = 0;
+  if (tuner != nullptr) {
+    tuner->getCollInfo(comm.tuner_context, weft::abi::Collective::all_reduce, bytes, 1,
+                       costs.data(), 2, 3, &channels);
+  }
+  const auto* least =
+      std::ranges::min_element(costs, {}, [](float cost) { return cost < 0 ? 1e30 : cost; });
+  const std::string method = names.at(least - costs.begin());
+  const std::string best = variable("STAND_IN_NCCL_BEST");
+  if (best.empty() || bytes < 16 << 10) return;
+  info(std::to_string(bytes) + " Bytes -> " + method);
+  if (method != best) usleep(100'000);
 }
 
 int finish(const Comm& comm, const char* op, char* output, size_t bytes) {
@@ -176,7 +205,12 @@ STAND_IN_EXPORT int ncclCommInitRank(Comm** comm, int ranks, UniqueId id, int ra
   if (id.name[127] != '\xfe' || ftruncate(file, static_cast<off_t>(size)) != 0) return system_error;
   void* shared = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   *comm = new Comm{rank, ranks, static_cast<char*>(shared)};
+  size_t* hosts = static_cast<size_t*>(shared) + 1;
+  hosts[rank] = host;
   (*comm)->barrier();
+  if (tuner != nullptr) {
+    tuner->init(ranks, std::set(hosts, hosts + ranks).size(), write_log, &(*comm)->tuner_context);
+  }
   int gpu = 0;
   cuCtxGetDevice(&gpu);
   info("rank " + std::to_string(rank) + " cudaDev " + std::to_string(gpu));
@@ -186,6 +220,7 @@ STAND_IN_EXPORT int ncclCommInitRank(Comm** comm, int ranks, UniqueId id, int ra
 
 STAND_IN_EXPORT int ncclAllReduce(const void* input, void* output, size_t count, int type,
                                   int reduction, Comm* comm, void* /*stream*/) {
+  choose_method(*comm, count * width_of(type));
   return reduce("all-reduce", input, output, count, type, reduction, *comm, 1);
 }
 

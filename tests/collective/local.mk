@@ -14,4 +14,5 @@ tests_collective_files = \
 	tests/collective/driver.h \
 	tests/collective/model_test.cc \
 	tests/collective/reducer_test.cc \
-	tests/collective/tuner_test.cc
+	tests/collective/tuner_test.cc \
+	tests/collective/tuning_test.cc

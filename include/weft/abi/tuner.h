@@ -10,7 +10,7 @@ namespace weft::abi {
 enum class Collective : int { broadcast, reduce, all_gather, reduce_scatter, all_reduce };
 
 // The rows and columns of the table of costs. Newer releases add rows.
-enum class Algorithm : int { tree, ring, collnet_direct, collnet_chain, nvls, nvls_tree };
+enum class Algorithm : int { tree, ring, collnet_direct, collnet_chain, nvls, nvls_tree, pat };
 enum class Protocol : int { ll, ll128, simple };
 
 // `costs` is a flat array of microseconds, in which a negative entry is not available. NCCL takes
