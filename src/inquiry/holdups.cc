@@ -125,7 +125,8 @@ std::vector<Holdup> find_holdups(const Groups& groups, Time patience) {
     add_collective(holdups, group, patience);
     for (const Member& member : group.members) add_p2p(holdups, member, patience);
   }
-  std::ranges::stable_sort(holdups, std::greater(), &Holdup::waited);
+  // Not by how long they have lasted, which depends on the moment of each rank's report.
+  std::ranges::stable_sort(holdups, {}, [](const Holdup& it) { return it.operation->started(); });
   return holdups;
 }
 

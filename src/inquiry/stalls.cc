@@ -212,8 +212,8 @@ class Stall {
         waits_in_(groups.workers.size()) {
     for (const Holdup& holdup : holdups_) {
       for (const Member* waiter : holdup.waiters) {
-        const Holdup*& longest = waits_in_[waiter->worker->place];
-        if (longest == nullptr) longest = &holdup;
+        const Holdup*& earliest = waits_in_[waiter->worker->place];
+        if (earliest == nullptr) earliest = &holdup;
       }
     }
   }
@@ -347,7 +347,7 @@ class Stall {
   }
 
   const Groups& groups_;
-  const std::vector<Holdup> holdups_;    // the longest first
+  const std::vector<Holdup> holdups_;    // the earliest first
   std::vector<const Holdup*> waits_in_;  // for each worker, or null
   const Holdup* idle_ = nullptr;
 };

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "host/thread.h"
+#include "inquiry/holdups.h"
 #include "inquiry/judge.h"
 #include "inquiry/query.h"
 #include "report/operation_log.h"
@@ -50,13 +51,23 @@ bool first_is_speaker(const std::vector<Dump>& dumps) {
   return !dumps.empty() && std::ranges::min_element(dumps, {}, standing_of) == dumps.begin();
 }
 
-diagnosis::Findings judge_unasked(const std::vector<Dump>& dumps, Time patience) {
+// One fault holds up several operations, so a stall lasts for as long as the one that was named.
+bool is_still_awaited(const diagnosis::Groups& groups, const Finding::Scene& scene) {
+  return std::ranges::any_of(find_holdups(groups, Time{}), [&](const diagnosis::Holdup& it) {
+    return it.operation->number == scene.number && it.operation->call == scene.call &&
+           it.waiter().now->id_text() == scene.communicator_id;
+  });
+}
+
+diagnosis::Findings judge_unasked(const std::vector<Dump>& dumps, Time patience,
+                                  const std::optional<Finding::Scene>& last_stall) {
   std::vector<diagnosis::Sighting> sightings;
   sightings.reserve(dumps.size());
   for (const Dump& dump : dumps) sightings.push_back({&dump.now.who, &dump.now});
   const diagnosis::Groups groups(sightings);
   diagnosis::Findings findings = find_disagreements(groups);
-  return findings.empty() ? find_stall(groups, patience) : findings;
+  if (!findings.empty() || (last_stall && is_still_awaited(groups, *last_stall))) return findings;
+  return find_stall(groups, patience);
 }
 
 }  // namespace
@@ -141,7 +152,7 @@ bool Watch::check() {
   if (query.has_contacts() && rank != 0) return false;
   std::ranges::move(query.ask(Query::usual_patience, stopping_), std::back_inserter(dumps));
   if (stopping_ || !first_is_speaker(dumps)) return false;
-  for (const Finding& finding : judge_unasked(dumps, patience_)) {
+  for (const Finding& finding : judge_unasked(dumps, patience_, last_stall_)) {
     // One host's view of a larger job is often `unknown`, and every host would say so.
     if (finding.scene && (finding.kind != Finding::Kind::unknown || rank == 0) && speak(finding))
       break;
@@ -156,9 +167,7 @@ bool Watch::speak(const Finding& finding) {
   if (disagreement) {
     if (!disputed_.insert(scene.communicator_id).second) return false;
   } else {
-    const std::string stall =
-        format("{} {} {}", scene.communicator_id, scene.number, scene.call.text());
-    if (std::exchange(last_stall_, stall) == stall) return true;
+    last_stall_ = scene;
     if (++stalls_ % stalls_to_a_warning_doubling == 0) patience_ *= 2;
   }
   std::string line =

@@ -46,7 +46,7 @@ class Watch {
   // Only the checks use these.
   Time patience_;
   std::set<std::string> disputed_;  // the communicators whose disagreement has been named
-  std::string last_stall_;
+  std::optional<diagnosis::Finding::Scene> last_stall_;
   unsigned stalls_ = 0;
 
   std::thread thread_;
