@@ -122,6 +122,7 @@ class Rank {
     const std::vector<Action> actions = plan_.step(rank_, number);
     plan_.graphs ? replay(actions) : launch(actions);
     await_gpu();
+    host_clock_ = gpu_clock_;
   }
 
  private:
@@ -132,6 +133,7 @@ class Rank {
   }
 
   void pause_host(Time time) {
+    host_clock_ += time;
     if (time != JobPlan::for_ever) return std::this_thread::sleep_for(time);
     gpu_.add([this] { pause_gpu(JobPlan::for_ever); });
     await_gpu();
@@ -160,7 +162,7 @@ class Rank {
       pause_host(action.pause);
       std::vector group{action.task};
       nccl_.call(contexts_[action.axis], group);
-      gpu_.add([=, this] { run_kernel(action, group.front()); });
+      gpu_.add([=, this, launched = host_clock_] { run_kernel(action, group.front(), launched); });
     }
   }
 
@@ -170,19 +172,20 @@ class Rank {
       nccl_.call(contexts_[actions[i].axis], graph_.emplace_back(1, actions[i].task), true);
     }
     for (const Action& action : actions) pause_host(action.pause);
-    gpu_.add([=, this] {
+    gpu_.add([=, this, launched = host_clock_] {
       for (size_t i = 0; i < actions.size(); ++i)
         nccl_.launch(contexts_[actions[i].axis], graph_[i]);
-      for (size_t i = 0; i < actions.size(); ++i) run_kernel(actions[i], graph_[i].front());
+      for (size_t i = 0; i < actions.size(); ++i)
+        run_kernel(actions[i], graph_[i].front(), launched);
     });
   }
 
   // Each GPU's clock has an offset of its own.
   uint64_t stamp(Time time) const { return (time + rank_ * 977s).count(); }
 
-  void run_kernel(const Action& action, const Task& task) {
+  void run_kernel(const Action& action, const Task& task, Time launched) {
     pause_gpu(action.computing);
-    const Time began = steady_time();
+    const Time began = std::max(gpu_clock_, launched) + action.computing;
     const std::vector<void*> channels =
         nccl_.start_kernel(contexts_[action.axis], task, stamp(began));
     const bool sends = task.function == "Send";
@@ -200,10 +203,11 @@ class Rank {
     }
     const size_t call =
         std::hash<std::string>()((task.is_p2p() ? "" : task.function) + task.type) + task.count;
-    nccl_.stop_kernel(channels, stamp(meet(*own, others, began, call)));
+    gpu_clock_ = meet(*own, others, began, call);
+    nccl_.stop_kernel(channels, stamp(gpu_clock_));
   }
 
-  // Returns when the last has come.
+  // Returns the time at which the kernel ends, just after the last has come.
   Time meet(Arrivals& own, const std::vector<const Arrivals*>& others, Time began,
             size_t call) const {
     const uint64_t number = own.count + 1;
@@ -220,7 +224,7 @@ class Rank {
       });
       last = std::max(last, Time(other->last[slot].time));
     }
-    return std::max(last, steady_time() - 1ms);
+    return last + 20us;
   }
 
   const JobPlan& plan_;
@@ -231,6 +235,10 @@ class Rank {
   NcclProfiler nccl_;
   std::array<void*, axes> contexts_{};
   std::deque<std::vector<Task>> graph_;
+  // The stamps follow the plan's times. By the real clock, a busy machine would slow some GPUs
+  // down.
+  Time host_clock_ = 1s;
+  Time gpu_clock_{};
   Stream gpu_;
 };
 
