@@ -9,6 +9,7 @@ base_files = \
 	src/base/clock.h \
 	src/base/random.h \
 	src/base/rounding.h \
+	src/base/scratch.h \
 	src/base/settings.cc \
 	src/base/settings.h \
 	src/base/settings_filter.cc \

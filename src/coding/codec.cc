@@ -41,7 +41,7 @@ size_t Codec::compress(wire::Bytes piece, Effort effort, std::span<std::byte> ou
   const Plan plan = make_plan(piece);
   const size_t length = plane_length(piece.size(), plan.width);
   if (plan.share(effort) == 1 || length == 0) return 0;
-  if (planes_.size() < piece.size()) planes_.resize(piece.size());
+  const std::span scratch = planes_.take(piece.size());
 
   // A plane that is stored goes straight to its place.
   std::array<Header, widest_element> all_headers{};
@@ -53,7 +53,7 @@ size_t Codec::compress(wire::Bytes piece, Effort effort, std::span<std::byte> ou
     if (filled + (stored ? length : 0) > out.size()) return 0;
     const Method method = effort == Effort::fast ? Method::packed : Method::entropy;
     headers[i] = {stored ? Method::stored : method, plan.planes[i].window};
-    planes[i] = stored ? &out[std::exchange(filled, filled + length)] : &planes_[i * length];
+    planes[i] = stored ? &out[std::exchange(filled, filled + length)] : &scratch[i * length];
   }
   split_planes(piece.data(), plan.width, length, planes);
   for (size_t i = 0; i < plan.width; ++i) {
@@ -91,7 +91,7 @@ bool Codec::decompress(wire::Bytes compressed, std::span<std::byte> piece) {
   if (!std::has_single_bit(width) || width > widest_element) return false;
   const size_t length = plane_length(piece.size(), width);
   if (length == 0 || compressed.size() < width * sizeof(Header)) return false;
-  if (planes_.size() < piece.size()) planes_.resize(piece.size());
+  const std::span scratch = planes_.take(piece.size());
 
   std::array<Header, widest_element> headers{};
   std::memcpy(headers.data(), compressed.data(), width * sizeof(Header));
@@ -105,7 +105,7 @@ bool Codec::decompress(wire::Bytes compressed, std::span<std::byte> piece) {
   for (size_t i = 0; i < width; ++i) {
     const Header& header = headers[i];
     if (header.method == Header::Method::stored) continue;
-    const std::span plane(&planes_[i * length], length);
+    const std::span plane(&scratch[i * length], length);
     if (compressed.size() - taken < header.size ||
         !decode(compressed.subspan(taken, header.size), header, plane)) {
       return false;

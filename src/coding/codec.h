@@ -6,8 +6,8 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
+#include "base/scratch.h"
 #include "coding/plan.h"
 #include "wire/format.h"
 
@@ -35,7 +35,7 @@ class Codec {
   bool code(wire::Bytes plane, Header& header, std::span<std::byte> out);
   bool decode(wire::Bytes coded, const Header& header, std::span<std::byte> plane);
 
-  std::vector<std::byte> planes_;
+  Scratch planes_;
   std::unique_ptr<ZSTD_CCtx_s, Free> encoder_;
   std::unique_ptr<ZSTD_DCtx_s, Free> decoder_;
 };

@@ -223,8 +223,7 @@ void Peer::on_frame(const wire::Frame& frame, Bytes records) {
   const Bytes sealed = records.first(records.size() - sizeof(wire::Seal));
   wire::Seal seal;
   std::memcpy(&seal, &records[sealed.size()], sizeof seal);
-  std::vector<std::byte>& opened = set_.opened_frame;
-  if (opened.size() <= sealed.size()) opened.resize(sealed.size() + agreement_.frame_size);
+  const std::span opened = set_.opened_frame.take(std::max(sealed.size(), agreement_.frame_size));
   records = {opened.data(), sealed.size()};
   return cipher_->open(seal, wire::bytes_of(frame), sealed, opened.data());
 }

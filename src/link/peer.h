@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "base/scratch.h"
 #include "link/liveness.h"
 #include "link/resources.h"
 
@@ -46,7 +47,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   struct Set {
     RecordStream::Set streams;
     List<Peer> due;  // for a tick
-    std::vector<std::byte> opened_frame;
+    Scratch opened_frame;
     // A large job has many peers that disagree with us alike, so only the first is reported.
     bool disagreement_reported = false;
     bool disagreement_recalled = false;

@@ -9,11 +9,9 @@ namespace weft {
 wire::Bytes IncomingParcel::open() const {
   Peer& peer = receiver_.peer_;
   if (peer.cipher() == nullptr) return bytes_;
-  std::vector<std::byte>& opened = receiver_.set_.opened_;
-  if (opened.size() < bytes_.size()) opened.resize(bytes_.size());
-  std::memcpy(opened.data(), bytes_.data(), bytes_.size());
-  const wire::Bytes copy(opened.data(), bytes_.size());
-  if (peer.cipher()->open(seal_, {}, copy, opened.data())) return copy;
+  const std::span copy = receiver_.set_.opened_.take(bytes_.size());
+  std::memcpy(copy.data(), bytes_.data(), bytes_.size());
+  if (peer.cipher()->open(seal_, {}, copy, copy.data())) return copy;
   peer.fail_for_forgery();
   return {};
 }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/pool.h"
+#include "base/scratch.h"
 #include "coding/codec.h"
 #include "parcel/area.h"
 #include "wire/completion_data.h"
@@ -82,7 +83,7 @@ class ParcelReceiver {
     std::unordered_map<uint32_t, ParcelReceiver*> owners_;  // by area
     uint16_t last_area_ = 0;
     Codec codec_;
-    std::vector<std::byte> opened_;
+    Scratch opened_;
   };
 
   ParcelReceiver(Peer& peer, Set& set) : peer_(peer), set_(set) {}
