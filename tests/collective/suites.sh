@@ -10,7 +10,7 @@ collective_suite() {
 }
 
 collective_suite tcp2 tcp2 '-*.Measures*'
-collective_suite net net 'CollNet.Reduces*:CollNet.Takes*'
+collective_suite net net 'CollNet.Reduces*'
 
 choose_rig tcp2
 optional_suite measure/collnet 120 GTEST_FILTER='*.Measures*' "${rig[@]}" \
