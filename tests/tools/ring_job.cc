@@ -18,6 +18,7 @@
 #include "host/files.h"
 #include "tools/loaded_plugin.h"
 #include "tools/output.h"
+#include "tools/tensors.h"
 
 namespace weft {
 namespace {
@@ -29,7 +30,9 @@ constexpr Time late_work = 300ms;
 volatile sig_atomic_t last_signal = 0;
 
 struct Neighbours {
-  explicit Neighbours(const LoadedPlugin& plugin) : duplex(plugin, 0, out, in) {}
+  explicit Neighbours(const LoadedPlugin& plugin) : duplex(plugin, 0, out, in) {
+    fill_with(Contents::random, out, 1);  // which cannot be compressed, and so loads the rails
+  }
 
   std::vector<std::byte> out = std::vector<std::byte>(message_size);
   std::vector<std::byte> in = out;

@@ -33,9 +33,11 @@ std::map<size_t, Silence> silences(const JobGraph& job) {
     const Node& node = job.nodes[place];
     if (node.state == Node::State::unanswered || node.state == Node::State::stuck) silent[place];
     for (const Edge& edge : node.edges) {
-      // A dump of a stall may come sooner than `long_silence`. Then no answer all along will do.
-      const bool never_answered = job.stalled && edge.silence >= 1s && edge.silence >= edge.unmoved;
-      if ((edge.silence < long_silence && !never_answered) || job.nodes[edge.to].reported())
+      // A dump of a stall may come sooner than `long_silence`. Then silence for most of the wait
+      // will do, since a peer may freeze a moment after the wait has begun.
+      const bool mostly_silent =
+          job.stalled && edge.silence >= 1s && 4 * edge.silence >= 3 * edge.unmoved;
+      if ((edge.silence < long_silence && !mostly_silent) || job.nodes[edge.to].reported())
         continue;
       Silence& silence = silent[edge.to];
       silence.longest = std::max(silence.longest, edge.silence);
