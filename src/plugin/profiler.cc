@@ -14,7 +14,7 @@ namespace {
 
 // What NCCL holds as a context or as an event's handle, in the guise of a pointer.
 struct Handle {
-  enum Kind : uint64_t { none, communicator, call, operation, channel, unrecorded };
+  enum Kind : uint64_t { none, communicator, call, operation, channel, inert };
 
   Kind kind : 3;
   uint64_t place : 12;
@@ -31,7 +31,7 @@ template <int V>
 Status init(void** context, int* mask, const char* name, uint64_t id, int hosts, int ranks,
             int rank, abi::Logger logger) {
   return guarded_clean_up("profiler init", [&] {
-    required(context, "context") = Handle{Handle::unrecorded, 0, 0}.pointer();
+    required(context, "context") = Handle{Handle::inert, 0, 0}.pointer();
     const CommunicatorReport communicator{
         .id = id,
         .name = printable(std::string_view(name != nullptr ? name : "").substr(0, longest_name)),
@@ -60,6 +60,8 @@ Handle launch(Handle context, OperationLog& log, const Call& call) {
 template <int V>
 Handle record(Handle context, OperationLog& log, const abi::Event<V>& event) {
   switch (uint64_t{event.type}) {
+    case abi::event_group:  // NCCL 2.27 shows no operation of a group that has no handle
+      return {V == 4 ? Handle::inert : Handle::none, 0, 0};
     case abi::event_group_call:
       kernel_times.note_group();
       log.set_in_call(true);

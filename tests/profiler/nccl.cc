@@ -10,7 +10,6 @@
 namespace weft::test {
 namespace {
 
-constexpr int event_group = 1 << 0;
 constexpr int state_group_start_stop = 23;
 constexpr int state_group_end_start = 24;
 
@@ -111,7 +110,8 @@ void NcclProfiler::call(void* context, std::vector<Task>& group, bool captured) 
 
 void NcclProfiler::launch(void* context, std::vector<Task>& group) const {
   if (group.front().mask == 0) return;
-  void* plan = start(context, event_of(event_group));
+  void* plan = start(context, event_of(abi::event_group));
+  if (version_ == 4 && plan == nullptr) return;
   for (Task& task : group) {
     abi::Event<5> event = event_of(task.is_p2p() ? abi::event_p2p : abi::event_collective,
                                    version_ == 4 ? plan : task.parent);

@@ -9,6 +9,7 @@
 namespace weft::abi {
 
 // The types of event, which are also the bits of the mask that `init` is given.
+inline constexpr int event_group = 1 << 0;  // comes unasked
 inline constexpr int event_collective = 1 << 1;
 inline constexpr int event_p2p = 1 << 2;
 inline constexpr int event_kernel_channel = 1 << 6;
