@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/text.h"
 
@@ -13,18 +14,42 @@ int32_t rank_of(const Member& member) { return member.now->rank; }
 const CommunicatorReport* same_in(const Report* report, const CommunicatorReport& wanted) {
   if (report == nullptr) return nullptr;
   const auto found = std::ranges::find_if(report->communicators, [&](const CommunicatorReport& it) {
-    return it.id == wanted.id && it.rank == wanted.rank;
+    return it.id == wanted.id && it.rank == wanted.rank && it.ranks == wanted.ranks &&
+           (wanted.closed || !it.closed) && it.launched <= wanted.launched;
   });
   return found == report->communicators.end() ? nullptr : &*found;
 }
 
-// A rank may have been reported twice, and then the later report counts.
+bool is_closed(const Member& member) { return member.now->closed; }
+
+bool is_reported_again(const Member& one, const Member& other) {
+  const Sighting& first = one.worker->sighting;
+  const Sighting& second = other.worker->sighting;
+  return rank_of(one) == rank_of(other) && first.now != second.now &&
+         first.who->pid == second.who->pid && first.who->host == second.who->host;
+}
+
+// A process may have been reported twice, and then the later report counts.
 void sort_by_rank(std::vector<Member>& members) {
   std::ranges::stable_sort(members, {}, [](const Member& member) {
     return std::pair(rank_of(member), -member.worker->taken());
   });
-  const auto repeats = std::ranges::unique(members, {}, rank_of);
-  members.erase(repeats.begin(), repeats.end());
+  members.erase(std::unique(members.begin(), members.end(), is_reported_again), members.end());
+}
+
+bool has_a_rank_twice(const Group& group) {
+  return std::ranges::adjacent_find(group.members, {}, rank_of) != group.members.end();
+}
+
+// Nothing tells which of the logs belong together, so none may be compared with another.
+void blur(Group& group, std::deque<CommunicatorReport>& copies) {
+  for (Member member : std::exchange(group.members, {})) {
+    CommunicatorReport& copy = copies.emplace_back(*member.now);
+    copy.numbered = copy.timed = false;
+    member.now = &copy;
+    const bool is_repeat = !group.members.empty() && rank_of(group.members.back()) == copy.rank;
+    (is_repeat ? group.namesakes : group.members).push_back(member);
+  }
 }
 
 }  // namespace
@@ -89,16 +114,20 @@ Groups::Groups(std::span<const Sighting> sightings) {
       by_id[{it.id, it.ranks}].members.push_back({&it, same_in(sighting.earlier, it), worker});
     }
   }
+  // Ids repeat: in two shrinks of one parent to one size, and always under NCCL_COMM_ID.
   for (auto& [id, group] : by_id) {
-    if (std::ranges::all_of(group.members, [](const Member& it) { return it.now->closed; }))
-      continue;
     sort_by_rank(group.members);
+    if (has_a_rank_twice(group)) std::erase_if(group.members, is_closed);
+    if (std::ranges::all_of(group.members, is_closed)) continue;
+    if (has_a_rank_twice(group)) blur(group, blurred);
     all.push_back(std::move(group));
   }
   for (Group& group : all) {
-    for (Member& member : group.members) {
-      member.group = &group;
-      member.worker->members.push_back(&member);
+    for (std::vector<Member>* members : {&group.members, &group.namesakes}) {
+      for (Member& member : *members) {
+        member.group = &group;
+        member.worker->members.push_back(&member);
+      }
     }
   }
 }

@@ -50,7 +50,8 @@ struct Worker {
 };
 
 struct Group {
-  std::vector<Member> members;  // those that have reported, in the order of their ranks
+  std::vector<Member> members;    // those that have reported, in the order of their ranks
+  std::vector<Member> namesakes;  // further logs of those ranks, where communicators share an id
 
   const CommunicatorReport& description() const { return *members.front().now; }
   bool is_whole() const { return std::ssize(members) == description().ranks; }
@@ -68,6 +69,7 @@ struct Groups {
 
   std::deque<Worker> workers;
   std::vector<Group> all;
+  std::deque<CommunicatorReport> blurred;  // stand in for the logs of groups with namesakes
 };
 
 // Like "rank 2 on node2 (GPU 0000:1b:00.0)" or "ranks 0-3 on node1".

@@ -333,6 +333,22 @@ TEST_F(OneProcess, WithoutTimesAHostThatMayAwaitAGpuIsNotBlamed) {
   EXPECT_EQ(verdict().evidence.back(), diagnosis::missing_times);
 }
 
+TEST_F(OneProcess, CommunicatorsWithOneIdAreNotCompared) {
+  open_ranks(2);
+  open(2, 2, 1);
+  open(2, 2, 0);
+  std::swap(contexts_[1], contexts_[2]);
+  for (const int log : {0, 1}) run(contexts_[log], {"AllReduce", 8});
+  for (const int log : {2, 3}) run(contexts_[log], {"AllReduce", 4});
+  EXPECT_EQ(verdict().kind, Kind::unknown);
+
+  for (const int log : {0, 1}) nccl_.finalize(std::exchange(contexts_[log], nullptr));
+  EXPECT_EQ(verdict().kind, Kind::healthy);
+  start(2, {"AllReduce", 1});
+  start(3, {"AllReduce", 2});
+  EXPECT_EQ(verdict().kind, Kind::mismatch);
+}
+
 TEST(Nccl227, IsToldOfTheProfilerUnlessTheUserHasOne) {
   const auto chosen_after_init = [](int release, const char* users) {
     nccl_release = release;
