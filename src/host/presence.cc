@@ -23,7 +23,7 @@ std::optional<Presence> parse_listener(const std::string& line) {
   const auto mask_id = leading_number<uint64_t>(parts[2], 16);
   const auto pid = leading_number<int>(parts[3]);
   if (!uid || !mask_id || !pid) return {};
-  return Presence{columns[7].substr(1), *uid, *mask_id, *pid};
+  return Presence{columns[7].substr(1), *uid, *mask_id, *pid, columns[6]};
 }
 
 }  // namespace

@@ -16,6 +16,7 @@ struct Presence {
   unsigned uid = 0;
   uint64_t mask_id = 0;
   int pid = 0;
+  std::string inode;  // of the socket
 };
 
 // A new name for this process.

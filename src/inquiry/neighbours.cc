@@ -2,20 +2,27 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstddef>
+#include <list>
+#include <map>
 #include <set>
 
 #include "base/status.h"
+#include "host/files.h"
 #include "host/private_descriptor.h"
 #include "report/text_form.h"
 
 namespace weft {
 namespace {
+
+// For a report that keeps coming.
+constexpr Time longest_reading = 8s;
 
 PrivateDescriptor call(const Presence& presence, int& error) {
   PrivateDescriptor caller(
@@ -37,24 +44,47 @@ std::optional<ucred> true_listener(int socket, const Presence& presence) {
   return known && peer.uid == presence.uid ? std::optional(peer) : std::nullopt;
 }
 
-void read_reply(Reply& reply, int socket, SteadyClock::time_point deadline, const Cancel& cancel) {
-  std::string text;
-  while (!cancel && !(reply.too_large = text.size() > largest_dump)) {
-    char piece[16 << 10];
-    const ssize_t count = recv(socket, piece, sizeof piece, 0);
-    if (count > 0) {
-      text.append(piece, count);
-    } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
-      reply.text = std::move(text);
-      return;
-    } else if (SteadyClock::now() >= deadline) {
-      return;
-    } else {
-      pollfd source{socket, POLLIN, 0};
-      poll(&source, 1, cancel_delay.count());
+// The kernel does not tell who listens where the backlog is full, as a stopped process's soon is.
+// This gives the pid for each descriptor of a user's processes, by the target of its link.
+std::map<std::string, int> holders_of_descriptors(unsigned uid) {
+  std::map<std::string, int> holders;
+  for (const std::string& name : list_directory("/proc")) {
+    const std::optional<int> pid = leading_number<int>(name);
+    struct stat process {};
+    if (!pid || stat(("/proc/" + name).c_str(), &process) != 0 || process.st_uid != uid) continue;
+    for (const std::string& number : list_directory(format("/proc/{}/fd", name))) {
+      char target[32] = {};
+      if (readlink(format("/proc/{}/fd/{}", name, number).c_str(), target, sizeof target - 1) > 0)
+        holders.try_emplace(target, *pid);
     }
   }
+  return holders;
 }
+
+// A reply that is still coming in.
+struct Reading {
+  Reply reply;
+  PrivateDescriptor socket;
+  std::string text;
+  SteadyClock::time_point heard = SteadyClock::now();
+
+  // Takes what has arrived, and returns whether no more is to be waited for.
+  bool advance(SteadyClock::time_point deadline) {
+    for (const auto now = SteadyClock::now(); !(reply.too_large = text.size() > largest_dump);) {
+      char piece[16 << 10];
+      const ssize_t count = recv(socket.get(), piece, sizeof piece, 0);
+      if (count < 0 && (errno == EAGAIN || errno == EINTR))
+        return now >= std::min(heard + neighbour_patience, deadline);
+      if (count <= 0) {
+        reply.text = is_cut_short(text) ? "" : std::move(text);
+        break;
+      }
+      text.append(piece, count);
+      heard = now;
+    }
+    return true;
+  }
+};
 
 // What a process has in common with the others of its job. A job's id counts only where NCCL is too
 // old to tell of communicators, since one allocation may hold several programs.
@@ -91,22 +121,34 @@ void keep_kin_of_first(std::vector<Dump>& dumps) {
 
 void call_neighbours(bool other_users, const Cancel& cancel,
                      const std::function<void(Reply)>& take) {
-  std::vector<std::pair<Reply, PrivateDescriptor>> calls;
+  std::list<Reading> readings;
+  std::map<unsigned, std::map<std::string, int>> holders;  // by user
   for (const Presence& presence : list_presences()) {
     if (presence.uid != geteuid() && !other_users) continue;
     int error = 0;
     PrivateDescriptor socket = call(presence, error);
-    if (error == EAGAIN) take({presence, presence.pid});  // its backlog is full
+    if (error == EAGAIN) {
+      const auto [own, added] = holders.try_emplace(presence.uid);
+      if (added) own->second = holders_of_descriptors(presence.uid);
+      const auto holder = own->second.find(format("socket:[{}]", presence.inode));
+      if (holder != own->second.end()) take({presence, holder->second});
+    }
     const auto peer = error == 0 ? true_listener(socket.get(), presence) : std::nullopt;
-    if (peer)
-      calls.emplace_back(
-          Reply{presence, peer->pid != 0 ? peer->pid : presence.pid, peer->pid == getpid()},
-          std::move(socket));
+    if (!peer) continue;
+    readings.push_back(
+        {{presence, peer->pid != 0 ? peer->pid : presence.pid, peer->pid == getpid()},
+         std::move(socket)});
   }
-  const auto deadline = SteadyClock::now() + neighbour_patience;
-  for (auto& [reply, socket] : calls) {
-    read_reply(reply, socket.get(), deadline, cancel);
-    take(std::move(reply));
+  for (const auto deadline = SteadyClock::now() + longest_reading; !readings.empty();) {
+    std::vector<pollfd> sources;
+    sources.reserve(readings.size());
+    for (const Reading& it : readings) sources.push_back({it.socket.get(), POLLIN, 0});
+    poll(sources.data(), sources.size(), cancel_delay.count());
+    readings.remove_if([&](Reading& it) {
+      if (!cancel && !it.advance(deadline)) return false;
+      take(std::move(it.reply));
+      return true;
+    });
   }
 }
 

@@ -14,17 +14,18 @@ using Cancel = std::atomic<bool>;
 // The longest that it goes unnoticed.
 inline constexpr std::chrono::milliseconds cancel_delay{10};
 
+// A process that is silent for so long has not answered.
 inline constexpr Time neighbour_patience = 2s;
 
 struct Reply {
   Presence presence;
   int pid = 0;  // as we see it, unless the process is in a container beside ours
   bool is_own = false;
-  std::optional<std::string> text;  // none if it did not answer; empty if it is ending
+  std::optional<std::string> text;  // none if it did not answer; empty if it hung up early
   bool too_large = false;
 };
 
-// Everyone is called before anyone is waited for, so that stopped processes share one wait.
+// All replies are read together, so that a stopped process holds no other up.
 // Only root gets an answer from other users' processes.
 void call_neighbours(bool other_users, const Cancel& cancel,
                      const std::function<void(Reply)>& take);

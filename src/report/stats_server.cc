@@ -129,7 +129,7 @@ void StatsServer::admit() {
   if (!caller || !may_ask(caller.get())) return;
   if (callers_.size() == most_callers) callers_.erase(callers_.begin());
   callers_.push_back(
-      {std::move(caller), report_text(report()), SteadyClock::now() + caller_patience});
+      {std::move(caller), sized(report_text(report())), SteadyClock::now() + caller_patience});
 }
 
 void StatsServer::answer_callers() {

@@ -26,6 +26,10 @@ std::string report_text(const Report& report);
 // if the text is past a limit of the format.
 Report parse_report(std::string_view text);
 
+// A report's text behind a line with its size, by which a caller knows whether all of it has come.
+std::string sized(const std::string& text);
+bool is_cut_short(std::string_view text);
+
 std::string dump_text(const Dump& dump);
 // Throws an Error that says what is wrong, unless it is a whole dump of a known version.
 Dump parse_dump(std::string_view text);

@@ -10,6 +10,7 @@
 #include "inquiry/judge.h"
 #include "inquiry/neighbours.h"
 #include "profiler/nccl.h"
+#include "report/text_form.h"
 #include "support/plugin.h"
 
 namespace {
@@ -347,6 +348,12 @@ TEST_F(OneProcess, CommunicatorsWithOneIdAreNotCompared) {
   start(2, {"AllReduce", 1});
   start(3, {"AllReduce", 2});
   EXPECT_EQ(verdict().kind, Kind::mismatch);
+}
+
+TEST(Reports, OneThatIsCutShortIsKnown) {
+  const std::string text = sized(report_text({.who = own_identity()}));
+  EXPECT_FALSE(is_cut_short(text));
+  for (size_t size = 4; size < text.size(); ++size) EXPECT_TRUE(is_cut_short(text.substr(0, size)));
 }
 
 TEST(Nccl227, IsToldOfTheProfilerUnlessTheUserHasOne) {
