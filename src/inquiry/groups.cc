@@ -75,6 +75,13 @@ uint64_t Member::p2p_count(Function function, int32_t peer) const {
   return function == Function::send ? found->sends : found->receives;
 }
 
+bool Member::tells_of(int32_t peer) const {
+  if (now->exchanges.empty() || peer <= now->exchanges.back().peer) return true;
+  uint64_t listed = now->collectives;
+  for (const Exchange& it : now->exchanges) listed += it.sends + it.receives;
+  return listed >= now->launched;
+}
+
 Time Worker::last_active() const {
   Time last{};
   for (const Member* member : members) last = std::max(last, member->now->last_active);

@@ -31,6 +31,8 @@ struct Member {
   const RecordedOperation* collective(uint64_t number) const;
   const RecordedOperation* p2p(Function function, int32_t peer, uint64_t number) const;
   uint64_t p2p_count(Function function, int32_t peer) const;
+  // False if the report was cut down to its first exchanges, and the one with `peer` may be lost.
+  bool tells_of(int32_t peer) const;
 };
 
 // A process's use of one GPU. It has one queue of work, whatever communicators that is for.

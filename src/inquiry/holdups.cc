@@ -94,7 +94,7 @@ void add_p2p(std::vector<Holdup>& holdups, const Member& member, Time patience) 
     Holdup holdup{&operation, {&member}};
     const Member* peer = member.group->member(call.root);
     const Function theirs = opposite(call.function);
-    if (can_speak_for(peer, operation, patience)) {
+    if (can_speak_for(peer, operation, patience) && peer->tells_of(member.now->rank)) {
       add_partner(holdup, *peer, peer->p2p_count(theirs, member.now->rank) >= operation.number,
                   peer->p2p(theirs, member.now->rank, operation.number), false);
       ++holdup.arrived;

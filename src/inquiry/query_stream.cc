@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <set>
 #include <thread>
 
 #include "base/status.h"
@@ -36,13 +37,29 @@ struct PauseAtExit {
 
 bool is_transient(int error) { return error == EAGAIN || error == EINTR; }
 
+// Leaves one device, whose peers are only the contacts that are not yet `known`.
+void keep_only_contacts(Report& report, std::set<std::string>& known) {
+  DeviceReport contacts;
+  for (DeviceReport& device : report.devices) {
+    for (PeerReport& peer : device.peers) {
+      if (peer.lost.empty() && !peer.contact.addresses.empty() &&
+          known.insert(peer.contact.password).second)
+        contacts.peers.push_back({.contact = std::move(peer.contact)});
+    }
+  }
+  report.devices = {std::move(contacts)};
+}
+
 void trim(Report& report, const Question& question) {
   report.access.key.clear();
   // They are most of a report's bulk, and the counters say the same.
   std::erase_if(report.events, [&](const RecordedEvent& event) {
     return !question.network || event.kind == EventKind::wait;
   });
-  for (CommunicatorReport& it : report.communicators) it.keep_operations(question.most_operations);
+  for (CommunicatorReport& it : report.communicators) {
+    it.keep_operations(question.most_operations);
+    it.exchanges.resize(std::min(it.exchanges.size(), question.most_operations));
+  }
 }
 
 }  // namespace
@@ -62,7 +79,10 @@ Secret query_secret(const std::string& password, const std::string& key) {
 
 std::string answer_text(std::vector<Dump> dumps, const Question& question) {
   std::string text = "\n\n";
+  std::set<std::string> known;
+  for (const Dump& dump : dumps) known.insert(dump.now.access.password);
   for (Dump& dump : dumps) {
+    if (!question.network) keep_only_contacts(dump.now, known);
     trim(dump.now, question);
     text += format("{}{}\n", dump.answered ? "" : no_answer, report_text(dump.now));
   }

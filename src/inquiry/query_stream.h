@@ -16,7 +16,7 @@ namespace weft {
 inline constexpr std::byte query_byte{'?'};
 
 struct Question {
-  size_t most_operations = SIZE_MAX;  // of each communicator
+  size_t most_operations = SIZE_MAX;  // of each communicator, and as many of its exchanges
   bool network = true;                // whether more of the devices is wanted than their contacts
 
   std::string text() const;

@@ -95,7 +95,9 @@ bool holds_work(const Member& laggard) {
   uint64_t sends = 0;
   uint64_t receives = 0;
   const RecordedOperation* last = nullptr;
+  bool all_counted = true;
   for (const Member* member : laggard.worker->members) {
+    all_counted &= member->tells_of(member->now->ranks - 1);
     for (const Exchange& exchange : member->now->exchanges) {
       sends += exchange.sends;
       receives += exchange.receives;
@@ -109,8 +111,8 @@ bool holds_work(const Member& laggard) {
         return true;
     }
   }
-  return laggard.now->rank != 0 && sends > 0 && receives > sends && last != nullptr &&
-         last->call.function == Function::receive;
+  return all_counted && laggard.now->rank != 0 && sends > 0 && receives > sends &&
+         last != nullptr && last->call.function == Function::receive;
 }
 
 Finding cannot_follow(const Holdup& holdup, std::string reason) {

@@ -9,6 +9,7 @@
 #include "host/files.h"
 #include "inquiry/judge.h"
 #include "inquiry/neighbours.h"
+#include "inquiry/query_stream.h"
 #include "profiler/nccl.h"
 #include "report/text_form.h"
 #include "support/plugin.h"
@@ -354,6 +355,28 @@ TEST(Reports, OneThatIsCutShortIsKnown) {
   const std::string text = sized(report_text({.who = own_identity()}));
   EXPECT_FALSE(is_cut_short(text));
   for (size_t size = 4; size < text.size(); ++size) EXPECT_TRUE(is_cut_short(text.substr(0, size)));
+}
+
+TEST(Reports, ACheckGetsEachContactOnceAndFewExchanges) {
+  Report report{.who = own_identity(),
+                .devices = {DeviceReport{}},
+                .communicators = {{.launched = 100}},
+                .access = {"0"}};
+  for (int peer = 0; peer < 100; ++peer) {
+    report.devices[0].peers.push_back(
+        {.paths = {{"rail"}}, .contact = {std::to_string(peer), {{"127.0.0.1", 1}}}});
+    report.communicators[0].exchanges.push_back({peer, 1, 0});
+  }
+  const std::vector<Dump> answer =
+      parse_answer(answer_text({{.now = report}, {.now = report}}, {8, false}));
+  const std::vector<PeerReport>& peers = answer.at(0).now.devices.at(0).peers;
+  ASSERT_EQ(peers.size(), 99U);
+  EXPECT_EQ(peers[0].contact.password, "1");
+  EXPECT_TRUE(peers[0].paths.empty());
+  EXPECT_TRUE(answer.at(1).now.devices.at(0).peers.empty());
+  const diagnosis::Member member{&answer[0].now.communicators.at(0)};
+  EXPECT_TRUE(member.tells_of(7));
+  EXPECT_FALSE(member.tells_of(8));
 }
 
 TEST(Nccl227, IsToldOfTheProfilerUnlessTheUserHasOne) {
