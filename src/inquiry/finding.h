@@ -41,6 +41,8 @@ struct Finding {
     Call call;
     std::optional<Call> expected;   // what the others have called in its place
     std::vector<Culprit> culprits;  // one for each of `nodes`
+    std::string
+        awaited;  // in an `unknown`, the ranks that have not started it, if any has reported
   };
 
   Kind kind = Kind::unknown;

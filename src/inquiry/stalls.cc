@@ -120,6 +120,7 @@ Finding cannot_follow(const Holdup& holdup, std::string reason) {
       finding_about(Kind::unknown, {}, holdup.waiter(), *holdup.operation, holdup.text());
   finding.evidence.push_back(std::move(reason));
   if (!holdup.waiter().now->timed) finding.evidence.emplace_back(missing_times);
+  if (!holdup.laggards.empty()) finding.scene->awaited = names_of(holdup.laggards);
   if (holdup.only_receives()) finding.scene.reset();  // it may be no stall at all
   return finding;
 }

@@ -153,9 +153,10 @@ bool Watch::check() {
   std::ranges::move(query.ask(Query::usual_patience, stopping_), std::back_inserter(dumps));
   if (stopping_ || !first_is_speaker(dumps)) return false;
   for (const Finding& finding : judge_unasked(dumps, patience_, last_stall_)) {
-    // One host's view of a larger job is often `unknown`, and every host would say so.
-    if (finding.scene && (finding.kind != Finding::Kind::unknown || rank == 0) && speak(finding))
-      break;
+    if (!finding.scene) continue;
+    // Every host of a larger job sees its ranks wait, but few see a rank that they wait for.
+    const bool is_news = finding.kind != Finding::Kind::unknown || !finding.scene->awaited.empty();
+    if ((is_news || rank == 0) && speak(finding)) break;
   }
   return true;
 }
@@ -170,8 +171,12 @@ bool Watch::speak(const Finding& finding) {
     last_stall_ = scene;
     if (++stalls_ % stalls_to_a_warning_doubling == 0) patience_ *= 2;
   }
-  std::string line =
-      format("{}: {}.", disagreement ? "Ranks disagree" : "The job has stalled", finding.summary);
+  // A wait of unknown cause may well be for a checkpoint.
+  const char* heading = disagreement                             ? "Ranks disagree"
+                        : finding.kind == Finding::Kind::unknown ? "A long wait"
+                                                                 : "The job has stalled";
+  std::string line = format("{}: {}{}.", heading, finding.summary,
+                            scene.awaited.empty() ? "" : " for " + scene.awaited);
   for (const std::string& evidence : finding.evidence) line += format(" {}.", evidence);
   log::warn("{} `weft why` on this host gives the present state", line);
   return true;

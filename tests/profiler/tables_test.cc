@@ -379,6 +379,17 @@ TEST(Reports, ACheckGetsEachContactOnceAndFewExchanges) {
   EXPECT_FALSE(member.tells_of(8));
 }
 
+TEST_F(Profiled, AHostWithoutRank0WarnsOfALaggardInItsView) {
+  const Environment settings{
+      {"WEFT_KERNEL_TIMES", "0"}, {"WEFT_STALL_REPORT", "1s"}, {"WEFT_DUMP_DIR", "dumps"}};
+  for (const int rank : {4, 5}) launch(open(2, 8, rank, getpid()), {"AllReduce"});
+  launch(contexts_[0], {"AllReduce"});
+  await("the warning", [&] { return !log_.warnings().empty(); });
+  const std::string warning = log_.warnings().front();
+  EXPECT_NE(warning.find("A long wait: "), warning.npos) << warning;
+  EXPECT_NE(warning.find("\"tp\" for "), warning.npos) << warning;
+}
+
 TEST(Nccl227, IsToldOfTheProfilerUnlessTheUserHasOne) {
   const auto chosen_after_init = [](int release, const char* users) {
     nccl_release = release;
