@@ -82,6 +82,15 @@ bool Member::tells_of(int32_t peer) const {
   return listed >= now->launched;
 }
 
+bool Member::may_be_in_broadcast() const {
+  using State = RecordedOperation::State;
+  for (auto it = now->operations.rbegin(); now->timed && it != now->operations.rend(); ++it) {
+    if (is_untimed_broadcast(*it)) return true;
+    if (it->state == State::running || it->state == State::finished) break;
+  }
+  return false;
+}
+
 Time Worker::last_active() const {
   Time last{};
   for (const Member* member : members) last = std::max(last, member->now->last_active);

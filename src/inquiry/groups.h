@@ -17,6 +17,10 @@ struct Sighting {
   bool awaits_no_peer = false;  // it has peers on Weft's network, and nothing under way with them
 };
 
+inline bool is_untimed_broadcast(const RecordedOperation& it) {
+  return it.call.function == Function::broadcast && it.state == RecordedOperation::State::untimed;
+}
+
 struct Group;
 struct Worker;
 
@@ -33,6 +37,8 @@ struct Member {
   uint64_t p2p_count(Function function, int32_t peer) const;
   // False if the report was cut down to its first exchanges, and the one with `peer` may be lost.
   bool tells_of(int32_t peer) const;
+  // Whether it has kernel times, and a broadcast without them after which no kernel has started.
+  bool may_be_in_broadcast() const;
 };
 
 // A process's use of one GPU. It has one queue of work, whatever communicators that is for.

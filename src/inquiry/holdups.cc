@@ -42,7 +42,8 @@ const RecordedOperation* awaited_collective(const Member& member, uint64_t least
                                             Time patience) {
   const auto found = std::ranges::find_if(member.now->operations, [&](const RecordedOperation& it) {
     if (it.call.is_p2p()) return false;
-    return member.now->timed ? it.state == State::running : it.number > least_launched;
+    return member.now->timed && !is_untimed_broadcast(it) ? it.state == State::running
+                                                          : it.number > least_launched;
   });
   return found != member.now->operations.end() && has_lasted(member, *found, patience) ? &*found
                                                                                        : nullptr;

@@ -171,6 +171,10 @@ std::optional<Finding> doubt_about(const Member& member) {
                           record.text()),
                    {missing_times}};
   }
+  if (member.may_be_in_broadcast()) {
+    return Finding{Kind::unknown,
+                   format("{} is idle, or is stuck in a broadcast on {}", name, record.text())};
+  }
   const auto pending = std::ranges::find_if(record.operations, &RecordedOperation::is_pending);
   if (pending == record.operations.end()) return std::nullopt;
   return Finding{Kind::unknown, format("{} has not finished {}, and no rank is seen to hold it up",

@@ -45,10 +45,13 @@ bool may_wait_unseen(const Member& laggard) {
   return std::ranges::any_of(laggard.worker->members, [&](const Member* member) {
     const CommunicatorReport& record = *member->now;
     if (record.closed) return false;
-    const bool untimed = record.timed && std::ranges::count(record.operations, State::untimed,
-                                                            &RecordedOperation::state) > 0;
+    const bool untimed =
+        record.timed && std::ranges::any_of(record.operations, [](const RecordedOperation& it) {
+          return it.state == State::untimed && !is_untimed_broadcast(it);
+        });
     const bool alike = member == &laggard;
-    return record.in_call || !record.numbered || (untimed && !alike);
+    return record.in_call || !record.numbered || (untimed && !alike) ||
+           member->may_be_in_broadcast();
   });
 }
 

@@ -23,6 +23,7 @@ class KernelTimes {
   void admit(CommunicatorReport& communicator) const;
 
   void note_capture(OperationLog& log);
+  bool has_seen_graphs() const { return must_stay_; }
   // The calling thread begins a group, which a single call is too.
   void note_group() const;
   void note_broadcast(OperationLog& log, int root);

@@ -55,6 +55,18 @@ Handle launch(Handle context, OperationLog& log, const Call& call) {
   return {Handle::operation, context.place, log.launch(call, wall_time())};
 }
 
+bool is_broadcast(const char* name) {
+  return name != nullptr && name == std::string_view("Broadcast");
+}
+
+// From 2.29.2 on NCCL shows a broadcast only as the program's call. Once there are graphs, that
+// misses the replays, and may overtake the launches, which a thread of CUDA's then shows.
+void record_broadcast(OperationLog& log, const Call& call) {
+  kernel_times.note_broadcast(log, call.root);
+  if (kernel_times.has_seen_graphs()) return log.distrust_numbers();
+  log.launch({Function::broadcast, DataType::int8, call.root, call.bytes()}, wall_time(), false);
+}
+
 // The calls of the program get no handle. With one, NCCL's RAS would count the replays of graphs,
 // and could then report ranks as unequal.
 template <int V>
@@ -68,14 +80,16 @@ Handle record(Handle context, OperationLog& log, const abi::Event<V>& event) {
       return {Handle::call, context.place, 0};
     case abi::event_collective_call:
       if (event.collApi.graphCaptured) kernel_times.note_capture(log);
-      if (event.collApi.func != nullptr && event.collApi.func == std::string_view("Broadcast")) {
-        kernel_times.note_broadcast(log, event.collApi.root);
+      if (is_broadcast(event.collApi.func)) {
+        record_broadcast(log, Call::named(event.collApi.func, event.collApi.datatype,
+                                          event.collApi.root, event.collApi.count));
       }
       return {};
     case abi::event_p2p_call:
       if (event.p2pApi.graphCaptured) kernel_times.note_capture(log);
       return {};
     case abi::event_collective:
+      if (V >= 5 && is_broadcast(event.coll.func)) return {};
       return launch(
           context, log,
           Call::named(event.coll.func, event.coll.datatype, event.coll.root, event.coll.count));

@@ -61,14 +61,14 @@ void OperationLog::open(const CommunicatorReport& communicator) {
   numbered_ = communicator.numbered;
 }
 
-uint64_t OperationLog::launch(const Call& call, Time now) {
+uint64_t OperationLog::launch(const Call& call, Time now, bool gives_stamps) {
   const uint64_t serial = last_serial_ + 1;
   Slot& slot = slots_[serial % capacity];
   slot.serial = 0;
   slot.call.set(call);
   slot.number = call.is_p2p() ? number_p2p(call) : number_collective(call);
   slot.digest = uint32_t{digest_};
-  slot.running_channels = 0;
+  slot.running_channels = gives_stamps ? 0 : -1;
   slot.launched = now.count();
   slot.started = 0;
   slot.serial = serial;
@@ -160,6 +160,7 @@ std::optional<RecordedOperation> OperationLog::read(uint64_t serial) const {
     operation.delay = std::max(started - operation.launched, Time{});
     operation.state = slot.running_channels > 0 ? State::running : State::finished;
   }
+  if (slot.running_channels < 0) operation.state = State::untimed;
   if (operation.state == State::finished)
     operation.duration = Time(slot.last_stamp - slot.first_stamp);
   if (slot.serial != serial) return std::nullopt;

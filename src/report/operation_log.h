@@ -25,7 +25,7 @@ class OperationLog {
   bool is_closed() const { return closed_; }
 
   // For the thread that launches. `launch` returns the serial.
-  uint64_t launch(const Call& call, Time now);
+  uint64_t launch(const Call& call, Time now, bool gives_stamps = true);
   void set_in_call(bool in_call) { in_call_ = in_call; }
   void note_capture() { captured_ = true; }
 
@@ -86,7 +86,7 @@ class OperationLog {
     SharedCall call;
     Shared<uint64_t> number;
     Shared<uint32_t> digest;
-    Shared<int32_t> running_channels;
+    Shared<int32_t> running_channels;  // -1 if it gives no stamps
     Shared<int64_t> launched;
     Shared<int64_t> started;  // 0 until then
     Shared<uint64_t> first_stamp;

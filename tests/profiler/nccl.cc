@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstring>
 #include <stdexcept>
 
@@ -109,10 +110,14 @@ void NcclProfiler::call(void* context, std::vector<Task>& group, bool captured) 
 }
 
 void NcclProfiler::launch(void* context, std::vector<Task>& group) const {
-  if (group.front().mask == 0) return;
+  if (std::ranges::all_of(group, [](const Task& it) { return it.mask == 0; })) return;
   void* plan = start(context, event_of(abi::event_group));
   if (version_ == 4 && plan == nullptr) return;
   for (Task& task : group) {
+    if (version_ == 5 && task.function == "Broadcast") {  // as from 2.29.2 on
+      task.mask = 0;
+      continue;
+    }
     abi::Event<5> event = event_of(task.is_p2p() ? abi::event_p2p : abi::event_collective,
                                    version_ == 4 ? plan : task.parent);
     if (task.is_p2p()) {

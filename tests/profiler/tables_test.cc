@@ -390,6 +390,23 @@ TEST_F(Profiled, AHostWithoutRank0WarnsOfALaggardInItsView) {
   EXPECT_NE(warning.find("\"tp\" for "), warning.npos) << warning;
 }
 
+TEST_P(EachTable, RecordsABroadcastOnce) {
+  run(open(), {"Broadcast", 8, "ncclInt8", 2});
+  ASSERT_EQ(own_record().collectives, 1U);
+  EXPECT_EQ(own_record().operations.at(0).call.text(), "Broadcast of 8 bytes from rank 2");
+}
+
+TEST_F(OneProcess, ARankThatMayBeInABroadcastIsNotLate) {
+  open_ranks(3);
+  void* other = open(2, 2, 1, 1);
+  for (const int rank : {0, 2}) start(rank, {"AllReduce"});
+  EXPECT_EQ(verdict().kind, Kind::late);
+  launch(other, {"Broadcast", 8, "ncclInt8", 0});
+  EXPECT_EQ(verdict().kind, Kind::unknown);
+  run(other, {"AllReduce"});
+  EXPECT_EQ(verdict().kind, Kind::late);
+}
+
 TEST(Nccl227, IsToldOfTheProfilerUnlessTheUserHasOne) {
   const auto chosen_after_init = [](int release, const char* users) {
     nccl_release = release;
