@@ -1,6 +1,5 @@
 #include "host/tls.h"
 
-#include <dlfcn.h>
 #include <openssl/err.h>
 #include <openssl/hmac.h>
 #include <openssl/ssl.h>
@@ -10,6 +9,7 @@
 
 #include "base/status.h"
 #include "host/files.h"
+#include "host/pin.h"
 
 namespace weft {
 namespace {
@@ -26,13 +26,11 @@ const unsigned char* as_chars(const void* bytes) {
   return static_cast<const unsigned char*>(bytes);
 }
 
-// OpenSSL leaves handlers behind that run when a thread ends. They may lie in this library, so it
-// must never be unloaded.
+// OpenSSL leaves handlers behind that run when a thread ends, so it must never be unloaded. Where
+// it is linked statically, that holds for this library.
 void start_openssl() {
   static constinit std::atomic<bool> pinned = false;
-  if (Dl_info place{}; !pinned.exchange(true) && dladdr(identity, &place) != 0) {
-    dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-  }
+  if (!pinned.exchange(true)) pin_library_at(reinterpret_cast<const void*>(OPENSSL_init_ssl));
   check_openssl(OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr) == 1, "start");
 }
 

@@ -10,6 +10,7 @@
 #include <set>
 #include <thread>
 
+#include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "host/files.h"
@@ -113,6 +114,14 @@ QueryTls::QueryTls() {
 QueryTls::~QueryTls() {
   context_.reset();
   --tls_users;
+}
+
+void QueryTls::prepare() {
+  try {
+    const QueryTls first_use;
+  } catch (const Error& error) {
+    log::info("Queries from other hosts may go unanswered: {}", error.what());
+  }
 }
 
 bool QueryTls::is_ending() { return process_is_ending; }

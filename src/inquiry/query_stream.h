@@ -39,6 +39,8 @@ class QueryTls {
   QueryTls(const QueryTls&) = delete;
   ~QueryTls();
 
+  // Does on this thread what OpenSSL does only once.
+  static void prepare();
   static bool is_ending();
   const TlsContext& context() const { return *context_; }
 

@@ -12,6 +12,7 @@
 #include "fabric/library.h"
 #include "host/environment.h"
 #include "host/signals.h"
+#include "inquiry/query_stream.h"
 #include "platform/defaults.h"
 #include "plugin/collnet_group.h"
 #include "plugin/encryption.h"
@@ -21,6 +22,8 @@
 
 namespace weft {
 namespace {
+
+constexpr int first_table_with_finalize = 11;
 
 enum class Table { network, one_sided };
 
@@ -108,6 +111,9 @@ Life* start_life(abi::Logger logger, int version) {
   Settings settings = read_settings();
   const std::vector<DevicePlan> devices = start_up(settings);
   settings.encrypt = choose_encryption(settings, devices, logger, version);
+  // Tables without `finalize` end inside dlclose, which holds the loader's lock while it waits for
+  // our threads. The first use of TLS needs that lock, so it must not be left to a query.
+  if (version < first_table_with_finalize) QueryTls::prepare();
   auto* const started = new Life{ProtocolGuard(devices), {settings, devices}};
   if (settings.encrypt == Choice::on) watch_openssl();
   return started;

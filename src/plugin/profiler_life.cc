@@ -10,7 +10,6 @@
 #include "base/settings_table.h"
 #include "host/environment.h"
 #include "host/gpu.h"
-#include "inquiry/query_stream.h"
 #include "inquiry/watch.h"
 #include "platform/defaults.h"
 #include "plugin/guard.h"
@@ -89,11 +88,6 @@ std::optional<size_t> start_recording(CommunicatorReport communicator, int& mask
     if (!settings.profiler || is_rccl()) return std::nullopt;
     watch = new Watch(settings);
     kernel_times.start(&mask, settings.kernel_times, table_version >= 5);
-  }
-  // NCCL 2.27 ends the network inside dlclose. The first use of TLS needs the loader's lock too, so
-  // it must not be left to the thread that answers another host's watch.
-  if (table_version < 5 && communicator.hosts > 1) {
-    const QueryTls first_use;
   }
   kernel_times.admit(communicator);
   communicator.gpu = current_gpu();
