@@ -75,6 +75,7 @@ Question Question::from_text(std::string_view line) {
 
 Secret query_secret(const std::string& password, const std::string& key) {
   const std::string known = format("{} {}", password, key);
+  const ForkLock forks;
   return derive_secret(std::as_bytes(std::span(known)), "weft query");
 }
 
@@ -103,6 +104,7 @@ QueryTls::QueryTls() {
   ++tls_users;
   try {
     if (is_ending()) throw Error(Status::system_error, "the process is ending");
+    const ForkLock forks;
     context_.emplace();
   } catch (...) {
     --tls_users;
@@ -112,6 +114,7 @@ QueryTls::QueryTls() {
 }
 
 QueryTls::~QueryTls() {
+  const ForkLock forks;
   context_.reset();
   --tls_users;
 }
@@ -128,14 +131,19 @@ bool QueryTls::is_ending() { return process_is_ending; }
 
 QueryStream::QueryStream(PrivateDescriptor socket, const TlsContext& context, TlsSession::Role role,
                          const Secret& secret)
-    : socket_(std::move(socket)),
-      session_(context, role, secret),
-      awaits_query_byte_(role == TlsSession::Role::callee) {
+    : socket_(std::move(socket)), awaits_query_byte_(role == TlsSession::Role::callee) {
+  const ForkLock forks;
+  session_.emplace(context, role, secret);
   const int on = 1;
   setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   if (role == TlsSession::Role::callee) return;
   output_.push_back(query_byte);
-  session_.write({}, output_);
+  session_->write({}, output_);
+}
+
+QueryStream::~QueryStream() {
+  const ForkLock forks;
+  session_.reset();
 }
 
 pollfd QueryStream::source() const {
@@ -145,20 +153,23 @@ pollfd QueryStream::source() const {
 void QueryStream::write(std::string_view text) { unwritten_ += text; }
 
 // TLS would tell a stranger what was wrong, so after a failure nothing more is sent.
-bool QueryStream::advance() { return !QueryTls::is_ending() && receive_some() && send_some(); }
+bool QueryStream::advance() {
+  const ForkLock forks;
+  return !QueryTls::is_ending() && receive_some() && send_some();
+}
 
 bool QueryStream::receive_some() {
   std::byte piece[piece_size];
   const ssize_t count = recv(socket_.get(), piece, sizeof piece, 0);
   if (count <= 0) return count < 0 && is_transient(errno);
   const std::span<const std::byte> arrived(piece, count);
-  return session_.read(arrived.subspan(std::exchange(awaits_query_byte_, false)), input_, output_);
+  return session_->read(arrived.subspan(std::exchange(awaits_query_byte_, false)), input_, output_);
 }
 
 bool QueryStream::send_some() {
   if (output_.empty() && !unwritten_.empty()) {
     const std::string_view piece = std::string_view(unwritten_).substr(written_, piece_size);
-    if (!session_.write(std::as_bytes(std::span(piece)), output_)) return false;
+    if (!session_->write(std::as_bytes(std::span(piece)), output_)) return false;
     if ((written_ += piece.size()) == unwritten_.size())
       std::tie(unwritten_, written_) = std::pair("", 0);
   }

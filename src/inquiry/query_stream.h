@@ -48,18 +48,20 @@ class QueryTls {
   std::optional<TlsContext> context_;
 };
 
-// Nothing in it waits.
+// Nothing in it waits for the other end. It keeps forks away from its calls of OpenSSL, whose locks
+// a child would find held.
 class QueryStream {
  public:
   QueryStream(PrivateDescriptor socket, const TlsContext& context, TlsSession::Role role,
               const Secret& secret);
+  ~QueryStream();
 
   pollfd source() const;
   // Sends and receives what it can. False once the stream has failed or ended.
   bool advance();
   void write(std::string_view text);
 
-  bool is_established() const { return session_.is_established(); }
+  bool is_established() const { return session_->is_established(); }
   bool has_sent_all() const { return unwritten_.empty() && output_.empty(); }
   std::string_view received() const {
     return {reinterpret_cast<const char*>(input_.data()), input_.size()};
@@ -70,7 +72,7 @@ class QueryStream {
   bool receive_some();
 
   PrivateDescriptor socket_;
-  TlsSession session_;
+  std::optional<TlsSession> session_;  // made and ended under the ForkLock
   bool awaits_query_byte_;
   std::string unwritten_;
   size_t written_ = 0;
