@@ -19,6 +19,7 @@
 #include "plugin/environment.h"
 #include "plugin/guard.h"
 #include "plugin/startup.h"
+#include "report/dump_writer.h"
 
 namespace weft {
 namespace {
@@ -92,6 +93,7 @@ void watch_openssl() {
 }
 
 [[gnu::destructor]] void on_unload() {
+  DumpWriter::note_unload();
   if (exiting) {
     if (!libfabric().came_first) wind_down();
     return;

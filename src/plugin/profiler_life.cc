@@ -35,6 +35,7 @@ void forget_watch_in_child() {
 
 // At exit there may be communicators left, whose threads still write to the logs.
 [[gnu::destructor]] void on_profiler_unload() {
+  DumpWriter::note_unload();
   guarded("unload", [] {
     const std::unique_lock lock(watch_mutex, std::try_to_lock);
     if (!lock) return;

@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 
+#include <atomic>
 #include <cctype>
+#include <condition_variable>
 #include <filesystem>
 
 #include "base/log.h"
 #include "host/descriptor.h"
+#include "host/pin.h"
 #include "host/thread.h"
 #include "report/dump_store.h"
 #include "report/text_form.h"
@@ -16,6 +19,10 @@ namespace {
 
 // A failure takes no longer than this to reach every rank.
 constexpr Time longest_trouble = 15min;
+constexpr Time last_patience = 1s;
+
+enum class Stage { running, exiting, unloading };
+constinit std::atomic<Stage> stage = Stage::running;
 
 std::string safe_name(std::string name) {
   for (char& c : name) {
@@ -82,50 +89,78 @@ std::string write_dump(const std::string& directory, const Dump& dump, bool in_s
   }
 }
 
+struct DumpWriter::Desk {
+  explicit Desk(std::string path) : directory(std::move(path)) {}
+
+  const std::string directory;
+  const bool in_store = is_dump_store(directory);
+  const Time started = wall_time();
+  std::vector<std::string> stored;
+  bool warned = false;
+  std::mutex mutex;  // guards `writing`
+  std::condition_variable finished;
+  bool writing = false;
+};
+
 DumpWriter::DumpWriter(std::string directory)
-    : directory_(std::move(directory)), in_store_(is_dump_store(directory_)) {}
+    : desk_(std::make_shared<Desk>(std::move(directory))) {
+  // At exit this runs before the library's destructors, and at dlclose after them.
+  static const struct ExitHandler {
+    ~ExitHandler() { stage = Stage::exiting; }
+  } handler;
+}
 
 DumpWriter::~DumpWriter() {
-  if (thread_.joinable()) thread_.join();
+  if (!thread_.joinable()) return;
+  if (stage == Stage::unloading || ready(last_patience)) {
+    thread_.join();
+    return;
+  }
+  if (stage == Stage::running) pin_library_at(&stage);
+  thread_.detach();
+}
+
+void DumpWriter::note_unload() {
+  if (stage == Stage::running) stage = Stage::unloading;
 }
 
 bool DumpWriter::ready(Time patience) const {
-  std::unique_lock lock(mutex_);
-  return finished_.wait_for(lock, patience, [this] { return !writing_; });
+  std::unique_lock lock(desk_->mutex);
+  return desk_->finished.wait_for(lock, patience, [this] { return !desk_->writing; });
 }
 
 void DumpWriter::write(Dump dump) {
-  start([this, dump = std::move(dump)] {
-    std::string path = write_dump(directory_, dump, in_store_);
+  start([dump = std::move(dump)](Desk& desk) {
+    std::string path = write_dump(desk.directory, dump, desk.in_store);
     log::info("Wrote {} ({})", printable(path), name_of(dump.reason));
-    if (!in_store_) return;
-    stored_.push_back(std::move(path));
-    prune_dump_store(directory_, std::max(started_, dump.now.taken - longest_trouble));
+    if (!desk.in_store) return;
+    desk.stored.push_back(std::move(path));
+    prune_dump_store(desk.directory, std::max(desk.started, dump.now.taken - longest_trouble));
   });
-  has_dumps_to_delete_ = in_store_;
+  has_dumps_to_delete_ = desk_->in_store;
 }
 
 void DumpWriter::delete_dumps() {
-  start([this] {
-    for (const std::string& path : std::exchange(stored_, {})) unlink(path.c_str());
+  start([](Desk& desk) {
+    for (const std::string& path : std::exchange(desk.stored, {})) unlink(path.c_str());
   });
   has_dumps_to_delete_ = false;
 }
 
-void DumpWriter::start(std::function<void()> task) {
+void DumpWriter::start(std::function<void(Desk&)> task) {
   if (thread_.joinable()) thread_.join();
-  const std::lock_guard starting(mutex_);
-  thread_ = start_thread("weft-dump", [this, task = std::move(task)] {
+  const std::lock_guard starting(desk_->mutex);
+  thread_ = start_thread("weft-dump", [desk = desk_, task = std::move(task)] {
     try {
-      task();
+      task(*desk);
     } catch (const std::exception& error) {
-      if (!std::exchange(warned_, true)) log::warn("{} (WEFT_DUMP_DIR)", error.what());
+      if (!std::exchange(desk->warned, true)) log::warn("{} (WEFT_DUMP_DIR)", error.what());
     }
-    const std::lock_guard lock(mutex_);
-    writing_ = false;
-    finished_.notify_all();
+    const std::lock_guard lock(desk->mutex);
+    desk->writing = false;
+    desk->finished.notify_all();
   });
-  writing_ = true;
+  desk_->writing = true;
 }
 
 }  // namespace weft

@@ -1,8 +1,8 @@
 // Dumps as files.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
+#include <memory>
 #include <thread>
 
 #include "report/report.h"
@@ -22,7 +22,11 @@ std::string write_dump(const std::string& directory, const Dump& dump, bool in_s
 class DumpWriter {
  public:
   explicit DumpWriter(std::string directory);
+  // It leaves a thread that hangs behind, and then keeps the library loaded.
   ~DumpWriter();
+
+  // For the library's destructors. Inside dlclose it is too late for that, so writers then wait.
+  static void note_unload();
 
   // Whether the last dump is dealt with, by now or within `patience`.
   bool ready(Time patience = {}) const;
@@ -34,17 +38,13 @@ class DumpWriter {
   bool has_dumps_to_delete() const { return has_dumps_to_delete_; }
 
  private:
-  void start(std::function<void()> task);
+  // What the thread uses, since it may outlive the writer.
+  struct Desk;
 
-  const std::string directory_;
-  const bool in_store_;
-  const Time started_ = wall_time();
+  void start(std::function<void(Desk&)> task);
+
+  const std::shared_ptr<Desk> desk_;
   bool has_dumps_to_delete_ = false;
-  std::vector<std::string> stored_;  // only the thread uses it
-  mutable std::mutex mutex_;
-  mutable std::condition_variable finished_;
-  bool writing_ = false;
-  bool warned_ = false;
   std::thread thread_;
 };
 

@@ -407,6 +407,33 @@ TEST_F(OneProcess, ARankThatMayBeInABroadcastIsNotLate) {
   EXPECT_EQ(verdict().kind, Kind::late);
 }
 
+std::atomic<bool> hangs = false;
+
+// It blocks the dump's thread, as a file system would.
+void hanging_logger(abi::LogLevel, unsigned long, const char*, int, const char*, ...) {
+  char name[16] = {};
+  pthread_getname_np(pthread_self(), name, sizeof name);
+  if (name != std::string_view("weft-dump")) return;
+  hangs = true;
+  hangs.wait(true);
+}
+
+TEST(Dumps, OneThatHangsDoesNotHoldTheEndUp) {
+  const Environment settings{{"WEFT_STALL_REPORT", "1s"}, {"WEFT_DUMP_DIR", "dumps"}};
+  {
+    NcclProfiler nccl(5, hanging_logger);
+    void* context = nccl.init(getpid(), "", 1, 2, 0);
+    std::vector<Task> group{{"AllReduce"}};
+    nccl.call(context, group);
+    await("the dump", [] { return hangs.load(); });
+    nccl.finalize(context);
+  }
+  const size_t before = threads();
+  hangs = false;
+  hangs.notify_all();
+  await("the thread to end", [&] { return threads() < before; });
+}
+
 TEST(Nccl227, IsToldOfTheProfilerUnlessTheUserHasOne) {
   const auto chosen_after_init = [](int release, const char* users) {
     nccl_release = release;
