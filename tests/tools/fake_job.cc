@@ -1,6 +1,7 @@
 // usage: fake-job UID <REPORT   poses as that user's process, and gives the report to every caller
 //        fake-job --self <REPORT   gives the report as the plugin would
 //        fake-job --call NAME   prints what the process that listens under that name reports
+//        fake-job --fill NAME   fills the backlog of a stopped fake-job
 //        fake-job --host NAME COMMAND...   runs it under a name that hostname(1) might refuse
 #include <poll.h>
 #include <sched.h>
@@ -18,6 +19,8 @@
 #include "report/text_form.h"
 
 namespace {
+
+constexpr int backlog = 8;
 
 std::string read_input() { return {std::istreambuf_iterator<char>(std::cin), {}}; }
 
@@ -41,11 +44,17 @@ int call(const std::string& name) {
   return 0;
 }
 
+// Linux takes one caller more than the backlog.
+int fill(const std::string& name) {
+  for (int i = 0; i <= backlog; ++i) close(abstract_socket(name, connect));
+  return 0;
+}
+
 int serve(const std::string& uid) {
   const std::string report = read_input();
   const int listener =
       abstract_socket("weft/" + uid + "/0/" + std::to_string(getpid()) + "/0", bind);
-  listen(listener, 8);
+  listen(listener, backlog);
   for (int caller; (caller = accept(listener, nullptr, nullptr)) >= 0; close(caller)) {
     send(caller, report.data(), report.size(), MSG_NOSIGNAL);
   }
@@ -74,5 +83,6 @@ int main(int argc, char** argv) {
   if (argc > 3) return run_on_host(argv[2], argv + 3);
   alarm(120);
   if (argc == 2 && argv[1] == std::string("--self")) return serve_as_plugin();
+  if (argc == 3 && argv[1] == std::string("--fill")) return fill(argv[2]);
   return argc == 2 ? serve(argv[1]) : argc == 3 ? call(argv[2]) : 2;
 }
