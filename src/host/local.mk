@@ -28,7 +28,6 @@ host_files = \
 	src/host/nccl_conf.h \
 	src/host/ports.cc \
 	src/host/ports.h \
-	src/host/pin.h \
 	src/host/presence.cc \
 	src/host/presence.h \
 	src/host/private_descriptor.cc \

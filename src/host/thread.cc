@@ -1,5 +1,6 @@
 #include "host/thread.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <csignal>
@@ -38,6 +39,12 @@ std::thread start_thread(const char* name, std::function<void()> body) {
   } catch (const std::system_error& error) {
     throw Error(Status::system_error, "Cannot start the thread {}: {}; {}", name, error.what(),
                 describe_limit(Resource::threads));
+  }
+}
+
+void pin_library_at(const void* address) {
+  if (Dl_info place{}; dladdr(address, &place) != 0) {
+    dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
   }
 }
 

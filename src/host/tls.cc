@@ -9,7 +9,7 @@
 
 #include "base/status.h"
 #include "host/files.h"
-#include "host/pin.h"
+#include "host/thread.h"
 
 namespace weft {
 namespace {

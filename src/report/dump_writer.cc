@@ -9,7 +9,6 @@
 
 #include "base/log.h"
 #include "host/descriptor.h"
-#include "host/pin.h"
 #include "host/thread.h"
 #include "report/dump_store.h"
 #include "report/text_form.h"
