@@ -194,7 +194,8 @@ TEST(StayingFlat, OverUnloads) {
 #endif
   int life = 0;
   expect_flat(unloads, slack + providers_own, [&] {
-    const Plugin plugin(++life % 2 == 0 ? 10 : 12);
+    // Version 10 starts OpenSSL, once for the process, so the warming up begins with it.
+    const Plugin plugin(life++ % 2 == 0 ? 10 : 12);
     carry(Duplex(peer, plugin));
   });
   EXPECT_FALSE(is_mapped(plugin_file()));
