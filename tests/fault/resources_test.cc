@@ -192,10 +192,10 @@ TEST(StayingFlat, OverUnloads) {
 #else
   const long slack = 256;
 #endif
+  { const Plugin starts_openssl(10); }  // once for the process
   int life = 0;
   expect_flat(unloads, slack + providers_own, [&] {
-    // Version 10 starts OpenSSL, once for the process, so the warming up begins with it.
-    const Plugin plugin(life++ % 2 == 0 ? 10 : 12);
+    const Plugin plugin(++life % 2 == 0 ? 10 : 12);
     carry(Duplex(peer, plugin));
   });
   EXPECT_FALSE(is_mapped(plugin_file()));
