@@ -101,7 +101,8 @@ size_t pack(std::span<const std::byte> plane, Window window, std::span<std::byte
   std::byte* codes = out.data();
   std::byte* escapes = codes + codes_size;
   const std::byte* const end = out.data() + out.size();
-  const Octets escape = Octets{} + static_cast<uint8_t>((1 << window.bits) - 1);
+  const auto highest_code = static_cast<uint8_t>((1 << window.bits) - 1);
+  const Octets escape = Octets{} + highest_code;
   for (size_t at = 0; at < plane.size(); at += plane_block) {
     const std::byte* block = &plane[at];
     Words vectors[block_vectors];

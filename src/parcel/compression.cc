@@ -3,7 +3,7 @@
 namespace weft {
 namespace {
 
-constexpr double least_gain = 1.05;
+constexpr double least_speedup = 1.05;
 // No tensor shrinks to less, but for one that is mostly zeros.
 constexpr double best_share = 0.3;
 // Restoring a byte takes this part of the time that compressing it does.
@@ -68,13 +68,13 @@ Effort Compression::weigh(wire::Bytes message) {
     return time_per_byte(known, effort, share, message.size());
   };
   codec_.fade();
-  if (!forced && least_gain * time(Effort::fast, best_share) >= known.whole) return Effort::none;
+  if (!forced && least_speedup * time(Effort::fast, best_share) >= known.whole) return Effort::none;
   if (!forced && to_skip_ > 0) return --to_skip_, Effort::none;
 
   const Plan plan = make_plan(message);
   const double fast = time(Effort::fast, plan.share(Effort::fast));
   const double dense = time(Effort::dense, plan.share(Effort::dense));
-  if (!forced && least_gain * std::min(fast, dense) >= known.whole) {
+  if (!forced && least_speedup * std::min(fast, dense) >= known.whole) {
     to_skip_ = backoff_ = std::min(2 * backoff_ + 1, longest_backoff);
     return Effort::none;
   }
