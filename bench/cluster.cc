@@ -9,6 +9,7 @@
 #include "base/settings_values.h"
 #include "child.h"
 #include "config.h"
+#include "host/cpus.h"
 #include "host/environment.h"
 #include "host/files.h"
 #include "host/job.h"
@@ -134,6 +135,15 @@ std::vector<std::string> Cluster::problems() const {
                            printable(problem)));
   }
   return lines;
+}
+
+unsigned Cluster::cpus_of_a_rank() {
+  const CpuBudget budget = cpu_budget();
+  const std::string host = members_[team_.rank()].host_id + "/";
+  const std::string own = format("{}{}", host, budget.mask_id);
+  const std::vector<std::string> ranks = share(std::vector(seats_.size(), own));
+  const auto on_host = std::ranges::count_if(ranks, [&](auto& it) { return it.starts_with(host); });
+  return std::max(budget.share(std::ranges::count(ranks, own), on_host), 1U);
 }
 
 void Cluster::require_two_hosts() const {

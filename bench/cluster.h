@@ -31,6 +31,9 @@ class Cluster {
   // The ranks that this process starts.
   const std::vector<Seat>& seats() const { return seats_; }
 
+  // What each of them would have in a job of its own. Every process must call it.
+  unsigned cpus_of_a_rank();
+
   // Throws a SharedFailure unless a comparison across hosts can run.
   void require_two_hosts() const;
   // Fills in the ranks, the hosts, the platform, the names, and who is left out.

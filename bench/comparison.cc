@@ -10,6 +10,7 @@
 #include "base/settings_values.h"
 #include "host/files.h"
 #include "hosts.h"
+#include "nccl_library.h"
 #include "tools/output.h"
 #include "tools/wire/host.h"
 
@@ -18,6 +19,11 @@ namespace {
 
 // Plain sockets give a rate and no latency, so they take part from this size on.
 constexpr size_t smallest_limited = 16 << 20;
+
+// A contender's variables must not choose another. Without one, each meter that needs it says so.
+std::string nccl_of_the_user() try { return find_nccl(); } catch (const Error&) {
+  return "";
+}
 
 std::string describe_host() {
   const std::vector<std::string> models = find_lines("/proc/cpuinfo", "model name");
@@ -122,7 +128,12 @@ void Comparison::start_meters(const std::string& logs) {
   MeterOptions options = options_.meter;
   options.ranks = results_.ranks;
   options.largest_bytes = std::ranges::max(options_.sizes);
-  if (cluster_.on_real_hosts()) options.nccl = cluster_.nccl();
+  if (cluster_.on_real_hosts()) {
+    options.nccl = cluster_.nccl();
+    options.cpu_share = cluster_.cpus_of_a_rank();
+  } else if (options.nccl.empty()) {
+    options.nccl = nccl_of_the_user();
+  }
   for (const Contender& contender : contenders_) {
     for (const Setup& setup : contender.setups) {
       options.log_prefix = format("{}/meter{}", logs, groups_.size());
@@ -172,7 +183,7 @@ void Comparison::measure(Point point) {
        ++round) {
     for (MeterGroup& group : groups_) {
       if (group.setup().streams > 0 && point.bytes < smallest_limited) continue;
-      if (point.op == Op::dispatch && !group.setup().has_puts()) continue;
+      if (point.op == Op::dispatch && !group.has_puts()) continue;
       survive(group, doing, [&] {
         const Sample sample =
             group.measure(point, seconds_of(options_.duration), seconds_of(options_.timeout));

@@ -16,7 +16,6 @@ struct Setup {
 
   std::string text() const;
   bool suits(bool real_hosts) const;
-  bool has_puts() const { return streams == 0 && network != "Socket"; }
   bool operator==(const Setup&) const = default;
 };
 

@@ -35,6 +35,7 @@ struct MeterOptions {
   size_t ranks = 2;
   size_t cpus_per_rank = 0;  // 0: no limit
   size_t streams = 0;        // of plain sockets; 0: measure NCCL
+  unsigned cpu_share = 0;    // of a rank on a real host
   size_t largest_bytes = 0;
   std::optional<WireShape> wire;  // without one, loopback
   std::optional<Seat> seat;       // without one, every rank

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "host/environment.h"
 #include "host/files.h"
 #include "nccl_log.h"
 
@@ -54,7 +55,11 @@ std::vector<std::string> meter_environment(const Setup& setup, const MeterOption
     // Weft's profiles go by the size of the job, and the launcher's figures are of other processes.
     settings.push_back(format("RANK={}", options.seat->rank));
     settings.push_back(format("WORLD_SIZE={}", options.ranks));
+    // Weft would share the CPUs among all the contenders, though only one runs at a time.
+    if (variable("WEFT_CPUS").empty())
+      settings.push_back(format("WEFT_CPUS={}", options.cpu_share));
   }
+  settings.emplace_back("NCCL_COMM_ID");  // every contender would listen at that address
   settings.insert(settings.end(), setup.environment.begin(), setup.environment.end());
   return settings;
 }
@@ -81,12 +86,18 @@ void MeterGroup::connect(double deadline) {
 
 void MeterGroup::await_start(double deadline) { description_ = replies("ready ", deadline).at(0); }
 
+// NCCL's Socket transport has none, even where NCCL has chosen it by itself.
+bool MeterGroup::has_puts() const {
+  return setup_.streams == 0 && description_.find(" over Socket") == std::string::npos;
+}
+
 // Ranks that are processes cannot watch a clock and stop together. So a first turn of one operation
 // tells them how many to make, unless that operation is as long as a turn.
 Sample MeterGroup::measure(Point point, double duration, double timeout) {
   if (next_turn_.point != point) next_turn_ = {point, duration};
   const bool is_trial = cluster_.on_real_hosts() && next_turn_.expected == 0;
-  Sample sample = take_turn(next_turn_, timeout);
+  // A trial warms up too.
+  Sample sample = take_turn(next_turn_, is_trial ? 2 * timeout : timeout);
   next_turn_.expected = sample.seconds;
   if (is_trial && sample.seconds < duration) sample = take_turn(next_turn_, timeout);
   next_turn_.expected = sample.seconds;

@@ -30,6 +30,7 @@ class MeterGroup {
   std::string paths();
 
   const Setup& setup() const { return setup_; }
+  bool has_puts() const;
   bool running() const { return running_; }
   const std::string& description() const { return description_; }
   double idle_cores() const { return idle_cores_; }

@@ -46,13 +46,12 @@ void prepare_environment() {
 
 class ThreadMeter : public Meter {
  public:
-  ThreadMeter(const MeterOptions& options, const Hosts& hosts)
+  ThreadMeter(const MeterOptions& options, const Hosts& hosts, const std::string& file)
       : gpus_(Gpus::find()),
         inputs_(options.contents, options.ranks),
         ranks_(options.ranks),
         threads_(options.ranks) {
     setenv("NCCL_SOCKET_IFNAME", hosts.interface(), 1);
-    const std::string file = options.nccl.empty() ? find_nccl() : options.nccl;
     std::mutex one_at_a_time;
     threads_.run([&](unsigned rank) {
       const std::scoped_lock lock(one_at_a_time);
@@ -157,7 +156,9 @@ class ThreadMeter : public Meter {
 
 std::unique_ptr<Meter> make_thread_meter(const MeterOptions& options, const Hosts& hosts) {
   prepare_environment();
-  return std::make_unique<ThreadMeter>(options, hosts);
+  const std::string file = options.nccl.empty() ? find_nccl() : options.nccl;
+  const Nccl loaded(file);  // before the driver, since PyTorch's RCCL brings its own HIP
+  return std::make_unique<ThreadMeter>(options, hosts, file);
 }
 
 }  // namespace weft::bench

@@ -272,6 +272,9 @@ std::vector<Setting> setting_table() {
 
       {"WEFT_CARRIER", field(&S::carrier, one_of<CarrierChoice>("auto, write, tagged")),
        "How bulk data crosses: as RMA writes or as tagged messages"},
+      {"WEFT_CPUS", field(&S::cpus, count(1, 4096)),
+       "How many CPUs a rank may count on; auto shares them among the host's processes that use "
+       "Weft"},
       {"WEFT_LANES", field(&S::lanes, count(0, 16)), "Worker threads to a TCP device"},
       {"WEFT_SHARDS", field(&S::shards, count(1, 256)),
        "How many communicators can use one device without sharing a lock; auto is one for each of "

@@ -41,6 +41,7 @@ struct Settings {
 
   // How bytes move.
   CarrierChoice carrier = CarrierChoice::automatic;
+  std::optional<size_t> cpus;           // this rank's share of the host
   std::optional<size_t> shards;         // instances of one device, for different communicators
   std::optional<size_t> lanes;          // worker threads to a TCP device, 0 to 16
   std::optional<size_t> eager_max;      // the largest message in the record stream, up to 64 KiB

@@ -123,7 +123,7 @@ size_t Engine::shard_for(uint64_t context, int number, int traffic_class) {
   const auto users = [&](size_t place) { return shards_[place].contexts.size(); };
   if (places.empty() ||
       (std::ranges::all_of(places, users) && shards_.size() < shard_bits - most_devices &&
-       places.size() < settings_.shards.value_or(std::min(cpu_share(cpus_), most)))) {
+       places.size() < settings_.shards.value_or(std::min(cpu_share(cpus_, settings_), most)))) {
     try {
       open_shard(number, traffic_class);
       places.push_back(shards_.size() - 1);
@@ -139,9 +139,9 @@ size_t Engine::shard_for(uint64_t context, int number, int traffic_class) {
 
 void Engine::open_shard(int number, int traffic_class) {
   const DevicePlan& plan = find_listing(number).plan;
-  shards_.push_back(
-      {number, std::make_unique<Device>(plan, choose_standbys(plan.rails, standby_candidates()),
-                                        settings_, cpu_share(cpus_), traffic_class, *monitor_)});
+  shards_.push_back({number, std::make_unique<Device>(
+                                 plan, choose_standbys(plan.rails, standby_candidates()), settings_,
+                                 cpu_share(cpus_, settings_), traffic_class, *monitor_)});
   monitor_->add(*shards_.back().device);
 }
 

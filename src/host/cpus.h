@@ -1,6 +1,7 @@
 // The CPUs that this process may use.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -11,6 +12,12 @@ struct CpuBudget {
   unsigned allowed = 1;  // in this thread's affinity mask
   unsigned quota = 1;    // by the tightest cgroup limit above us, at most `online`
   uint64_t mask_id = 0;  // equal in processes whose affinity masks are equal
+
+  // What falls to each of the ranks on the host, of which some have this mask.
+  unsigned share(size_t with_this_mask, size_t on_host) const {
+    return std::min(allowed / std::max<size_t>(with_this_mask, 1),
+                    quota / std::max<size_t>(on_host, 1));
+  }
 };
 
 CpuBudget cpu_budget();

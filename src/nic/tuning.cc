@@ -144,15 +144,15 @@ void offer_sizes(Offer& offer, std::span<const Nic> rails, const Settings& setti
 
 }  // namespace
 
-unsigned cpu_share(const CpuBudget& budget) {
+unsigned cpu_share(const CpuBudget& budget, const Settings& settings) {
+  if (settings.cpus) return *settings.cpus;
   unsigned on_host = 0;
   unsigned on_our_cpus = 0;
   for (const Presence& rank : list_presences()) {
     ++on_host;
     if (rank.mask_id == budget.mask_id) ++on_our_cpus;
   }
-  return std::min({budget.allowed / std::max(on_our_cpus, 1U), budget.quota / std::max(on_host, 1U),
-                   cpu_budget().allowed});
+  return std::min(budget.share(on_our_cpus, on_host), cpu_budget().allowed);
 }
 
 size_t largest_transfer(std::span<const Nic> rails) {

@@ -37,7 +37,7 @@ struct Tuning {
 
 // Call it when the device is first used: by then the other ranks on this host can be counted.
 // `budget` is that of the thread which made our presence: NCCL narrows the mask of later threads.
-unsigned cpu_share(const CpuBudget& budget);
+unsigned cpu_share(const CpuBudget& budget, const Settings& settings);
 
 // The last `standby_count` of the rails are standby rails.
 Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,

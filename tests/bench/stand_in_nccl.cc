@@ -112,6 +112,7 @@ int start() {
     return invalid_usage;
   }
   info("Using network " + network);
+  info("The environment has WEFT_CPUS=" + variable("WEFT_CPUS"));
   return 0;
 }
 

@@ -146,6 +146,13 @@ TEST_F(Providers, TcpHasWorkers) {
   await("two workers", [&] { return carry(duplex), threads_named("weft-worker") == 2; });
 }
 
+TEST_F(Providers, TcpHasAWorkerForTheCpuThatNcclLeaves) {
+  const Environment machine{{"SHIM_PROFILE", "real"}, {"WEFT_CPUS", "3"}};
+  const Plugin plugin;
+  const Duplex duplex(plugin);
+  await("one worker", [&] { return carry(duplex), threads_named("weft-worker") == 1; });
+}
+
 TEST_F(Providers, ASmallMessageIsCopied) {
   const Environment machine{{"SHIM_PROFILE", "efa"}};
   const Plugin plugin;
