@@ -183,8 +183,11 @@ TEST(StayingFlat, OverUnloads) {
   const auto version = reinterpret_cast<uint32_t (*)()>(
       dlsym(dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD), "fi_version"));
   const long providers_own = version() < 2 << 16 ? 16 * KiB : 0;
+  // The provider fills a pool for each worker at its first chunk, and a short life may use none.
+  const Plan for_every_worker = Plan::of({bulk}).repeated(64);
   Child peer([&](Channel& parent) {
     const Plugin plugin;
+    carry(Duplex(parent, plugin), for_every_worker);
     expect_flat(unloads, 4 * KiB + providers_own, [&] { carry(Duplex(parent, plugin)); });
   });
 #ifdef __SANITIZE_THREAD__
@@ -192,7 +195,7 @@ TEST(StayingFlat, OverUnloads) {
 #else
   const long slack = 256;
 #endif
-  { const Plugin starts_openssl(10); }  // once for the process
+  carry(Duplex(peer, Plugin(10)), for_every_worker);  // that table also starts OpenSSL for good
   int life = 0;
   expect_flat(unloads, slack + providers_own, [&] {
     const Plugin plugin(++life % 2 == 0 ? 10 : 12);
