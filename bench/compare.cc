@@ -6,7 +6,7 @@
 #include "base/settings_values.h"
 #include "comparison.h"
 #include "host/nccl_conf.h"
-#include "platform/tuning.h"
+#include "platform/saved_tuning.h"
 #include "tune.h"
 
 namespace weft::bench {

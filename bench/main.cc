@@ -4,7 +4,7 @@
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "compare.h"
-#include "platform/tuning.h"
+#include "platform/saved_tuning.h"
 #include "system.h"
 #include "tools/output.h"
 #include "tools/parser.h"

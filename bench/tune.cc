@@ -11,7 +11,7 @@
 #include "host/environment.h"
 #include "host/files.h"
 #include "nccl_log.h"
-#include "platform/tuning.h"
+#include "platform/saved_tuning.h"
 #include "tools/output.h"
 
 namespace weft::bench {

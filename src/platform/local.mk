@@ -19,9 +19,9 @@ platform_files = \
 	src/platform/profile_parser.cc \
 	src/platform/protocols.cc \
 	src/platform/protocols.h \
+	src/platform/saved_tuning.cc \
+	src/platform/saved_tuning.h \
 	src/platform/topology.cc \
 	src/platform/topology.h \
 	src/platform/tunables.cc \
-	src/platform/tunables.h \
-	src/platform/tuning.cc \
-	src/platform/tuning.h
+	src/platform/tunables.h

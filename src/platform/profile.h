@@ -10,8 +10,8 @@
 
 #include "host/files.h"
 #include "platform/defaults.h"
+#include "platform/saved_tuning.h"
 #include "platform/topology.h"
-#include "platform/tuning.h"
 
 namespace weft {
 

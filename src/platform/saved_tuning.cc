@@ -1,4 +1,4 @@
-#include "platform/tuning.h"
+#include "platform/saved_tuning.h"
 
 #include <algorithm>
 #include <array>
