@@ -15,6 +15,21 @@ namespace {
 constexpr std::string_view encryption_call = "ncclSetEncryption";
 constexpr int table_of_encryption_call = 12;
 
+// A segment has gaps between its objects. In a program that was built with AddressSanitizer, the C
+// library's searches would report those as an overflow.
+[[gnu::no_sanitize_address]] bool has_call_name(std::string_view segment) {
+  const char* const text = segment.data();
+  const char* const name = encryption_call.data();
+  constexpr size_t length = encryption_call.size();
+  const size_t size = segment.size();
+  for (size_t at = 0; at + length <= size; ++at) {
+    size_t same = 0;
+    while (same < length && text[at + same] == name[same]) ++same;
+    if (same == length) return true;
+  }
+  return false;
+}
+
 // Whether the constants of the library or program that holds `code` contain the call's name.
 bool mentions_encryption_call(const void* code) {
   const auto search = [](dl_phdr_info* object, size_t /*size*/, void* address) {
@@ -29,11 +44,8 @@ bool mentions_encryption_call(const void* code) {
     const auto holds_code = [&](const ElfW(Phdr) & segment) {
       return address >= text_of(segment).begin() && address < text_of(segment).end();
     };
-    const auto has_name = [&](const ElfW(Phdr) & segment) {
-      return text_of(segment).find(encryption_call) != std::string_view::npos;
-    };
     return int{std::ranges::any_of(segments, holds_code) &&
-               std::ranges::any_of(segments, has_name)};
+               std::ranges::any_of(segments, has_call_name, text_of)};
   };
   return dl_iterate_phdr(search, const_cast<void*>(code)) != 0;
 }
