@@ -5,6 +5,9 @@
 
 namespace weft::test {
 
+// A process sets it to keep LeakSanitizer from judging its exit.
+inline bool leaks_are_expected = false;
+
 // A message that travels in chunks.
 inline constexpr size_t bulk = 256 * KiB;
 

@@ -259,6 +259,7 @@ TEST(Encrypted, DoneSendsArriveThoughTheProgramShutsOpensslDownAtExit) {
     static std::optional<Plugin> plugin;
     static Comm out;
     std::atexit(OPENSSL_cleanup);
+    leaks_are_expected = true;  // OpenSSL can free nothing after that
     out = connect_to(parent, plugin.emplace());
     carry(out, plan);
     std::exit(0);

@@ -9,12 +9,10 @@
 #include "shim/shim.h"
 #include "support/usage.h"
 
-namespace {
-bool leaks_are_expected = false;
-}
-
 // LeakSanitizer asks this at exit.
-extern "C" [[gnu::visibility("default")]] int __lsan_is_turned_off() { return leaks_are_expected; }
+extern "C" [[gnu::visibility("default")]] int __lsan_is_turned_off() {
+  return weft::test::leaks_are_expected;
+}
 
 namespace weft::test {
 namespace {
