@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstddef>
 
 #include "fabric/compat.h"
@@ -53,9 +54,11 @@ int NewSocket::find(std::initializer_list<int> guesses, bool certain, const Addr
   for (const int guess : guesses) {
     if (is_it(guess)) return guess;
   }
-  // Another thread has opened or closed a descriptor in between.
-  constexpr int most_opened_meanwhile = 256;
-  for (int number = lowest_free_ + most_opened_meanwhile; certain && number >= 0; --number) {
+  // Another thread has opened or closed a descriptor in between. Unless a socket is certain to
+  // exist, only the numbers nearby are worth a look.
+  constexpr int nearby = 256;
+  const int lowest = certain ? 0 : std::max(lowest_free_ - nearby, 0);
+  for (int number = lowest_free_ + nearby; number >= lowest; --number) {
     if (is_it(number)) return number;
   }
   return -1;
