@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <linux/if_addr.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -10,17 +11,25 @@
 #include <bit>
 #include <cerrno>
 #include <cstring>
+#include <functional>
 #include <memory>
+#include <span>
+#include <thread>
 
+#include "base/clock.h"
 #include "base/settings_filter.h"
 #include "base/status.h"
 #include "host/descriptor.h"
 #include "host/environment.h"
+#include "host/files.h"
 
 namespace weft {
 namespace {
 
 constexpr std::array<uint8_t, 12> ipv4_prefix = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+
+// Linux looks for a duplicate of a new IPv6 address for up to 2 s.
+constexpr Time tentative_timeout = 5s;
 
 uint8_t prefix_bits(const sockaddr* netmask) {
   const std::optional<IpAddress> mask = netmask ? IpAddress::from(*netmask) : std::nullopt;
@@ -41,21 +50,38 @@ bool are_partners(const Interface& one, const Interface& other) {
          (one.has_on_subnet(other.address) || other.has_on_subnet(one.address));
 }
 
-// Every address of every running interface. The kernel lists IPv4 before IPv6.
+// The kernel's IFA_F_ flags for an IPv6 address, which getifaddrs leaves out.
+unsigned flags_of(const Interface& interface, std::span<const std::string> if_inet6) {
+  std::string digits;
+  for (const uint8_t byte : interface.address.bytes) digits += format("{:02x}", byte);
+  for (const std::string& line : if_inet6) {
+    if (!line.starts_with(digits) || !line.ends_with(' ' + interface.name)) continue;
+    return leading_number<unsigned>(fields(line, " ").at(4), 16).value_or(0);
+  }
+  return 0;
+}
+
+// Every address of every running interface, but for those that another host on the link turned out
+// to have. The kernel lists IPv4 before IPv6, and tentative addresses go last.
 std::vector<Interface> all_addresses() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) throw_errno("list the network interfaces");
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
   const std::string_view family = nccl_variable("NCCL_SOCKET_FAMILY");
+  const auto if_inet6 = fields(read_file("/proc/thread-self/net/if_inet6").value_or(""), "\n");
   std::vector<Interface> found;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_RUNNING) == 0) continue;
     const std::optional<IpAddress> address = IpAddress::from(*entry->ifa_addr);
     if (!address) continue;
     if (family == (address->is_ipv4() ? "AF_INET6" : "AF_INET")) continue;
-    found.push_back({entry->ifa_name, *address, prefix_bits(entry->ifa_netmask)});
-    if (address->is_link_local()) found.back().index = if_nametoindex(entry->ifa_name);
+    Interface one{entry->ifa_name, *address, prefix_bits(entry->ifa_netmask)};
+    if (address->is_link_local()) one.index = if_nametoindex(entry->ifa_name);
+    const unsigned flags = flags_of(one, if_inet6);
+    one.tentative = (flags & (IFA_F_TENTATIVE | IFA_F_OPTIMISTIC)) == IFA_F_TENTATIVE;
+    if ((flags & IFA_F_DADFAILED) == 0) found.push_back(std::move(one));
   }
+  std::ranges::stable_partition(found, std::logical_not(), &Interface::tentative);
   for (Interface& one : found) {
     one.shares_subnet = std::ranges::any_of(
         found, [&](const Interface& other) { return are_partners(one, other); });
@@ -84,6 +110,32 @@ std::vector<Interface> select(const std::vector<Interface>& addresses, Predicate
     if (wanted(candidate) && std::none_of(chosen.begin(), chosen.end(), same_name)) {
       chosen.push_back(candidate);
     }
+  }
+  return chosen;
+}
+
+std::vector<Interface> choose_as_nccl(const std::vector<Interface>& addresses) {
+  // Every NIC that is up has a link-local address, whether or not it leads anywhere.
+  const auto named = [&](std::string_view filter, bool link_local = false) {
+    return select(addresses, [&](const Interface& it) {
+      return it.address.is_link_local() == link_local && NicFilter(filter).passes(it.name);
+    });
+  };
+  const auto named_in_any_scope = [&](std::string_view filter) {
+    const std::vector<Interface> routable = named(filter);
+    return routable.empty() ? named(filter, true) : routable;
+  };
+  if (const auto filter = nccl_variable("NCCL_SOCKET_IFNAME"); !filter.empty()) {
+    return named_in_any_scope(filter);
+  }
+
+  std::vector<Interface> chosen = named("ib");
+  if (const auto root = chosen.empty() ? bootstrap_root() : std::nullopt) {
+    chosen = select(addresses, [&](const Interface& it) { return it.has_on_subnet(*root); });
+  }
+  if (chosen.empty()) chosen = named_in_any_scope("^docker,lo,virbr");
+  for (const char* filter : {"docker", "lo", "virbr"}) {
+    if (chosen.empty()) chosen = named(filter);
   }
   return chosen;
 }
@@ -139,30 +191,14 @@ bool IpAddress::shares_prefix(const IpAddress& other, unsigned bits) const {
 }
 
 std::vector<Interface> usable_interfaces() {
-  const std::vector<Interface> addresses = all_addresses();
-  // Every NIC that is up has a link-local address, whether or not it leads anywhere.
-  const auto named = [&](std::string_view filter, bool link_local = false) {
-    return select(addresses, [&](const Interface& it) {
-      return it.address.is_link_local() == link_local && NicFilter(filter).passes(it.name);
-    });
-  };
-  const auto named_in_any_scope = [&](std::string_view filter) {
-    const std::vector<Interface> routable = named(filter);
-    return routable.empty() ? named(filter, true) : routable;
-  };
-  if (const auto filter = nccl_variable("NCCL_SOCKET_IFNAME"); !filter.empty()) {
-    return named_in_any_scope(filter);
+  const auto deadline = SteadyClock::now() + tentative_timeout;
+  for (;;) {
+    std::vector<Interface> chosen = choose_as_nccl(all_addresses());
+    if (std::ranges::none_of(chosen, &Interface::tentative) || SteadyClock::now() > deadline) {
+      return chosen;
+    }
+    std::this_thread::sleep_for(50ms);
   }
-
-  std::vector<Interface> chosen = named("ib");
-  if (const auto root = chosen.empty() ? bootstrap_root() : std::nullopt) {
-    chosen = select(addresses, [&](const Interface& it) { return it.has_on_subnet(*root); });
-  }
-  if (chosen.empty()) chosen = named_in_any_scope("^docker,lo,virbr");
-  for (const char* filter : {"docker", "lo", "virbr"}) {
-    if (chosen.empty()) chosen = named(filter);
-  }
-  return chosen;
 }
 
 std::vector<Interface> subnet_partners(const Interface& interface) {

@@ -35,6 +35,7 @@ struct Interface {
   uint8_t prefix_bits = 0;     // of the 128, so 120 for an IPv4 /24
   bool shares_subnet = false;  // with another interface of this host
   unsigned index = 0;          // the kernel's, where the address is link-local
+  bool tentative = false;      // nothing can bind to it until IPv6 has found no duplicate
 
   bool has_on_subnet(const IpAddress& other) const {
     return address.shares_prefix(other, prefix_bits);
@@ -44,7 +45,8 @@ struct Interface {
 // The running interfaces that NCCL's own sockets would use, each once, in the kernel's order.
 // NCCL_SOCKET_IFNAME and NCCL_SOCKET_FAMILY are read as NCCL reads them. Loopback is listed when
 // it is asked for or is all there is. Link-local IPv6 addresses count only if the choice
-// would otherwise be empty or hold no more than loopback and local bridges.
+// would otherwise be empty or hold no more than loopback and local bridges. Where an interface has
+// only a tentative address, this waits for it for a few seconds.
 std::vector<Interface> usable_interfaces();
 
 // The other running interfaces that have an address on its subnet, usable or not.

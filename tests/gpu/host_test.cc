@@ -19,6 +19,7 @@
 #include "base/settings_values.h"
 #include "fabric/discovery.h"
 #include "host/cpus.h"
+#include "host/descriptor.h"
 #include "host/environment.h"
 #include "host/files.h"
 #include "host/interfaces.h"
@@ -97,6 +98,31 @@ TEST(Interfaces, AreChosenAsNcclChoosesThem) {
   add_interface("ib0", "10.3.0.1/24");
   EXPECT_EQ(interfaces_under(""), "ib0=10.3.0.1/120 ");
   EXPECT_EQ(place_of_nic("ib0").megabits_per_second, 10'000U);  // what a veth claims
+}
+
+TEST(Interfaces, NeverGiveAnAddressThatCannotBeBound) {
+  if (from_environment("TEST_ISOLATED", 0) == 0) GTEST_SKIP() << "needs a network namespace";
+  const auto add_address = [](const char* address, const char* name) {
+    const auto command =
+        format("PATH=$PATH:/usr/sbin:/sbin; ip address add {} dev {}", address, name);
+    ASSERT_EQ(std::system(command.c_str()), 0);
+  };
+  // The kernel lists the newest address first, and that is tentative for a second at least.
+  add_interface("six0", "fe80::1/64 nodad");
+  add_address("fe80::2/64", "six0");
+  EXPECT_EQ(interfaces_under("=six0"), "six0=fe80::1/64 ");
+
+  // An address that outranks the others is waited for, and is dropped if it is a duplicate.
+  add_interface("six1", "fe80::1/64 nodad");
+  add_address("fd00::1/64 nodad", "farsix1");
+  add_address("fd00::1/64", "six1");
+  EXPECT_EQ(interfaces_under("=six1"), "six1=fe80::1/64 ");
+  add_address("fd00::2/64", "six1");
+  EXPECT_EQ(interfaces_under("=six1"), "six1=fd00::2/64 ");
+  sockaddr_storage place;
+  const socklen_t size = address("fd00::2").to_sockaddr(0, place);
+  const Descriptor listener(socket(AF_INET6, SOCK_STREAM, 0), "open a socket");
+  EXPECT_EQ(bind(listener.get(), reinterpret_cast<sockaddr*>(&place), size), 0);
 }
 
 TEST(Sysfs, BusIdsHaveOneSpelling) {
