@@ -109,6 +109,7 @@ Sender* Device::connect(uint64_t context, const Handle& handle, int traffic_clas
     return nullptr;
   }
   attempts_.erase(found);
+  aborted_ = false;
   if (sender.connected()) return &sender;
   const Error error = sender.failed() ? sender.failure()
                                       : Error(Status::system_error, "Cannot connect to {}: {}",
@@ -272,6 +273,7 @@ void Device::stop_threads() {
 
 // Every wait here that has no patience is bounded by the deadlines of draining links.
 void Device::abort(Lock& lock, Connection& connection) {
+  if (connection.has_open_requests()) aborted_ = true;
   const DrainingLinks draining = connection.abort();
   stack_.peers.send_all();
   wait(lock, [&] { return draining.drained() && !connection.copying(); });
@@ -362,6 +364,7 @@ bool Device::say_farewell() {
   const Lock lock(mutex_, lock_patience);
   if (!lock) return false;
   farewell_at_ = clock_.tick();
+  if (stack_.pools.open_requests > 0) aborted_ = true;
   for (const auto& [token, peer] : stack_.peers.all()) {
     if (peer->failed()) continue;
     Parcels::of(*peer).copies.stop();
@@ -371,24 +374,30 @@ bool Device::say_farewell() {
   return true;
 }
 
-void Device::await_farewell() {
-  Lock lock(mutex_);
-  const auto& peers = stack_.peers.all();
-  const auto for_all = [&](auto holds) {
-    return [&, holds] {
-      return std::ranges::all_of(peers, [&](const auto& entry) { return holds(*entry.second); });
-    };
-  };
-  // The sideband may have died with a rail, and be as slow to recover as the links are.
-  wait(lock, for_all([&](Peer& peer) {
-         return (Parcels::of(peer).copies.empty() && peer.has_stream_up_to(peer.must_deliver())) ||
-                peer.has_delivery_stalled(farewell_at_, exit_patience);
-       }));
+bool Device::wait_for_peers(Lock& lock, const std::function<bool(Peer&)>& over, Time patience) {
+  const auto is_over = [&](const auto& entry) { return over(*entry.second); };
+  return wait(
+      lock, [&] { return std::ranges::all_of(stack_.peers.all(), is_over); }, patience);
+}
 
+void Device::await_farewell(bool job_was_aborted) {
+  Lock lock(mutex_);
+  // The sideband may have died with a rail, and be as slow to recover as the links are.
+  wait_for_peers(lock, [&](Peer& peer) {
+    return (Parcels::of(peer).copies.empty() && peer.has_stream_up_to(peer.must_deliver())) ||
+           peer.has_delivery_stalled(farewell_at_, exit_patience);
+  });
+  // What the kernel has outlives us, but what a NIC has yet to deliver does not.
+  if (!job_was_aborted) stack_.peers.await_acknowledgements();
+}
+
+void Device::leave(bool job_was_aborted) {
+  Lock lock(mutex_);
+  wait_for_peers(lock, [&](Peer& peer) { return job_was_aborted || !peer.awaits_sending(); });
   // Some providers cannot close an endpoint to which peers are still sending.
   if (!nics_.front().quirks->drain_before_close) return;
-  for (const auto& [token, peer] : peers) peer->leave();
-  wait(lock, for_all([](Peer& peer) { return peer.has_left(); }), drain_time);
+  for (const auto& [token, peer] : stack_.peers.all()) peer->leave();
+  wait_for_peers(lock, &Peer::has_left, drain_time);
 }
 
 }  // namespace weft

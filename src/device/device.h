@@ -71,8 +71,12 @@ class Device {
   // Sees to it that the peers get what we have reported done, though the process may end now. False
   // if the lock cannot be had, as when a signal handler exits in the middle of a call.
   bool say_farewell();
+  // Whether the program has given up on requests, and has not connected since.
+  bool was_aborted() const { return aborted_; }
   // Then waits for the peers to acknowledge it, for as long as bytes move.
-  void await_farewell();
+  void await_farewell(bool job_was_aborted);
+  // Then waits for the peers that would lose sends, as it would for a request, and leaves all.
+  void leave(bool job_was_aborted);
 
   // For the monitor.
   SidebandServer& sideband_server() { return server_; }
@@ -111,6 +115,8 @@ class Device {
 
   Status test_without_threads(Request& request, bool& done, int* sizes);
   void tick();
+  bool wait_for_peers(Lock& lock, const std::function<bool(Peer&)>& over,
+                      Time patience = Time::max());
   void warn_if_late(Listener& listener);
   void abort(Lock& lock, Connection& connection);
   void release(Lock& lock, Connection& holder, Region& region);
@@ -132,6 +138,7 @@ class Device {
   std::unordered_map<uint64_t, Attempt> attempts_;  // to connect, by the listener's token
   Time accept_reported_at_{};
   Time farewell_at_{};
+  std::atomic<bool> aborted_ = false;
   bool stopped_ = false;  // the threads have ended, and traffic needs them
   SteadyClock::time_point stopped_at_;
 

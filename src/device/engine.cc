@@ -41,7 +41,9 @@ void Engine::wind_down() {
   bool interrupted = !lock;
   lock = {};
   interrupted |= std::erase_if(devices, [](Device* device) { return !device->say_farewell(); }) > 0;
-  for (Device* device : devices) device->await_farewell();
+  const bool aborted = interrupted || std::ranges::any_of(devices, &Device::was_aborted);
+  for (Device* device : devices) device->await_farewell(aborted);
+  for (Device* device : devices) device->leave(aborted);
   if (monitor_) monitor_->stop(interrupted ? lock_patience : Time::max());
   for (Device* device : devices) device->stop_threads();
 }

@@ -44,14 +44,14 @@ std::string_view Liveness::phase() const {
   if (awaits(Wait::connect)) return "connect";
   if (awaits(Wait::send)) return "send";
   if (awaits(Wait::receive)) return "receive";
-  return stream_.left() < sending_until_ ? "send" : "";
+  return awaits_sending() ? "send" : "";
 }
 
 Awaited Liveness::awaited() const {
   const auto count = [&](Wait wait) { return awaited_[static_cast<size_t>(wait)]; };
   return {.receive = awaits(Wait::grant) || awaits(Wait::connect),
           .data = awaits(Wait::receive),
-          .wire = count(Wait::send) > count(Wait::grant) || stream_.left() < sending_until_};
+          .wire = count(Wait::send) > count(Wait::grant) || awaits_sending()};
 }
 
 void Liveness::on_answer(Time now) {

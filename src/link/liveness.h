@@ -24,6 +24,7 @@ class Liveness {
   }
   // A small send waits for the stream to have left up to `position`.
   void await_sending(uint64_t position) { sending_until_ = position; }
+  bool awaits_sending() const { return stream_.left() < sending_until_; }
 
   void on_heard(Time now) { heard_at_ = now; }
   void on_answer(Time now);

@@ -110,6 +110,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   void await(Wait wait) { liveness_.await(wait); }
   void stop_awaiting(Wait wait, unsigned count = 1) { liveness_.stop_awaiting(wait, count); }
   void await_sending(uint64_t position) { liveness_.await_sending(position); }
+  bool awaits_sending() const { return !failed() && liveness_.awaits_sending(); }
 
   // For the device. The first two are as in PathChoice.
   const std::string& trouble() const { return paths_.trouble(); }

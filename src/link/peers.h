@@ -63,6 +63,9 @@ class Peers final : private Arrivals {
   // Whether anything has happened since the last call.
   bool take_activity() { return std::exchange(active_, false); }
 
+  // From now on a peer is awaited until it has acknowledged each small send.
+  void await_acknowledgements() { set_.streams.needs_proof = true; }
+
   // Fails every peer and closes the rails, so that nothing touches any buffer any more.
   void shut_down();
   DeviceReport report() const;

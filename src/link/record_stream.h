@@ -31,9 +31,10 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   // All the streams of one device. A stream puts itself on the lists, and Peers serves those.
   struct Set {
     explicit Set(const Tuning& tuning)
-        : queues_frames(tuning.queues_frames), batching(tuning.frames_are_costly) {}
+        : needs_proof(tuning.queues_frames), batching(tuning.frames_are_costly) {}
 
-    const bool queues_frames;
+    // A frame counts as having left only once the kernel or the peer is known to have it.
+    bool needs_proof;
 
     Batching batching;
     List<RecordStream, HasUnsent> with_unsent;
@@ -94,7 +95,7 @@ class RecordStream : public Hook<HasUnsent>, public Hook<AwaitsRing> {
   const Outbox& outbox() const { return outbox_; }
   // Up to here the stream has left this process, as far as the provider can tell.
   uint64_t left() const {
-    return set_.queues_frames ? std::max(flushed_, outbox_.acknowledged()) : outbox_.sent();
+    return set_.needs_proof ? std::max(flushed_, outbox_.acknowledged()) : outbox_.sent();
   }
   void on_flushed(uint64_t position) { flushed_ = std::max(flushed_, position); }
   uint64_t received() const { return inbox_.received(); }

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <deque>
+#include <thread>
 
 #include "fault/fault.h"
 #include "shim/shim.h"
@@ -181,11 +182,40 @@ TEST(Teardown, AReceiverThatWasFrozenWhileItsSenderClosedGetsAllThatWasDone) {
   });
   {
     const Plugin plugin;
-    const Comm comm = connect_to(receiver, plugin);
-    carry(comm, plan);
-    receiver.freeze();
+    {
+      const Comm comm = connect_to(receiver, plugin);
+      carry(comm, plan);
+      receiver.freeze();
+    }
+    receiver.thaw();
   }
-  receiver.thaw();
+  receiver.signal();
+  receiver.join();
+}
+
+// Small sends are done before they have arrived, and these are more than a frozen rank's sideband
+// takes in.
+TEST(Teardown, AReceiverThatIsFrozenAsItsSenderEndsGetsAllThatWasDone) {
+  const Plan plan = Plan::of({2000}).repeated(120);
+  Child receiver([&](Channel& parent) {
+    const Plugin plugin;
+    const Comm comm = accept_from(parent, plugin);
+    carry(comm);
+    parent.signal();
+    parent.await_signal();
+    carry(comm, plan);
+  });
+  std::jthread waker;
+  {
+    const Plugin plugin;
+    const Comm comm = connect_to(receiver, plugin);
+    carry(comm);
+    receiver.await_signal();
+    receiver.freeze();
+    waker = std::jthread([&] { sleep_for(Seconds(4)), receiver.thaw(); });
+    carry(comm, plan);
+  }
+  waker.join();
   receiver.signal();
   receiver.join();
 }
