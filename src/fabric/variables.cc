@@ -49,12 +49,10 @@ void keep_cxi_from_gpu_driver() {
   }
 }
 
-// The TCP providers call a send done once its tail is in a buffer of theirs, which would be lost
-// with the process. Before 1.18 they are two.
 void prepare_tcp() {
   constexpr std::string_view reason = "so that a send is done only when the kernel has it";
-  set_variable("FI_TCP_STAGING_SBUF_SIZE", "0", reason);
-  if (fi_version() < FI_VERSION(1, 18)) set_variable("FI_NET_STAGING_SBUF_SIZE", "0", reason);
+  set_variable(tcp_staging_variables[0], "0", reason);
+  if (fi_version() < FI_VERSION(1, 18)) set_variable(tcp_staging_variables[1], "0", reason);
   // Each domain's first operation would otherwise clear 16 MiB, which stops its lane for 6 ms.
   if (fi_version() >= FI_VERSION(1, 19)) {
     set_variable("FI_TCP_MAX_RX_SIZE", "128", "Weft has no use for tcp's buffers");

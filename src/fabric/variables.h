@@ -1,6 +1,7 @@
 // libfabric's variables. It reads them at its first call, before any provider has been chosen.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,11 @@
 #include "platform/defaults.h"
 
 namespace weft {
+
+// Unless these are 0, the TCP providers call a send done once its tail is in a buffer of theirs,
+// which would be lost with the process. The second provider exists only before libfabric 1.18.
+inline constexpr std::array tcp_staging_variables = {"FI_TCP_STAGING_SBUF_SIZE",
+                                                     "FI_NET_STAGING_SBUF_SIZE"};
 
 bool fi_provider_allows(std::string_view provider);
 

@@ -6,6 +6,7 @@
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "fabric/fallback.h"
+#include "fabric/variables.h"
 #include "host/environment.h"
 #include "host/files.h"
 #include "report/dump_store.h"
@@ -23,10 +24,6 @@ bool nccl_takes_path(std::string_view library) {
 
 bool is_our_name(const std::string& plugin) {
   return plugin == "weft" || plugin == "libnccl-net-weft.so" || plugin == "librccl-net-weft.so";
-}
-
-bool is_our_network(std::string_view network) {
-  return is_one_of(lower_case(network), "libfabric,aws libfabric,ofi,weft");
 }
 
 Assignment with_default(const char* name, std::string_view value) {
@@ -90,11 +87,12 @@ void add_dump_directory(std::vector<Assignment>& settings) {
   }
 }
 
-// NCCL reads this before it loads a plugin. Only Weft's own tuner keeps large operations off
-// CollNet, so a job with another tuner goes without.
-void add_collnet(std::vector<Assignment>& settings) {
-  const bool on_tcp = fabric_cards().empty() || variable("FI_PROVIDER").starts_with("tcp");
-  if (survey_settings().settings.collnet && on_tcp && variable("NCCL_TUNER_PLUGIN").empty()) {
+// The library would set these too late: MPI may start libfabric first, and NCCL reads its variable
+// before it loads a plugin.
+void add_for_tcp(std::vector<Assignment>& settings) {
+  for (const char* name : tcp_staging_variables) settings.push_back(with_default(name, "0"));
+  // Only Weft's own tuner keeps large operations off CollNet, so a job with another goes without.
+  if (survey_settings().settings.collnet && variable("NCCL_TUNER_PLUGIN").empty()) {
     settings.push_back(with_default("NCCL_COLLNET_ENABLE", "1"));
   }
 }
@@ -124,11 +122,11 @@ std::vector<Assignment> weft_settings() {
   // NCCL_NET turns a silent fall back to Socket into an error. It would also shut out another
   // plugin.
   const Assignment network = with_default("NCCL_NET", "Libfabric");
-  if (!is_our_network(network.value)) {
+  if (another_network_is_named()) {
     report_conflict("NCCL_NET", "set it to Libfabric");
   } else if (chosen) {
     settings.push_back(network);
-    add_collnet(settings);
+    if (likely_provider(fabric_cards()) == "tcp") add_for_tcp(settings);
   }
   add_dump_directory(settings);
   return settings;
