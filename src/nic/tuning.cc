@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/rounding.h"
+#include "base/settings_values.h"
 #include "base/status.h"
 #include "host/environment.h"
 #include "host/files.h"
@@ -88,7 +89,8 @@ void offer_carriers(Offer& offer, std::span<const Nic> rails, const Settings& se
 // Under this protocol of cxi, a receiver's failed read is reported as a success if the link returns
 // in time for the notice that follows the read.
 bool hides_failed_reads(const Nic& nic) {
-  return nic.quirks->long_sends_prove_nothing && variable("FI_CXI_RDZV_PROTO") == "alt_read";
+  return nic.quirks->long_sends_prove_nothing &&
+         is_one_of(variable("FI_CXI_RDZV_PROTO"), "alt_read,alt-read");
 }
 
 // Confirmations cost a post each, so a device that has no rail to fail over to does without them.
