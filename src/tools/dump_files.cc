@@ -31,6 +31,8 @@ std::vector<std::string> files_at(const std::string& path) {
       throw Error(Status::invalid_argument, "{} does not exist", printable(path));
     }
     if (!fs::is_directory(path)) return {path};
+    // Below the default directory lie the classes of paths, which are no dumps.
+    const bool only_top = is_dump_store(path);
     size_t entries = 0;
     for (const fs::directory_entry& entry :
          fs::recursive_directory_iterator(path, fs::directory_options::skip_permission_denied)) {
@@ -39,6 +41,7 @@ std::vector<std::string> files_at(const std::string& path) {
                     "{} holds more than the limit of {} files; name the directory of one job",
                     printable(path), most_files);
       }
+      if (only_top && entry.path().parent_path() != path) continue;
       if (std::error_code unread; !entry.is_directory(unread)) files.push_back(entry.path());
     }
   } catch (const fs::filesystem_error& error) {
