@@ -169,6 +169,16 @@ TEST_P(EarlyExit, ReceivesThatWereFilledSucceedAfterTheSenderHasGone) {
   EXPECT_EQ(log.warnings(), std::vector<std::string>{});
 }
 
+// The child stays frozen until the result is destroyed, or for 5 s, since an exit may wait for it.
+std::jthread freeze_a_while(Child& child) {
+  child.freeze();
+  return std::jthread([&child](const std::stop_token& stop) {
+    const auto start = Clock::now();
+    while (!stop.stop_requested() && since(start) < Seconds(5)) sleep_for(Seconds(0.01));
+    child.thaw();
+  });
+}
+
 // A host that is short of CPU time can hold a rank up for longer than its sender waits.
 TEST(Teardown, AReceiverThatWasFrozenWhileItsSenderClosedGetsAllThatWasDone) {
   const Plan plan = Plan::random(3, 30, 64 * KiB);
@@ -181,13 +191,11 @@ TEST(Teardown, AReceiverThatWasFrozenWhileItsSenderClosedGetsAllThatWasDone) {
     flow.finish();
   });
   {
+    std::jthread frozen;
     const Plugin plugin;
-    {
-      const Comm comm = connect_to(receiver, plugin);
-      carry(comm, plan);
-      receiver.freeze();
-    }
-    receiver.thaw();
+    const Comm comm = connect_to(receiver, plugin);
+    carry(comm, plan);
+    frozen = freeze_a_while(receiver);
   }
   receiver.signal();
   receiver.join();
@@ -205,17 +213,15 @@ TEST(Teardown, AReceiverThatIsFrozenAsItsSenderEndsGetsAllThatWasDone) {
     parent.await_signal();
     carry(comm, plan);
   });
-  std::jthread waker;
   {
+    std::jthread frozen;
     const Plugin plugin;
     const Comm comm = connect_to(receiver, plugin);
     carry(comm);
     receiver.await_signal();
-    receiver.freeze();
-    waker = std::jthread([&] { sleep_for(Seconds(4)), receiver.thaw(); });
+    frozen = freeze_a_while(receiver);
     carry(comm, plan);
   }
-  waker.join();
   receiver.signal();
   receiver.join();
 }
