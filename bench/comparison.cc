@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/settings_values.h"
+#include "host/environment.h"
 #include "host/files.h"
 #include "hosts.h"
 #include "nccl_library.h"
@@ -41,10 +42,8 @@ std::string make_log_directory(const std::string& wanted, bool is_shared) {
     if (mkdir(wanted.c_str(), 0777) != 0 && errno != EEXIST) checked(-1, "make " + wanted);
     if (!is_shared && list_directory(wanted).empty()) return wanted;
   }
-  const char* temporary = getenv("TMPDIR");
-  std::string path = format("{}/weft-nccl-bench.XXXXXX", !wanted.empty()        ? wanted
-                                                         : temporary != nullptr ? temporary
-                                                                                : "/tmp");
+  const std::string_view parent = wanted.empty() ? variable("TMPDIR") : wanted;
+  std::string path = format("{}/weft-nccl-bench.XXXXXX", parent.empty() ? "/tmp" : parent);
   if (mkdtemp(path.data()) == nullptr) checked(-1, "make " + path);
   return path;
 }
