@@ -75,20 +75,13 @@ struct GpuCalls {
       find("cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync")};
   GpuCall<void*, const void*, size_t, void*> copy_to_host{
       find("cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync")};
-  // (targets, sources, sizes, count, attributes, first copy of each, count, stream), from CUDA 13
-  // on
+  // CUDA 13: (targets, sources, sizes, count, attributes, first copy of each, count, stream)
   GpuCall<void**, const void**, size_t*, size_t, const void*, const size_t*, size_t, void*>
       copy_batch{find("cuMemcpyBatchAsync_v2", nullptr)};
   GpuCall<const void*, void*> copy_rows{find("cuMemcpy2DAsync_v2", nullptr)};
   // (stream, count, operations, flags)
   GpuCall<void*, unsigned, void*, unsigned> store_batch{find("cuStreamBatchMemOp_v2", nullptr)};
   GpuCall<void*, void*, uint64_t, unsigned> store{find(nullptr, "hipStreamWriteValue64")};
-  GpuCall<void*> query_stream{find("cuStreamQuery", "hipStreamQuery")};
-
-  GpuCall<void**, unsigned> create_event{find("cuEventCreate", "hipEventCreateWithFlags")};
-  GpuCall<void*> destroy_event{find("cuEventDestroy_v2", "hipEventDestroy")};
-  GpuCall<void*, void*> record_event{find("cuEventRecord", "hipEventRecord")};
-  GpuCall<void*> query_event{find("cuEventQuery", "hipEventQuery")};
 };
 
 }  // namespace weft

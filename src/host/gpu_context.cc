@@ -11,9 +11,7 @@ namespace {
 constexpr unsigned pinned_for_all_contexts = 1;
 constexpr unsigned stream_non_blocking = 1;
 constexpr int range_as_dmabuf = 1;
-constexpr unsigned event_without_timing = 2;
 constexpr unsigned store_after_barrier = 0;
-constexpr int not_ready = 600;
 
 // CUDA's CUDA_MEMCPY2D.
 struct RowsEnd {
@@ -61,14 +59,6 @@ void call_in(const GpuContext& context, Call GpuCalls::*call, Arguments... argum
 void release_in(const GpuContext& context, GpuCall<void*> GpuCalls::*call, void* object) {
   const GpuContext::Scope scope(context);
   (context.driver().calls().*call)(object);
-}
-
-bool is_done(const GpuContext& context, GpuCall<void*> GpuCalls::*query, void* object) {
-  const GpuContext::Scope scope(context);
-  const auto& call = context.driver().calls().*query;
-  const int result = call(object);
-  if (result != not_ready) context.driver().check(call, result);
-  return result != not_ready;
 }
 
 bool follows(const void* later, const void* earlier, size_t size) {
@@ -154,14 +144,6 @@ PinnedPages::PinnedPages(const GpuContext& context, void* data, size_t size)
 }
 
 PinnedPages::~PinnedPages() { release_in(context_, &GpuCalls::unpin, data_); }
-
-GpuEvent::GpuEvent(const GpuContext& context) : context_(context) {
-  call_in(context_, &GpuCalls::create_event, &handle_, event_without_timing);
-}
-
-GpuEvent::~GpuEvent() { release_in(context_, &GpuCalls::destroy_event, handle_); }
-
-bool GpuEvent::reached() const { return is_done(context_, &GpuCalls::query_event, handle_); }
 
 GpuStream::GpuStream(const GpuContext& context) : context_(context) {
   call_in(context_, &GpuCalls::create_stream, &handle_, stream_non_blocking);
@@ -262,12 +244,6 @@ void GpuStream::store(std::span<const GpuStore> stores) {
     stores = stores.subspan(count);
   }
 }
-
-void GpuStream::record(GpuEvent& event) {
-  call_in(context_, &GpuCalls::record_event, event.handle_, handle_);
-}
-
-bool GpuStream::idle() const { return is_done(context_, &GpuCalls::query_stream, handle_); }
 
 void GpuStream::synchronize() const { call_in(context_, &GpuCalls::await_stream, handle_); }
 

@@ -94,24 +94,6 @@ class PinnedPages {
   void* data_;
 };
 
-// A point in the work of a stream. It can be used again and again.
-class GpuEvent {
- public:
-  explicit GpuEvent(const GpuContext& context);
-  GpuEvent(const GpuEvent&) = delete;
-  GpuEvent& operator=(const GpuEvent&) = delete;
-  ~GpuEvent();
-
-  // Whether the work before its latest `record` is done. It does not wait.
-  bool reached() const;
-
- private:
-  friend class GpuStream;
-
-  const GpuContext& context_;
-  void* handle_ = nullptr;
-};
-
 struct GpuCopy {
   void* target;
   const void* source;
@@ -153,10 +135,7 @@ class GpuStream {
   void copy_to_gpu(const GpuRows& rows);
   // Writes each word in turn, once all earlier copies and stores are visible to kernels.
   void store(std::span<const GpuStore> stores);
-  void record(GpuEvent& event);
 
-  // Whether all its work is done. It does not wait.
-  bool idle() const;
   void synchronize() const;
 
  private:

@@ -34,7 +34,6 @@ namespace stand_in {
 inline constexpr int invalid_value = 1;
 inline constexpr int no_device = 100;
 inline constexpr int invalid_context = 201;
-inline constexpr int not_ready = 600;
 inline constexpr int not_supported = 801;
 
 int gpu_count();
@@ -56,9 +55,8 @@ int copy_to_host(void* target, const void* source, size_t size);
 // Null unless the whole range is GPU memory.
 void* contents(const void* pointer, size_t size);
 
-// A stream or an event: the place, in the one queue, of the last work that it waits for.
-struct Mark {
-  uint64_t place = 0;
+// A stream. All streams share one queue of work.
+struct Stream {
   bool on_copy_engine = false;  // its last work was a copy there, and has not been awaited
 };
 
@@ -68,18 +66,15 @@ struct Copy {
   size_t size;
 };
 
-int create_mark(Mark** mark);
-int destroy_mark(Mark* mark);
-int record(Mark* event, const Mark* stream);
-// Each answer of `not_ready` lets one piece of work happen.
-int query(const Mark* mark);
+int create_stream(Stream** stream);
+int destroy_stream(Stream* stream);
 int finish_all();
-int copy_later(Mark* stream, std::vector<Copy> copies);
+int copy_later(Stream* stream, std::vector<Copy> copies);
 struct Store {
   void* word;
   uint64_t value;
 };
 
-int store_later(Mark* stream, std::vector<Store> stores);
+int store_later(Stream* stream, std::vector<Store> stores);
 
 }  // namespace stand_in

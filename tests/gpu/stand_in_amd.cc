@@ -50,26 +50,21 @@ STAND_IN_EXPORT int hsa_amd_portable_export_dmabuf(const void* pointer, size_t s
 STAND_IN_EXPORT int hipHostRegister(void*, size_t, unsigned) { return 0; }
 STAND_IN_EXPORT int hipHostUnregister(void*) { return finish_all(); }
 
-STAND_IN_EXPORT int hipStreamCreateWithFlags(Mark** stream, unsigned flags) {
-  return flags == 1 ? create_mark(stream) : invalid_value;
+STAND_IN_EXPORT int hipStreamCreateWithFlags(Stream** stream, unsigned flags) {
+  return flags == 1 ? create_stream(stream) : invalid_value;
 }
-STAND_IN_EXPORT int hipStreamDestroy(Mark* stream) { return destroy_mark(stream); }
-STAND_IN_EXPORT int hipStreamSynchronize(Mark*) { return finish_all(); }
-STAND_IN_EXPORT int hipStreamQuery(Mark* stream) { return query(stream); }
-STAND_IN_EXPORT int hipStreamWriteValue64(Mark* stream, void* word, uint64_t value, unsigned) {
+STAND_IN_EXPORT int hipStreamDestroy(Stream* stream) { return destroy_stream(stream); }
+STAND_IN_EXPORT int hipStreamSynchronize(Stream*) { return finish_all(); }
+STAND_IN_EXPORT int hipStreamWriteValue64(Stream* stream, void* word, uint64_t value, unsigned) {
   return store_later(stream, {{word, value}});
 }
-STAND_IN_EXPORT int hipEventCreateWithFlags(Mark** event, unsigned) { return create_mark(event); }
-STAND_IN_EXPORT int hipEventDestroy(Mark* event) { return destroy_mark(event); }
-STAND_IN_EXPORT int hipEventRecord(Mark* event, Mark* stream) { return record(event, stream); }
-STAND_IN_EXPORT int hipEventQuery(Mark* event) { return query(event); }
 
 STAND_IN_EXPORT int hipMemcpyHtoDAsync(void* target, const void* source, size_t size,
-                                       Mark* stream) {
+                                       Stream* stream) {
   return contents(target, size) ? copy_later(stream, {{target, source, size}}) : invalid_value;
 }
 STAND_IN_EXPORT int hipMemcpyDtoHAsync(void* target, const void* source, size_t size,
-                                       Mark* stream) {
+                                       Stream* stream) {
   return contents(source, size) ? copy_later(stream, {{target, source, size}}) : invalid_value;
 }
 STAND_IN_EXPORT int hipMemcpy(void* target, const void* source, size_t size, int direction) {

@@ -30,7 +30,7 @@ int current_gpu() {
 
 bool in_private_context() { return depth > 0 && stack[depth - 1]->is_private; }
 
-void use_engine(Mark* stream, bool copy_engine) {
+void use_engine(Stream* stream, bool copy_engine) {
   stream->on_copy_engine = copy_engine;
   if (!copy_engine && in_private_context()) ++time_slices;
 }
@@ -39,7 +39,7 @@ bool takes_copy_engine(const Copy& copy) {
   return copy.size >= 32 << 10 || contents(copy.target, copy.size) == nullptr;
 }
 
-int copy_on(Mark* stream, const std::vector<Copy>& copies) {
+int copy_on(Stream* stream, const std::vector<Copy>& copies) {
   use_engine(stream, std::ranges::all_of(copies, takes_copy_engine));
   return copy_later(stream, copies);
 }
@@ -138,31 +138,32 @@ STAND_IN_EXPORT int cuMemHostRegister_v2(void*, size_t, unsigned) { return needs
 STAND_IN_EXPORT int cuMemHostUnregister(void*) { return in_context(finish_all); }
 
 // A stream that waited for the application's would deadlock with NCCL's kernels.
-STAND_IN_EXPORT int cuStreamCreate(Mark** stream, unsigned flags) {
-  return flags == 1 ? in_context(create_mark, stream) : invalid_value;
+STAND_IN_EXPORT int cuStreamCreate(Stream** stream, unsigned flags) {
+  return flags == 1 ? in_context(create_stream, stream) : invalid_value;
 }
-STAND_IN_EXPORT int cuStreamDestroy_v2(Mark* stream) { return in_context(destroy_mark, stream); }
-STAND_IN_EXPORT int cuStreamSynchronize(Mark* stream) {
+STAND_IN_EXPORT int cuStreamDestroy_v2(Stream* stream) {
+  return in_context(destroy_stream, stream);
+}
+STAND_IN_EXPORT int cuStreamSynchronize(Stream* stream) {
   while (primaries_blocked && !in_private_context()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   if (in_private_context()) stream->on_copy_engine = false;
   return in_context(finish_all);
 }
-STAND_IN_EXPORT int cuStreamQuery(Mark* stream) { return in_context(query, stream); }
 STAND_IN_EXPORT int cuMemcpyHtoDAsync_v2(void* target, const void* source, size_t size,
-                                         Mark* stream) {
+                                         Stream* stream) {
   if (contents(target, size) == nullptr) return invalid_value;
   return in_context(copy_on, stream, std::vector<Copy>{{target, source, size}});
 }
 STAND_IN_EXPORT int cuMemcpyDtoHAsync_v2(void* target, const void* source, size_t size,
-                                         Mark* stream) {
+                                         Stream* stream) {
   if (contents(source, size) == nullptr) return invalid_value;
   return in_context(copy_on, stream, std::vector<Copy>{{target, source, size}});
 }
 STAND_IN_EXPORT int cuMemcpyBatchAsync_v2(void** targets, const void** sources, const size_t* sizes,
                                           size_t count, const void*, const size_t*, size_t,
-                                          Mark* stream) {
+                                          Stream* stream) {
   std::vector<Copy> copies(count);
   for (size_t i = 0; i < count; ++i) copies[i] = {targets[i], sources[i], sizes[i]};
   return in_context(copy_on, stream, copies);
@@ -180,7 +181,7 @@ struct Rows {
 };
 
 // From the host only. The rows must lie in one allocation.
-STAND_IN_EXPORT int cuMemcpy2DAsync_v2(const Rows* rows, Mark* stream) {
+STAND_IN_EXPORT int cuMemcpy2DAsync_v2(const Rows* rows, Stream* stream) {
   const auto& [source, target, width, count] = *rows;
   if (source.memory_type != 1 || target.memory_type != 2 || width == 0 ||
       std::min(source.pitch, target.pitch) < width ||
@@ -202,8 +203,8 @@ struct Operation {
   uint64_t reserved[2];
 };
 
-STAND_IN_EXPORT int cuStreamBatchMemOp_v2(Mark* stream, unsigned count, const Operation* operations,
-                                          unsigned /*flags*/) {
+STAND_IN_EXPORT int cuStreamBatchMemOp_v2(Stream* stream, unsigned count,
+                                          const Operation* operations, unsigned /*flags*/) {
   constexpr int store_of_64_bits = 5;
   if (count >= 256) return invalid_value;
   std::vector<Store> stores(count);
@@ -214,13 +215,6 @@ STAND_IN_EXPORT int cuStreamBatchMemOp_v2(Mark* stream, unsigned count, const Op
   use_engine(stream, stream->on_copy_engine);
   return in_context(store_later, stream, stores);
 }
-
-STAND_IN_EXPORT int cuEventCreate(Mark** event, unsigned) { return in_context(create_mark, event); }
-STAND_IN_EXPORT int cuEventDestroy_v2(Mark* event) { return in_context(destroy_mark, event); }
-STAND_IN_EXPORT int cuEventRecord(Mark* event, Mark* stream) {
-  return in_context(record, event, stream);
-}
-STAND_IN_EXPORT int cuEventQuery(Mark* event) { return in_context(query, event); }
 
 void stand_in_block_primary_contexts(bool blocked) { primaries_blocked = blocked; }
 int stand_in_private_contexts() { return private_contexts; }

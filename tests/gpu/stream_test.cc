@@ -84,7 +84,7 @@ TEST_F(OnGpu, ListsOfCopiesActAsIfInOrder) {
     }
     stream_->copy_to_gpu(in);
     stream_->copy_to_host(out);
-    await("the stream", [&] { return stream_->idle(); });
+    stream_->synchronize();
     ASSERT_TRUE(std::equal(expected.begin(), expected.end(), back_)) << "round " << round;
     ASSERT_TRUE(on_gpu() == expected) << "round " << round;
   }
@@ -117,16 +117,6 @@ TEST_F(OnGpu, MoreStoresThanABatchHoldsKeepTheirOrder) {
   stream_->store(stores);
   EXPECT_EQ(word_at(0), 900U);
   EXPECT_EQ(word_at(size_t{299} * 8), 899U);
-}
-
-TEST_F(OnGpu, AnEventSaysWhenEarlierWorkIsDone) {
-  GpuEvent event(*context_);
-  EXPECT_TRUE(event.reached());
-  stream_->copy_to_gpu(gpu_, host_, size);
-  stream_->copy_to_host(back_, gpu_, size);
-  stream_->record(event);
-  await("the event", [&] { return event.reached(); });
-  EXPECT_TRUE(std::equal(host_, host_ + size, back_));
 }
 
 TEST_F(OnGpu, GdrCopyLoadsAndStoresWords) {
