@@ -77,6 +77,12 @@ struct Settings {
   // What `weft why` sees of NCCL.
   bool profiler = true;
   bool kernel_times = false;
+
+  bool asks_for_encryption() const { return encrypt == Choice::on || !key_file.empty(); }
+  // The size of a compressed message betrays something of its content.
+  Choice compression(bool encrypted) const {
+    return encrypted && compress == Choice::automatic ? Choice::off : compress;
+  }
 };
 
 // Reads the environment. A bad value draws a warning and leaves the default in place,

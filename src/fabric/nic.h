@@ -60,6 +60,9 @@ struct Nic {
   bool needs(int mr_mode) const { return (info->domain_attr->mr_mode & mr_mode) != 0; }
 };
 
+// Whether the CPU has all bytes in hand on their way, and so can compress and encrypt them.
+inline bool can_pack(const Nic& nic) { return nic.quirks->connected; }
+
 // Whether bulk data will cross this NIC on the Write carrier.
 inline bool uses_write(const Nic& nic, const Settings& settings) {
   if (!nic.can.write || !nic.can.tagged) return nic.can.write;

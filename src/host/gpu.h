@@ -59,4 +59,9 @@ class GpuDriver {
 // Null on a machine without one. It is loaded once and never unloaded.
 const GpuDriver* gpu_driver();
 
+// Whether the host library is RCCL, to judge by the GPUs.
+inline bool is_rccl() {
+  return gpu_driver() != nullptr && gpu_driver()->vendor() == GpuVendor::amd;
+}
+
 }  // namespace weft

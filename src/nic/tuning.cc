@@ -52,7 +52,6 @@ size_t most_posted_ahead(std::span<const Nic> rails) {
 
 uint8_t abilities_of(const Nic& nic) {
   const Quirks& quirks = *nic.quirks;
-  const bool emulates_writes = quirks.may_emulate_writes && nic.can.prefers_tagged;
   const std::pair<bool, uint8_t> bits[] = {
       {nic.can.write, Offer::write},
       {nic.can.tagged, Offer::tagged},
@@ -60,7 +59,7 @@ uint8_t abilities_of(const Nic& nic) {
       {quirks.write_lengths, Offer::write_lengths},
       {quirks.write_proof != 0, Offer::proves_writes},
       {quirks.send_proof != 0, Offer::proves_sends},
-      {quirks.write_proof != 0 && !emulates_writes, Offer::ring},
+      {quirks.write_proof != 0 && !nic.can.emulated_write, Offer::ring},
       {quirks.connected, Offer::bulk_links}};
   uint8_t abilities = 0;
   for (const auto& [has, bit] : bits) abilities |= has ? bit : 0;
@@ -132,7 +131,7 @@ void offer_sizes(Offer& offer, std::span<const Nic> rails, const Settings& setti
       first.gpu.direct && !first.gpu.copies
           ? 0
           : settings.eager_max.value_or(tcp ? eager_on_tcp : usual_frame - eager_overhead);
-  offer.seals = tcp && settings.encrypt == Choice::on;
+  offer.seals = can_pack(first) && settings.encrypt == Choice::on;
   size_t frame = std::max(offer.eager_max + eager_overhead, tcp ? frame_on_tcp : usual_frame) +
                  (offer.seals != 0 ? sizeof(wire::Seal) : 0);
   for (const Nic& nic : rails) frame = std::min(frame, nic.can.largest_send);
@@ -180,9 +179,7 @@ Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,
   offer.send_proof_limit = send_proof_limit(rails);
   offer_carriers(offer, rails, settings);
   offer_sizes(offer, rails, settings);
-  // The size of a compressed message betrays something of its content.
-  const bool hides_sizes = offer.seals != 0 && settings.compress == Choice::automatic;
-  if (rails.front().quirks->connected && !hides_sizes) tuning.compress = settings.compress;
+  if (can_pack(rails.front())) tuning.compress = settings.compression(offer.seals != 0);
   tuning.packs = offer.seals != 0 || tuning.compress != Choice::off;
 
   offer.standby_count = standby_count;

@@ -26,7 +26,7 @@ bool collnet_is_enabled();
 // Only Weft's own tuner keeps large operations off its CollNet.
 bool nccl_takes_our_tuner();
 
-// CollNet and the tuner are only for NCCL on TCP, since nothing else has been measured.
+// CollNet and the tuner are only for NCCL over IP, since nothing else has been measured.
 bool is_tunable(const Nic& nic);
 bool is_tunable(Engine& engine);
 

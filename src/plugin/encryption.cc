@@ -1,12 +1,12 @@
 #include "plugin/encryption.h"
 
-#include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
 
 #include "base/log.h"
 #include "base/status.h"
+#include "plugin/nccl_library.h"
 
 namespace weft {
 namespace {
@@ -54,16 +54,10 @@ bool mentions_encryption_call(const void* code) {
 // this NCCL has the call. One that is linked into its program hides its symbols, but not its
 // errors.
 bool nccl_may_encrypt(abi::Logger logger, int version) {
-  const auto* code = reinterpret_cast<const void*>(logger);
-  Dl_info place{};
-  if (version < table_of_encryption_call || dladdr(code, &place) == 0) return false;
-  if (void* nccl = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD)) {
-    const bool shows_symbols = dlsym(nccl, "ncclGetVersion") != nullptr;
-    const bool has_call = dlsym(nccl, std::string(encryption_call).c_str()) != nullptr;
-    dlclose(nccl);
-    if (shows_symbols) return has_call;
-  }
-  return mentions_encryption_call(code);
+  if (version < table_of_encryption_call) return false;
+  if (nccl_function(logger, std::string(encryption_call).c_str()) != nullptr) return true;
+  return nccl_function(logger, "ncclGetVersion") == nullptr &&
+         mentions_encryption_call(reinterpret_cast<const void*>(logger));
 }
 
 }  // namespace
@@ -76,7 +70,7 @@ Choice choose_encryption(const Settings& settings, std::span<const DevicePlan> d
                 "WEFT_KEY_FILE is set, and WEFT_ENCRYPT is off: unset the one that is not meant");
   }
   const Nic* nic = devices.empty() ? nullptr : &devices.front().rails.front();
-  const bool can_encrypt = nic != nullptr && nic->quirks->connected;
+  const bool can_encrypt = nic != nullptr && can_pack(*nic);
   const auto refuse = [&](const char* asker, const char* remedy) {
     throw Error(
         Status::invalid_usage,
@@ -86,7 +80,7 @@ Choice choose_encryption(const Settings& settings, std::span<const DevicePlan> d
                        : format("provider {} is in use", nic->provider),
         remedy);
   };
-  if (settings.encrypt == Choice::on || has_key) {
+  if (settings.asks_for_encryption()) {
     if (!can_encrypt) refuse(has_key ? "WEFT_KEY_FILE asks" : "WEFT_ENCRYPT asks", "");
     log::info("Encrypting all traffic, {}", has_key ? "with the key file" : "without a key file");
     return Choice::on;

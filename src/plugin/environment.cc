@@ -34,7 +34,7 @@ struct Ordering {
 Ordering ordering_of(std::span<const DevicePlan> devices) {
   Ordering all;
   // NCCL uses LL128 only with GPUDirect. RCCL picks it by size, whatever the path to the NIC.
-  all.default_has_ll128 = gpu_driver() != nullptr && gpu_driver()->vendor() == GpuVendor::amd;
+  all.default_has_ll128 = is_rccl();
   for (const DevicePlan& device : devices) {
     const Nic& nic = device.rails.front();
     all.unsafe.ll128 |= !nic.gpu.ordered_128;

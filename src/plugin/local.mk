@@ -1,6 +1,8 @@
 # The tables name their functions alike, so each is compiled alone.
 libnccl_net_weft_la_SOURCES += \
 	src/plugin/collnet.cc \
+	src/plugin/nccl_library.cc \
+	src/plugin/nccl_library.h \
 	src/plugin/net.cc \
 	src/plugin/profiler.cc \
 	src/plugin/rma.cc \

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include <memory>
 #include <mutex>
 
 #include "base/log.h"
@@ -13,6 +12,7 @@
 #include "inquiry/watch.h"
 #include "platform/defaults.h"
 #include "plugin/guard.h"
+#include "plugin/nccl_library.h"
 #include "report/communicators.h"
 
 namespace weft {
@@ -44,9 +44,6 @@ void forget_watch_in_child() {
   });
 }
 
-// RCCL's events have not been checked against these tables.
-bool is_rccl() { return gpu_driver() != nullptr && gpu_driver()->vendor() == GpuVendor::amd; }
-
 // NCCL has made the communicator's GPU the current one of this thread.
 std::string current_gpu() {
   try {
@@ -61,14 +58,9 @@ std::string current_gpu() {
   return "";
 }
 
-using Library = std::unique_ptr<void, int (*)(void*)>;
-
 // Like 22703, or 0 if the code that holds `logger` does not tell.
 int nccl_version(abi::Logger logger) {
-  Dl_info place{};
-  if (dladdr(reinterpret_cast<void*>(logger), &place) == 0) return 0;
-  const Library nccl(dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD), dlclose);
-  void* const symbol = dlsym(nccl ? nccl.get() : RTLD_DEFAULT, "ncclGetVersion");
+  void* const symbol = nccl_function(logger, "ncclGetVersion");
   int version = 0;
   if (symbol != nullptr) reinterpret_cast<Status (*)(int*)>(symbol)(&version);
   return version;
@@ -86,6 +78,7 @@ std::optional<size_t> start_recording(CommunicatorReport communicator, int& mask
     const Settings settings =
         StatsServer::count() > 0 ? survey_settings().settings : read_settings();
     mask = 0;
+    // RCCL's events have not been checked against these tables.
     if (!settings.profiler || is_rccl()) return std::nullopt;
     watch = new Watch(settings);
     kernel_times.start(&mask, settings.kernel_times, table_version >= 5);
@@ -110,7 +103,7 @@ void offer_profiler(abi::Logger logger) {
   const int version = nccl_version(logger);
   if (version / 100 != 227 || !variable(name).empty()) return;
   if (!survey_settings().settings.profiler || is_rccl()) return;
-  if (Library(dlopen("libnccl-profiler.so", RTLD_LAZY), dlclose)) return;  // NCCL's default
+  if (has_default_plugin("libnccl-profiler.so")) return;
   Dl_info own{};
   if (dladdr(&kernel_times, &own) == 0) return;
   // Before 2.27.5 NCCL takes no path, and so it has found the network by the file's name too.

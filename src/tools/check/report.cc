@@ -116,21 +116,15 @@ void print_unused(const Findings& findings) {
 
 // Ranks that differ in encryption cannot connect, so ours holds for every link that works. No NCCL
 // is loaded here, so `auto` is off.
-struct OwnPacking {
-  Settings settings = survey_settings().settings;
-  bool has_key = !settings.key_file.empty();
-  bool encrypted = has_key || settings.encrypt == Choice::on;
-};
-
 void print_packing() {
-  const OwnPacking packing;
-  const Choice compress = packing.settings.compress;
-  const bool adapts = compress == Choice::automatic && !packing.encrypted;
+  const Settings settings = survey_settings().settings;
+  const bool encrypted = settings.asks_for_encryption();
+  const Choice compress = settings.compression(encrypted);
   print("Encryption is {}{}. Compression is {}, and these speeds are of random bytes",
-        packing.encrypted ? "on" : "off", packing.has_key ? ", with a key file" : "",
-        adapts                   ? "automatic"
-        : compress == Choice::on ? "on"
-                                 : "off");
+        encrypted ? "on" : "off", settings.key_file.empty() ? "" : ", with a key file",
+        compress == Choice::automatic ? "automatic"
+        : compress == Choice::on      ? "on"
+                                      : "off");
 }
 
 void print_conclusion(const Findings& findings) {
@@ -207,7 +201,7 @@ void print_json_report(const Findings& findings) {
     return Json::object({{"rank", nic.first}, {"nic", nic_name(findings, nic.first, nic.second)}});
   };
   print("{}", Json::object({{"ok", findings.all_well()},
-                            {"encrypted", OwnPacking().encrypted},
+                            {"encrypted", survey_settings().settings.asks_for_encryption()},
                             {"ranks", Json::array(findings.ranks, rank_json)},
                             {"links", Json::array(findings.readings, link_json)},
                             {"suspects", Json::array(findings.suspects(), nic_json)},
