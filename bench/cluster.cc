@@ -1,7 +1,6 @@
 #include "cluster.h"
 
 #include <pwd.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <map>
@@ -14,6 +13,7 @@
 #include "host/files.h"
 #include "host/job.h"
 #include "nccl_rank.h"
+#include "report/identity.h"
 #include "tools/installation.h"
 
 namespace weft::bench {
@@ -36,10 +36,8 @@ std::string weft_command() {
 }
 
 Cluster::Member Cluster::Member::here() {
-  utsname system{};
-  uname(&system);
   return {.present = true,
-          .host = printable(system.nodename),
+          .host = own_host_name(),
           .host_id = format("{}", weft::host_id()),
           .user = own_user(),
           .machine = printable(trimmed(read_line("/sys/class/dmi/id/product_name")))};

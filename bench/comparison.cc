@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/clock.h"
 #include "base/settings_values.h"
 #include "host/environment.h"
 #include "host/files.h"
@@ -116,7 +117,7 @@ void Comparison::claim_files() {
 void Comparison::check_links(const std::string& logs) {
   if (!cluster_.on_real_hosts() || results_.candidate.empty() || options_.is_trial) return;
   show_progress("running weft check");
-  results_.check = cluster_.check_links(logs + "/check.log", seconds_of(options_.start_timeout));
+  results_.check = cluster_.check_links(logs + "/check.log", in_seconds(options_.start_timeout));
   for (const std::string& finding : results_.check.findings)
     say(format("weft check: {}\n", finding));
 }
@@ -140,7 +141,7 @@ void Comparison::start_meters(const std::string& logs) {
     }
   }
   const auto await_all = [&](void (MeterGroup::*step)(double)) {
-    const double deadline = wall_seconds() + seconds_of(options_.start_timeout);
+    const double deadline = wall_seconds() + in_seconds(options_.start_timeout);
     for (MeterGroup& group : groups_) survive(group, "starting", [&] { (group.*step)(deadline); });
   };
   if (cluster_.on_real_hosts()) await_all(&MeterGroup::connect);
@@ -185,7 +186,7 @@ void Comparison::measure(Point point) {
       if (point.op == Op::dispatch && !group.has_puts()) continue;
       survive(group, doing, [&] {
         const Sample sample =
-            group.measure(point, seconds_of(options_.duration), seconds_of(options_.timeout));
+            group.measure(point, in_seconds(options_.duration), in_seconds(options_.timeout));
         samples[&group].push_back(sample);
       });
     }
@@ -195,7 +196,7 @@ void Comparison::measure(Point point) {
 }
 
 bool Comparison::is_out_of_time(double start, size_t groups) {
-  const double allowed = seconds_of(options_.point_time) * static_cast<double>(groups);
+  const double allowed = in_seconds(options_.point_time) * static_cast<double>(groups);
   std::vector<std::string> votes;
   if (allowed > 0 && wall_seconds() - start > allowed) votes.emplace_back("stop");
   return !cluster_.share(votes).empty();

@@ -4,6 +4,7 @@
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "compare.h"
+#include "host/files.h"
 #include "platform/saved_tuning.h"
 #include "system.h"
 #include "tools/output.h"
@@ -38,7 +39,7 @@ Option words_option(const char* name, const char* help, std::vector<std::string>
 
 void add_meter_options(std::vector<Option>& list, MeterOptions& options) {
   const auto set_data = [&options](const std::string& text) {
-    if (!is_one_of(lower_case(text), "random,bf16")) {
+    if (!is_one_of(text, "random,bf16")) {
       throw Error(Status::invalid_argument, "--data takes random or bf16, not '{}'",
                   printable(text));
     }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/statistics.h"
 #include "host/files.h"
 #include "meter.h"
 #include "nccl_log.h"

@@ -16,11 +16,6 @@ size_t label_width(const Results& results) {
 
 }  // namespace
 
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return (values.at((values.size() - 1) / 2) + values.at(values.size() / 2)) / 2;
-}
-
 double Row::spread() const {
   const auto [fastest, slowest] = std::ranges::minmax(seconds);
   return (slowest - fastest) / time();

@@ -6,12 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "base/statistics.h"
 #include "point.h"
 #include "tools/wire/check.h"
 
 namespace weft::bench {
-
-double median(std::vector<double> values);
 
 // One contender at one point.
 struct Row {

@@ -1,11 +1,9 @@
 // The rounds' times are the record. Medians and ratios are written too, for other programs to read.
-#include <fcntl.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/settings_values.h"
 #include "base/status.h"
+#include "host/files.h"
 #include "results.h"
 #include "system.h"
 
@@ -87,21 +85,6 @@ Results parse_results(const StoredJson& json) {
   return results;
 }
 
-// The file may be a pipe, whose size shows only as it is read.
-std::string read_within_limit(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC), "open it");
-  std::string text;
-  std::array<char, 1 << 16> block;
-  while (const long size = checked(read(file.get(), block.data(), block.size()), "read it")) {
-    if (text.size() + size > largest_file) {
-      throw Error(Status::invalid_argument, "it is larger than the limit of {}",
-                  size_text(largest_file));
-    }
-    text.append(block.data(), size);
-  }
-  return text;
-}
-
 // The links of one of `weft check`'s rails.
 struct RailLinks {
   std::string name;
@@ -170,7 +153,7 @@ std::string to_json(const Results& results) {
 
 Results read_json(const std::string& path) {
   try {
-    return parse_results(StoredJson::parse(read_within_limit(path)));
+    return parse_results(StoredJson::parse(read_input(path, largest_file, Pipes::allow)));
   } catch (const std::exception& error) {
     throw Error(Status::invalid_argument, "{} holds no results: {}", path, error.what());
   }

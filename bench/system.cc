@@ -39,11 +39,6 @@ std::vector<std::string> find_lines(const std::string& path, std::string_view pa
   return found;
 }
 
-bool exists(const std::string& path) {
-  struct stat status {};
-  return lstat(path.c_str(), &status) == 0;
-}
-
 void claim_file(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666),
                         "write " + path);

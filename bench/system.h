@@ -13,16 +13,12 @@ namespace weft::bench {
 // Returns `result`, or throws with errno's text if it is negative.
 long checked(long result, std::string_view doing);
 
-inline double seconds_of(std::chrono::microseconds time) {
-  return std::chrono::duration<double>(time).count();
-}
 double wall_seconds();
 // Used by all threads of this process.
 double cpu_seconds();
 
 // The lines of a file that hold `part`, each from there on. None if there is no such file.
 std::vector<std::string> find_lines(const std::string& path, std::string_view part);
-bool exists(const std::string& path);
 // Makes an empty file, and throws if the name is taken.
 void claim_file(const std::string& path);
 // Leaves the old file as it was unless all of `text` could be written.

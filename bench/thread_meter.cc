@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "base/statistics.h"
 #include "base/text.h"
 #include "hosts.h"
 #include "meter.h"

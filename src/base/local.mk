@@ -18,6 +18,7 @@ base_files = \
 	src/base/settings_table.h \
 	src/base/settings_values.cc \
 	src/base/settings_values.h \
+	src/base/statistics.h \
 	src/base/status.h \
 	src/base/text.cc \
 	src/base/text.h

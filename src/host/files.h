@@ -24,6 +24,8 @@ std::optional<std::string> read_file(const std::string& path);
 std::string read_line(const std::string& path);
 // The names in a directory, sorted, without the hidden ones.
 std::vector<std::string> list_directory(const std::string& path);
+// A link that leads nowhere exists too.
+bool exists(const std::string& path);
 // `path` with its links followed, or "" if it does not exist.
 std::string resolve_path(const std::string& path);
 

@@ -44,4 +44,16 @@ std::vector<Presence> list_presences() {
   return found;
 }
 
+socklen_t abstract_address(const std::string& name, sockaddr_un& out) {
+  out = {.sun_family = AF_UNIX};
+  return offsetof(sockaddr_un, sun_path) + 1 + name.copy(out.sun_path + 1, sizeof out.sun_path - 1);
+}
+
+std::optional<ucred> peer_credentials(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer;
+}
+
 }  // namespace weft

@@ -5,7 +5,11 @@
 // answers.
 #pragma once
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,5 +27,10 @@ struct Presence {
 std::string presence_name();
 // Everyone who listens in this network namespace, of any user.
 std::vector<Presence> list_presences();
+
+// Returns the length of what it stored.
+socklen_t abstract_address(const std::string& name, sockaddr_un& out);
+// Who is at the other end of a Unix socket, by the kernel's word.
+std::optional<ucred> peer_credentials(int socket);
 
 }  // namespace weft

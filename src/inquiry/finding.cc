@@ -23,6 +23,20 @@ std::string ranges_text(const std::set<int32_t>& numbers) {
   return text;
 }
 
+std::string names_text(const std::string& first, const std::vector<const Identity*>& all) {
+  if (all.size() == 1) return first;
+  std::set<int32_t> ranks;
+  bool one_host = true;
+  for (const Identity* who : all) {
+    ranks.insert(who->rank);
+    one_host &= who->host == all.front()->host;
+  }
+  if (ranks.size() < all.size() || *ranks.begin() < 0) {
+    return format("{} and {} more", first, all.size() - 1);
+  }
+  return format("ranks {}{}", ranges_text(ranks), one_host ? " on " + all.front()->host : "");
+}
+
 std::string seconds_text(Time time) {
   const double seconds = in_seconds(time);
   if (time < 1s) return format("{} ms", time / 1ms);
@@ -31,7 +45,7 @@ std::string seconds_text(Time time) {
 
 std::string percent_text(double share) { return format("{:.0f}%", 100 * share); }
 
-double median(std::vector<double> values) {
+double upper_median(std::vector<double> values) {
   if (values.empty()) return 0;
   const auto middle = values.begin() + std::ssize(values) / 2;
   std::nth_element(values.begin(), middle, values.end());

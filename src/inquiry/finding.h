@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "report/communicator.h"
+#include "report/identity.h"
 
 namespace weft::diagnosis {
 
@@ -58,9 +59,11 @@ using Findings = std::vector<Finding>;
 
 // Like "0-3, 6".
 std::string ranges_text(const std::set<int32_t>& numbers);
+// Like "ranks 0-3 on node7". `first` is the name of the first of `all`.
+std::string names_text(const std::string& first, const std::vector<const Identity*>& all);
 std::string seconds_text(Time time);
 std::string percent_text(double share);
-// The upper one of an even number, and 0 of none.
-double median(std::vector<double> values);
+// It is one of the values, and 0 if there are none.
+double upper_median(std::vector<double> values);
 
 }  // namespace weft::diagnosis

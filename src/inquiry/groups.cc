@@ -149,19 +149,10 @@ Groups::Groups(std::span<const Sighting> sightings) {
 }
 
 std::string names_of(const Members& members) {
-  const Worker& first = *members.front()->worker;
-  if (members.size() == 1) return first.name();
-  std::set<int32_t> ranks;
-  bool one_host = true;
-  for (const Member* member : members) {
-    ranks.insert(member->worker->sighting.who->rank);
-    one_host &= member->worker->sighting.who->host == first.sighting.who->host;
-  }
-  if (ranks.size() < members.size() || *ranks.begin() < 0) {
-    return format("{} and {} more", first.name(), members.size() - 1);
-  }
-  return format("ranks {}{}", ranges_text(ranks),
-                one_host ? " on " + first.sighting.who->host : "");
+  std::vector<const Identity*> all;
+  all.reserve(members.size());
+  for (const Member* member : members) all.push_back(member->worker->sighting.who);
+  return names_text(members.front()->worker->name(), all);
 }
 
 std::string operation_text(const Member& member, const RecordedOperation& operation) {

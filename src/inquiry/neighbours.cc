@@ -27,10 +27,8 @@ constexpr Time longest_reading = 8s;
 PrivateDescriptor call(const Presence& presence, int& error) {
   PrivateDescriptor caller(
       [] { return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const size_t length =
-      presence.socket_name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  const socklen_t size = offsetof(sockaddr_un, sun_path) + 1 + length;
+  sockaddr_un address;
+  const socklen_t size = abstract_address(presence.socket_name, address);
   error =
       caller && connect(caller.get(), reinterpret_cast<sockaddr*>(&address), size) == 0 ? 0 : errno;
   return caller;
@@ -38,10 +36,8 @@ PrivateDescriptor call(const Presence& presence, int& error) {
 
 // Anyone can take a name that has another's uid in it, so the kernel is asked who listens.
 std::optional<ucred> true_listener(int socket, const Presence& presence) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  const bool known = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
-  return known && peer.uid == presence.uid ? std::optional(peer) : std::nullopt;
+  const std::optional<ucred> peer = peer_credentials(socket);
+  return peer && peer->uid == presence.uid ? peer : std::nullopt;
 }
 
 // The kernel does not tell who listens where the backlog is full, as a stopped process's soon is.

@@ -235,7 +235,7 @@ Finding judge_the_rest(const Groups& groups, bool network_moves) {
   return {Kind::healthy,
           "the ranks agree, and none keeps the others waiting",
           {format("Over {}, the typical rank spent {} of the time in NCCL's kernels",
-                  seconds_text(watched), percent_text(median(shares)))}};
+                  seconds_text(watched), percent_text(upper_median(shares)))}};
 }
 
 }  // namespace weft::diagnosis

@@ -15,9 +15,6 @@ namespace {
 
 using Names = std::span<const std::string_view>;
 
-constexpr std::string_view protocol_names[] = {"LL", "LL128", "Simple"};
-constexpr std::string_view algorithm_names[] = {
-    "Tree", "Ring", "CollNetDirect", "CollNetChain", "NVLS", "NVLSTree", "PAT"};
 constexpr unsigned ll = 1, ll128 = 2, simple = 4;
 
 // A bit for each of the names that is switched on. Empty where the choice is left to NCCL.

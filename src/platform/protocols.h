@@ -4,10 +4,16 @@
 // '^' switches on all that its list leaves out.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
 namespace weft {
+
+// In the order of NCCL's numbers.
+inline constexpr std::array<std::string_view, 3> protocol_names = {"LL", "LL128", "Simple"};
+inline constexpr std::array<std::string_view, 7> algorithm_names = {
+    "Tree", "Ring", "CollNetDirect", "CollNetChain", "NVLS", "NVLSTree", "PAT"};
 
 // The LL protocols, whose kernels poll flags inside the data as it arrives.
 struct Protocols {

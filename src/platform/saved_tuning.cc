@@ -6,6 +6,7 @@
 #include "base/settings_values.h"
 #include "base/status.h"
 #include "host/files.h"
+#include "platform/protocols.h"
 
 namespace weft {
 namespace {
@@ -57,11 +58,8 @@ const std::vector<TunableCollective>& tunable_collectives() {
 }
 
 std::string method_text(Method method) {
-  constexpr std::array algorithms = {"Tree",     "Ring", "CollNetDirect", "CollNetChain", "NVLS",
-                                     "NVLSTree", "PAT"};
-  constexpr std::array protocols = {"LL", "LL128", "Simple"};
-  return format("{}/{}", algorithms.at(static_cast<size_t>(method.algorithm)),
-                protocols.at(static_cast<size_t>(method.protocol)));
+  return format("{}/{}", algorithm_names.at(static_cast<size_t>(method.algorithm)),
+                protocol_names.at(static_cast<size_t>(method.protocol)));
 }
 
 TuningRule TuningRule::parse(std::string_view text) {

@@ -17,6 +17,7 @@
 #include "platform/all_reduce_model.h"
 #include "platform/defaults.h"
 #include "platform/nccl_values.h"
+#include "platform/protocols.h"
 #include "plugin/collnet_group.h"
 #include "plugin/communicator.h"
 #include "plugin/environment.h"
@@ -29,8 +30,8 @@ namespace {
 using abi::Algorithm;
 using abi::Protocol;
 
-constexpr size_t known_algorithms = 7;
-constexpr int protocols = 3;
+constexpr size_t known_algorithms = algorithm_names.size();
+constexpr int protocols = protocol_names.size();
 
 // NCCL takes a method of this cost only if it has no other. From an hour on, it would take none.
 constexpr float last_resort = 3e9;

@@ -20,11 +20,6 @@ constexpr size_t most_stored_dumps = 4096;
 constexpr size_t most_bytes = 128 << 20;
 constexpr Time longest_stay = 7 * 24h;
 
-bool exists(const std::string& path) {
-  struct stat status {};
-  return lstat(path.c_str(), &status) == 0;
-}
-
 // Under `sudo`, HOME may be another user's, in which nothing should be made.
 bool can_use(const std::string& store) {
   if (exists(store)) return is_own_directory(store) && access(store.c_str(), W_OK | X_OK) == 0;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <tuple>
 
 namespace weft {
 
@@ -14,6 +15,10 @@ struct Identity {
   uint32_t pid = 0;
   int32_t rank = -1;  // -1 if no launcher has said
   std::string job;    // empty likewise
+
+  // What tells processes apart.
+  using Key = std::tuple<std::string, uint32_t, int32_t>;
+  Key key() const { return {host, pid, rank}; }
 
   // Like "node7 (pid 4711), rank 37 of job 8812". Scripts look for the part before the comma.
   std::string text() const;

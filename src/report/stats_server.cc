@@ -34,9 +34,8 @@ constinit std::atomic<int> servers = 0;
 PrivateDescriptor announce_presence() {
   PrivateDescriptor listener(
       [] { return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
-  sockaddr_un address{AF_UNIX, {}};
-  const size_t length = presence_name().copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  const socklen_t size = offsetof(sockaddr_un, sun_path) + 1 + length;
+  sockaddr_un address;
+  const socklen_t size = abstract_address(presence_name(), address);
   if (bind(listener.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
       listen(listener.get(), most_callers) != 0) {
     log::info("`weft stats` will not see this process: {}", errno_text(errno));
@@ -46,10 +45,8 @@ PrivateDescriptor announce_presence() {
 }
 
 bool may_ask(int caller) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         (peer.uid == geteuid() || peer.uid == 0);
+  const std::optional<ucred> peer = peer_credentials(caller);
+  return peer && (peer->uid == geteuid() || peer->uid == 0);
 }
 
 size_t count_peers(const Report& report, const auto& counts) {

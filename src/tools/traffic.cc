@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/statistics.h"
 #include "tools/tensors.h"
 
 namespace weft {
@@ -15,10 +16,6 @@ constexpr std::byte guard{0xa5};
 
 }  // namespace
 
-double seconds(SteadyClock::duration duration) {
-  return std::chrono::duration<double>(duration).count();
-}
-
 std::byte pattern(size_t index, size_t size, bool from_leader) {
   return std::byte(((index + 1) * 0x9e3779b97f4a7c15 * (4 * size + 2 * from_leader + 1)) >> 56);
 }
@@ -26,13 +23,6 @@ std::byte pattern(size_t index, size_t size, bool from_leader) {
 Buffers::Buffers(size_t size) : pages_(2 * ((size + 0xffff) & ~size_t{0xffff})) {
   std::memset(pages_.data(), 1, pages_.size());
   fill_with(Contents::random, out(), size);
-}
-
-double quantile(std::vector<double> values, double fraction) {
-  std::sort(values.begin(), values.end());
-  const double place = fraction * (values.size() - 1);
-  const double below = std::floor(place);
-  return std::lerp(values[below], values[std::ceil(place)], place - below);
 }
 
 void Traffic::connect(NetHandle theirs) {
@@ -89,10 +79,10 @@ double Traffic::latency(size_t size, SteadyClock::duration duration) {
     finish(send(0, size));
     finish(answer);
     const auto now = SteadyClock::now();
-    round_trips.push_back(seconds(now - std::exchange(start, now)));
+    round_trips.push_back(in_seconds(now - std::exchange(start, now)));
   }
   finish(send(0, 0));
-  return quantile(std::move(round_trips), 0.5) / 2;
+  return median(std::move(round_trips)) / 2;
 }
 
 // Empty messages say "ready" and "go", and the receiver starts its clock. Each message begins with
@@ -137,7 +127,7 @@ double Traffic::receive_stream(size_t size) {
     open[slot] = receive(slot * size, size);
   }
   for (size_t i = 1; i < stream_depth; ++i) finish(open[(number + i) % stream_depth]);
-  return number / seconds(last - start);
+  return number / in_seconds(last - start);
 }
 
 }  // namespace weft

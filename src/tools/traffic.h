@@ -58,9 +58,4 @@ class Traffic {
 // misplaced piece passes.
 std::byte pattern(size_t index, size_t size, bool from_leader);
 
-double seconds(SteadyClock::duration duration);
-
-// The value that this fraction of `values`, of which there must be some, lies below.
-double quantile(std::vector<double> values, double fraction);
-
 }  // namespace weft

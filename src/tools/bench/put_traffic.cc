@@ -1,4 +1,5 @@
 #include "tools/bench/put_traffic.h"
+#include "base/statistics.h"
 
 #include <algorithm>
 #include <atomic>
@@ -111,7 +112,7 @@ double PutTraffic::stream(Kind kind, size_t size, Pace pace, SteadyClock::durati
   } else {
     await("waiting for a signal", [&] { return (count = gained(total)) != 0; });
   }
-  const double time = seconds(SteadyClock::now() - begin);
+  const double time = in_seconds(SteadyClock::now() - begin);
 
   if (rank_ != (kind == Kind::get ? 0 : 1)) return 0;
   verify(std::min<uint64_t>(count, stream_depth) * size);
@@ -141,7 +142,7 @@ double PutTraffic::round_trip(size_t size, SteadyClock::duration duration) {
       put();
       await_put(times.size() + 1);
       const auto now = SteadyClock::now();
-      times.push_back(seconds(now - std::exchange(begin, now)));
+      times.push_back(in_seconds(now - std::exchange(begin, now)));
     }
     signal(total, times.size());
   } else {
@@ -149,7 +150,7 @@ double PutTraffic::round_trip(size_t size, SteadyClock::duration duration) {
   }
   for (void* request : open) finish(request);
   verify(size);
-  return times.empty() ? 0 : quantile(std::move(times), 0.5);
+  return times.empty() ? 0 : median(std::move(times));
 }
 
 }  // namespace weft

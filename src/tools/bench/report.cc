@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
+#include "base/statistics.h"
 #include "tools/json.h"
 #include "tools/output.h"
 #include "tools/traffic.h"
 
 namespace weft {
 namespace {
-
-double median(const std::vector<double>& runs) { return quantile(runs, 0.5); }
 
 // Half the distance between the extremes, as a share of the median.
 double spread(const std::vector<double>& runs) {

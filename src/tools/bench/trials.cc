@@ -161,8 +161,7 @@ std::vector<Figure> cost_of_mesh(const Bench& bench, const std::vector<size_t>& 
   bench.team.barrier(bench.patience);
   const auto start = SteadyClock::now();
   const Mesh mesh(bench, peers, buffers);
-  const double time =
-      worst(bench, std::chrono::duration<double>(SteadyClock::now() - start).count());
+  const double time = worst(bench, in_seconds(SteadyClock::now() - start));
   const Usage after = usage_of(bench.plugin);
   return {{format("time{}", name), "s", time / count},
           {format("memory{}", name), "B",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/settings_table.h"
+#include "base/statistics.h"
 #include "tools/json.h"
 #include "tools/output.h"
 #include "tools/traffic.h"
@@ -82,7 +83,7 @@ void print_digest(const Findings& findings) {
     for (size_t rail = 0; rail < findings.rails.size(); ++rail) {
       const auto& [speeds, marked] = digests[{rank, rail}];
       const std::string mark = marked == 0 ? "" : format("({} of {} BAD) ", marked, speeds.size());
-      row.push_back(speeds.empty() ? "-" : mark + gigabits(quantile(speeds, 0.5)));
+      row.push_back(speeds.empty() ? "-" : mark + gigabits(median(speeds)));
     }
   }
   print_table(rows, "<>");

@@ -106,27 +106,27 @@ Finding nothing_stands_out(const JobGraph& job, const Groups& groups) {
     wire.push_back(std::ranges::max_element(node.edges, {}, &Edge::wire_share)->wire_share);
     watched.push_back(node.watched.count());
   }
-  const Time time(static_cast<Time::rep>(median(watched)));
+  const Time time(static_cast<Time::rep>(upper_median(watched)));
   if (!missing.empty()) {
     return {Kind::unknown,
             format("nothing stands out, but there is no report from {}", names_of(job, missing))};
   }
   if (!groups.all.empty()) {
     Finding finding = judge_the_rest(groups, moving && job.asked);
-    if (finding.kind != Kind::healthy || median(wire) < 0.5) return finding;
+    if (finding.kind != Kind::healthy || upper_median(wire) < 0.5) return finding;
   }
   if (watched.empty()) return {Kind::unknown, "no process has a peer"};
   if (!job.asked) return {Kind::unknown, "nothing stands out in these dumps"};
   if (time < least_watched) return {Kind::unknown, "the job was not watched for long enough"};
-  const std::string figures =
-      format("Over {}, the typical rank waited for its peers {} of the time, and for the wire {}",
-             seconds_text(time), percent_text(median(waiting)), percent_text(median(wire)));
-  if (median(wire) >= 0.5) {
+  const std::string figures = format(
+      "Over {}, the typical rank waited for its peers {} of the time, and for the wire {}",
+      seconds_text(time), percent_text(upper_median(waiting)), percent_text(upper_median(wire)));
+  if (upper_median(wire) >= 0.5) {
     return {Kind::healthy,
             "no rank or rail stands out: the network as a whole sets the pace",
             {figures}};
   }
-  if (median(waiting) >= 0.85) {
+  if (upper_median(waiting) >= 0.85) {
     return {
         Kind::healthy,
         "the network is not the limit",
@@ -152,18 +152,10 @@ Findings diagnose(const JobGraph& job) {
 }
 
 std::string names_of(const JobGraph& job, std::span<const size_t> nodes) {
-  const Node& first = job.nodes[nodes.front()];
-  if (nodes.size() == 1) return first.name();
-  std::set<int32_t> ranks;
-  bool one_host = true;
-  for (const size_t place : nodes) {
-    ranks.insert(job.nodes[place].who.rank);
-    one_host &= job.nodes[place].who.host == first.who.host;
-  }
-  if (ranks.size() < nodes.size() || *ranks.begin() < 0) {
-    return format("{} and {} more", first.name(), nodes.size() - 1);
-  }
-  return format("ranks {}{}", ranges_text(ranks), one_host ? " on " + first.who.host : "");
+  std::vector<const Identity*> all;
+  all.reserve(nodes.size());
+  for (const size_t place : nodes) all.push_back(&job.nodes[place].who);
+  return names_text(job.nodes[nodes.front()].name(), all);
 }
 
 }  // namespace weft::diagnosis

@@ -12,10 +12,6 @@ namespace {
 
 constexpr Time outdated_after = 5s;
 
-using Key = std::tuple<std::string, uint32_t, int32_t>;
-
-Key key_of(const Identity& who) { return {who.host, who.pid, who.rank}; }
-
 // A counter that has gone down has started again.
 template <class Count>
 Count growth(Count before, Count now) {
@@ -55,7 +51,7 @@ Time last_moved(const Dump& dump) {
 bool is_still_lost(const Report& report, const Identity& who) {
   return std::ranges::any_of(report.devices, [&](const DeviceReport& device) {
     return std::ranges::any_of(device.peers, [&](const PeerReport& peer) {
-      return !peer.lost.empty() && key_of(peer.who) == key_of(who);
+      return !peer.lost.empty() && peer.who.key() == who.key();
     });
   });
 }
@@ -67,13 +63,13 @@ std::vector<const Dump*> current_dumps(std::vector<const Dump*> dumps) {
   std::ranges::stable_sort(dumps, {}, [](const Dump* dump) { return dump->now.taken; });
   Time moved{};
   Time resumed{};
-  std::map<Key, Time> stalled;
+  std::map<Identity::Key, Time> stalled;
   for (const Dump* dump : dumps) {
     const Time time = last_moved(*dump);
-    const auto stall = stalled.find(key_of(dump->now.who));
+    const auto stall = stalled.find(dump->now.who.key());
     moved = std::max(moved, time);
     if (stall != stalled.end() && time > stall->second) resumed = std::max(resumed, time);
-    if (dump->reason == DumpReason::stall) stalled[key_of(dump->now.who)] = dump->now.taken;
+    if (dump->reason == DumpReason::stall) stalled[dump->now.who.key()] = dump->now.taken;
   }
   std::erase_if(dumps, [&](const Dump* dump) {
     const bool lasts = dump->reason == DumpReason::asked || dump->reason == DumpReason::stall;
@@ -118,7 +114,7 @@ class Builder {
   };
 
   size_t place_of(const Identity& who) {
-    const auto [entry, added] = places_.emplace(key_of(who), graph_.nodes.size());
+    const auto [entry, added] = places_.emplace(who.key(), graph_.nodes.size());
     if (added) graph_.nodes.push_back({who});
     return entry->second;
   }
@@ -194,12 +190,12 @@ class Builder {
     node.watched = std::max(node.watched, watched);
     node.waiting_share =
         std::max(node.waiting_share, share(growth(before.waiting, now.waiting), watched));
-    std::map<std::pair<Key, uint32_t>, const PeerReport*> earlier;
-    for (const PeerReport& peer : before.peers) earlier[{key_of(peer.who), peer.pair}] = &peer;
+    std::map<std::pair<Identity::Key, uint32_t>, const PeerReport*> earlier;
+    for (const PeerReport& peer : before.peers) earlier[{peer.who.key(), peer.pair}] = &peer;
     const PeerReport blank;
     for (const PeerReport& peer : now.peers) {
       if (!peer.lost.empty()) continue;
-      const PeerReport* was = earlier[{key_of(peer.who), peer.pair}];
+      const PeerReport* was = earlier[{peer.who.key(), peer.pair}];
       node.edges.push_back(edge_of(place, was != nullptr ? *was : blank, peer, watched));
     }
   }
@@ -208,7 +204,7 @@ class Builder {
     const auto share_of = [&](Time Waits::*wait) {
       return share(growth(before.waits.*wait, now.waits.*wait), watched);
     };
-    Edge edge{places_.at(key_of(now.who)),
+    Edge edge{places_.at(now.who.key()),
               share_of(&Waits::receive),
               share_of(&Waits::data),
               share_of(&Waits::wire),
@@ -247,7 +243,7 @@ class Builder {
   }
 
   JobGraph graph_;
-  std::map<Key, size_t> places_;
+  std::map<Identity::Key, size_t> places_;
   std::map<size_t, View> views_;
   // By owner, peer and PeerReport::pair.
   std::map<std::tuple<size_t, size_t, uint32_t>, const DeviceReport*> devices_;

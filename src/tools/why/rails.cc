@@ -107,7 +107,7 @@ Findings findings_for(const JobGraph& job, const std::vector<BadPath>& paths, Ki
 }
 
 double speed_of(const PathUse& path) {
-  return path.bytes / std::chrono::duration<double>(std::max(path.busy, shortest_busy)).count();
+  return path.bytes / in_seconds(std::max(path.busy, shortest_busy));
 }
 
 // Only large messages are spread over all paths, and it takes a few to show how evenly.
@@ -141,7 +141,7 @@ Usual usual_path(const JobGraph& job) {
       }
     }
   }
-  return {median(bytes), median(speeds), median(evenness) > 2 * starved_below};
+  return {upper_median(bytes), upper_median(speeds), upper_median(evenness) > 2 * starved_below};
 }
 
 // The transport gives each path what it can take, so a slow one is soon nearly idle.

@@ -34,12 +34,12 @@ struct Coverage {
 };
 
 Coverage coverage_of(const Evidence& evidence, const JobGraph& job) {
-  std::set<std::tuple<std::string, uint32_t, int32_t>> processes;
+  std::set<Identity::Key> processes;
   std::set<std::string> heard;
   std::set<std::string> silent;
   for (const auto& [source, dump] : evidence.items) {
     heard.insert(dump.now.who.host);
-    if (dump.answered) processes.emplace(dump.now.who.host, dump.now.who.pid, dump.now.who.rank);
+    if (dump.answered) processes.insert(dump.now.who.key());
   }
   for (const Node& node : job.nodes) {
     if (!heard.contains(node.who.host)) silent.insert(node.who.host);

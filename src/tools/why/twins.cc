@@ -10,10 +10,6 @@
 namespace weft {
 namespace {
 
-using Name = std::tuple<std::string, uint32_t, int32_t>;
-
-Name name_of(const Identity& who) { return {who.host, who.pid, who.rank}; }
-
 template <class SomeReport>
 auto peers_of(SomeReport& report) {
   std::vector<decltype(&report.devices[0].peers[0])> peers;
@@ -25,9 +21,7 @@ auto peers_of(SomeReport& report) {
 
 // A process may connect to itself, but it does not lose itself or fail to answer itself.
 bool knows_a_twin(const Report& report) {
-  const auto has_own_name = [&](const Identity& who) {
-    return name_of(who) == name_of(report.who);
-  };
+  const auto has_own_name = [&](const Identity& who) { return who.key() == report.who.key(); };
   const auto is_twin = [&](const PeerReport* peer) {
     return peer->silence >= 1s && has_own_name(peer->who);
   };
@@ -45,7 +39,7 @@ struct Family {
   size_t reported = 0;             // so this is the number of those that gave no report
   bool has_twins = false;
   // Who has each connection, by the peer's name and PeerReport::pair.
-  std::map<std::pair<Name, uint32_t>, std::set<size_t>> ends;
+  std::map<std::pair<Identity::Key, uint32_t>, std::set<size_t>> ends;
 
   // Runs that overlap are twins. Those that do not may be one process that has loaded Weft again.
   void number_runs() {
@@ -70,7 +64,7 @@ class Twins {
   explicit Twins(const std::vector<Dump*>& dumps) {
     for (const Dump* dump : dumps) {
       if (!dump->answered) continue;
-      Family& family = families_[name_of(dump->now.who)];
+      Family& family = families_[dump->now.who.key()];
       family.runs[dump->now.started] = std::max(family.runs[dump->now.started], dump->now.taken);
       family.has_twins |= knows_a_twin(dump->now);
     }
@@ -80,7 +74,7 @@ class Twins {
       Family* family = dump->answered ? family_of(dump->now.who) : nullptr;
       if (family == nullptr) continue;
       for (const PeerReport* peer : peers_of(dump->now)) {
-        family->ends[{name_of(peer->who), peer->pair}].insert(family->numbers[dump->now.started]);
+        family->ends[{peer->who.key(), peer->pair}].insert(family->numbers[dump->now.started]);
       }
     }
   }
@@ -99,7 +93,7 @@ class Twins {
 
  private:
   Family* family_of(const Identity& who) {
-    const auto found = families_.find(name_of(who));
+    const auto found = families_.find(who.key());
     return found == families_.end() ? nullptr : &found->second;
   }
 
@@ -107,30 +101,30 @@ class Twins {
   size_t number_of(const PeerReport& peer, const Identity& observer, size_t own) {
     Family* family = family_of(peer.who);
     if (family == nullptr) return 0;
-    for (const size_t number : family->ends[{name_of(observer), peer.pair}]) {
-      if (number != own || name_of(observer) != name_of(peer.who)) return number;
+    for (const size_t number : family->ends[{observer.key(), peer.pair}]) {
+      if (number != own || observer.key() != peer.who.key()) return number;
     }
     return family->reported;
   }
 
   // An event has no `pair`, so each loss is matched with one of the lost peers of that name.
   void rename(Report& report, size_t own) {
-    std::multimap<Name, size_t> lost;
+    std::multimap<Identity::Key, size_t> lost;
     for (PeerReport* peer : peers_of(report)) {
       const size_t number = number_of(*peer, report.who, own);
-      if (!peer->lost.empty()) lost.emplace(name_of(peer->who), number);
+      if (!peer->lost.empty()) lost.emplace(peer->who.key(), number);
       add_number(peer->who, number);
     }
     for (RecordedEvent& event : report.events) {
       const Family* family = family_of(event.peer);
       if (event.kind != EventKind::lost || family == nullptr) continue;
-      const auto match = lost.extract(name_of(event.peer));
+      const auto match = lost.extract(event.peer.key());
       add_number(event.peer, match ? match.mapped() : family->reported);
     }
     add_number(report.who, own);
   }
 
-  std::map<Name, Family> families_;  // only those with twins
+  std::map<Identity::Key, Family> families_;  // only those with twins
 };
 
 }  // namespace

@@ -150,7 +150,7 @@ double margin_for(const Node& node) {
 // hosts, it takes more to stand out.
 double usual_distance(std::vector<double> values, double middle) {
   for (double& value : values) value = -std::abs(value - middle);
-  return -median(values);
+  return -upper_median(values);
 }
 
 }  // namespace
@@ -193,7 +193,7 @@ Findings find_stragglers(const JobGraph& job) {
   for (const Node& node : job.nodes) {
     if (!node.edges.empty()) shares.push_back(node.waiting_share);
   }
-  const double typical = median(shares);
+  const double typical = upper_median(shares);
   const double unusual = typical - 2 * usual_distance(shares, typical);
   const WaitGraph waits(job, [](const Node& node, const Edge& edge) {
     return awaited_share(edge) >= margin_for(node);

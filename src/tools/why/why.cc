@@ -65,7 +65,7 @@ void add_host(Evidence& evidence, std::string_view frames) {
 // The frames of the dumps that this host has left. The hub reads the other hosts' dumps itself
 // where they share a directory with it.
 std::string frames_left_here() {
-  const std::string host = host_in_dump_names(own_identity().host);
+  const std::string host = host_in_dump_names(own_host_name());
   std::vector<std::string> files;
   for (const std::string& directory : usual_dump_directories()) {
     for (const std::string& name : list_directory(directory)) {

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/clock.h"
+#include "base/statistics.h"
 
 namespace weft {
 namespace {
@@ -42,15 +43,14 @@ void pass_byte(const Descriptor& from, const Descriptor& to) {
 double measure_round_trip(const EmulatedWire& wire) {
   const EmulatedWire::Streams streams = wire.connect(0, 1, 1);
   wire.enter(0);
-  std::vector<Time> times;
+  std::vector<double> times;
   for (const Time end = steady_time() + 20ms; times.size() < 3 || steady_time() < end;) {
     const Time start = steady_time();
     pass_byte(streams.senders[0], streams.receivers[0]);
     pass_byte(streams.receivers[0], streams.senders[0]);
-    times.push_back(steady_time() - start);
+    times.push_back(in_seconds(steady_time() - start));
   }
-  std::ranges::sort(times);
-  return in_seconds(times[times.size() / 2]);
+  return median(times);
 }
 
 void send_until(const std::atomic<bool>& done, std::span<const Descriptor> senders) {
