@@ -6,8 +6,7 @@
 //
 //                                      loaded <NCCL's id, from rank 0>      on real hosts only
 //   <NCCL's id>                        ready <description>
-//   <op> <bytes> <seconds> <expected>  timed <seconds an operation> <cores a rank> <cores while
-//   idle>
+//   <op> <bytes> <seconds> <expected>  timed <seconds each> <cores a rank> <idle cores>
 //                                      failed <cause>
 #pragma once
 

@@ -8,7 +8,7 @@
 namespace weft {
 
 // As for its domain, one thread at a time may use it. Nothing may be posted to it before
-// Domain::read_connection has reported its `context`.
+// read_connection_event has reported its `context`.
 class StreamEndpoint {
  public:
   // Dials a listener, and gives it `token`. A `bound` socket keeps to its NIC (host/egress.h).

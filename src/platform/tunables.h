@@ -10,8 +10,8 @@ namespace weft {
 
 // Whether this is a variable of NCCL, RCCL or libfabric that a profile may set.
 bool is_tuning_variable(std::string_view name);
-// Its value, in the spelling that its reader needs: NCCL
-// would take "8M" for 8. Throws the cause if there is no such variable, or it takes no such value.
+// Its value, in the spelling that its reader needs: NCCL would take "8M" for 8. Throws the cause if
+// there is no such variable, or it takes no such value.
 std::string read_variable(const std::string& name, std::string_view text);
 
 // Whether this is a keyword that tells of the NICs, such as "latency".

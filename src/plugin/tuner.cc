@@ -3,10 +3,10 @@
 //
 // Ranks that choose differently hang, so a rank acts on a class of path only when it knows that all
 // do. A pinned class is the user's word for that, and is compared when ranks connect. Without
-// CollNet that may be too late. A measured class counts only if it was sent to
-// as many ranks as the communicator has, and only where NCCL offers CollNet: NCCL does so once
-// every host has said in `reduceSupport` that it has delivered the class to its ranks. Profiles are
-// compared when ranks connect, so they count only where Weft is the network.
+// CollNet that may be too late. A measured class counts only if it was sent to as many ranks as the
+// communicator has, and only where NCCL offers CollNet: NCCL does so once every host has said in
+// `reduceSupport` that it has delivered the class to its ranks. Profiles are compared when ranks
+// connect, so they count only where Weft is the network.
 #include "weft/abi/tuner.h"
 
 #include "base/log.h"

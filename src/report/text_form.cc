@@ -351,13 +351,12 @@ Report parse_report(std::string_view text) {
 
 std::string sized(const std::string& text) { return format("size\t{}\n{}", text.size(), text); }
 
-// Older releases send no size.
 bool is_cut_short(std::string_view text) {
   const size_t end = text.find('\n');
   Reader line(text.substr(0, end));
   size_t size = 0;
   line(size);
-  return line.is("size") && (end == text.npos || text.size() - end - 1 < size);
+  return !line.is("size") || end == text.npos || text.size() - end - 1 < size;
 }
 
 std::string dump_text(const Dump& dump) {
