@@ -51,7 +51,7 @@ int fill(const std::string& name) {
 }
 
 int serve(const std::string& uid) {
-  const std::string report = read_input();
+  const std::string report = weft::sized(read_input());
   const int listener =
       abstract_socket("weft/" + uid + "/0/" + std::to_string(getpid()) + "/0", bind);
   listen(listener, backlog);
