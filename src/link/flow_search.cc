@@ -110,8 +110,8 @@ void FlowSearch::on_window(const Window& window, Time now) {
 // The rate of a path that has no backlog says only how long its round trip is.
 bool FlowSearch::is_crowded(double rate) const {
   const PathEstimate& estimate = path_.estimate;
-  return rate<crowded_rate&& static_cast<double>(estimate.load())> rate *
-         in_seconds(4 * estimate.round_trip());
+  const double backlog = rate * in_seconds(4 * estimate.round_trip());
+  return rate < crowded_rate && backlog < static_cast<double>(estimate.load());
 }
 
 std::optional<FlowSearch::Plan> FlowSearch::candidate(const Window& window) const {
