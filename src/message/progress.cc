@@ -77,8 +77,9 @@ Status test_request(Peers& peers, Request& request, bool& done, int* sizes) {
     if (!done && peers.poll()) {
       done = is_done(request);
       if (!done && peers.batching().sends_after_poll()) peers.send_due();
+      if (!done || request.kind == Request::Kind::send) peers.acks().on_poll();
     } else if (!done) {
-      peers.acks().on_idle_poll();
+      peers.acks().on_poll();
       if (request.kind == Request::Kind::send) {
         static_cast<Sender&>(connection).on_idle(static_cast<Send&>(request));
       }

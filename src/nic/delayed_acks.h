@@ -2,8 +2,11 @@
 //
 // Left alone, Linux sends the acknowledgement from inside the `recv` that reads the frame. That
 // takes as long as a send, and libfabric reports the frame only afterwards. So Weft has it held
-// back, and sent while the GPU works on the message.
+// back, and sent while the GPU works on the message, or while the peer works on the answer. It
+// cannot ride on that answer, since each connection carries bytes one way.
 #pragma once
+
+#include <utility>
 
 #include "nic/connected_endpoint.h"
 
@@ -18,12 +21,17 @@ class DelayedAcks {
     if (frames >= most_unacknowledged) return endpoint.acknowledge();
     waiting_.push_back(endpoint);
     may_send_ = frames > 1;
+    has_new_frame_ = true;
   }
   // NCCL's next request may be an answer, which must not wait behind the acknowledgement. So that
-  // goes at the first idle poll after the request.
-  void on_request() { may_send_ = true; }
-  void on_idle_poll() {
-    if (!waiting_.empty() && may_send_) send_first();
+  // goes after the request, at the first poll that brings no frame. To wait for an idle poll would
+  // be too late: the acknowledgement would then still be leaving when the peer's next frame comes.
+  void on_request() {
+    may_send_ = true;
+    has_new_frame_ = false;
+  }
+  void on_poll() {
+    if (!waiting_.empty() && !std::exchange(has_new_frame_, false) && may_send_) send_first();
   }
   // For a tick.
   void send_all() {
@@ -40,6 +48,7 @@ class DelayedAcks {
   }
 
   bool may_send_ = false;
+  bool has_new_frame_ = false;  // since the last request or `on_poll`
   List<ConnectedEndpoint> waiting_;
 };
 

@@ -89,25 +89,26 @@ TEST(TcpAck, LeavesWhileTheCallerIsIdle) { EXPECT_GT(acknowledged_early(4), roun
 
 TEST(TcpAck, DoesNotHoldUpAnAnswer) { EXPECT_LT(acknowledged_early(0), rounds / 2); }
 
-// By itself Linux would acknowledge every second one, since the first was answered.
-TEST(TcpAck, FollowsEachMessageThatGoesOneWay) {
+// Otherwise Linux would acknowledge every second question, while it is being read.
+TEST(TcpAck, FollowsTheAnswerAtOnce) {
   Child child([&](Channel& parent) {
     const End end(parent);
-    end.receive();
-    end.send();
     for (int round = 0; round < rounds; ++round) {
       end.receive();
+      end.send();
+      parent.meet();
       parent.meet();
     }
   });
   const End end(child);
-  end.send();
-  end.receive();
   int count = 0;
   for (int round = 0; round < rounds; ++round) {
+    void* const answer = end.post_receive();
     end.send();
     child.meet();
     count += all_is_acknowledged();
+    child.meet();
+    end.duplex.in.wait(answer);
   }
   EXPECT_GT(count, rounds * 2 / 3);
 }
