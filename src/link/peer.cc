@@ -72,6 +72,7 @@ bool Peer::tick(Time now) {
 }
 
 bool Peer::check(Time now, Time elapsed) {
+  if (has_drained()) for_each_service([&](Service& service) { service.check_after_failure(now); });
   if (failed()) return false;
   try {
     for_each_service([&](Service& service) { service.check(now); });
@@ -325,10 +326,6 @@ void Peer::spill() {
 
 void Peer::log_failure() {
   if (!std::exchange(failure_logged_, true)) log::warn("{}", failure_);
-}
-
-bool Peer::finished() const {
-  return failed() && unused() && !links_.any_in(Link::Phase::draining);
 }
 
 PeerReport Peer::report() const {

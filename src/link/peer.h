@@ -27,6 +27,9 @@ class Service {
   // Its timers. An idle peer's are checked some ten times a second.
   virtual void check(Time /*now*/) {}
   virtual void on_peer_failed(Status status) = 0;
+  // This replaces `check` once the peer has failed and no link can touch memory any more. The
+  // program may keep its connections to such a peer for as long as it likes.
+  virtual void check_after_failure(Time /*now*/) {}
   // Whether it has nothing that refers to the peer.
   virtual bool unused() const = 0;
 };
@@ -155,7 +158,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   bool was_lost() const { return !counters_.lost.empty(); }
   // Logs the failure, once.
   void log_failure();
-  bool finished() const;
+  bool finished() const { return has_drained() && unused(); }
 
   void count_sent(size_t bytes) {
     counters_.sent_bytes += bytes;
@@ -201,6 +204,7 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   void recall_disagreement(Time elapsed, bool stalled);
   void open_ring();
   bool on_link_record(const wire::Record& record);
+  bool has_drained() const { return failed() && !links_.any_in(Link::Phase::draining); }
   bool unused() const;
   bool has_work() const;
   uint64_t messages() const { return counters_.sent_messages + counters_.received_messages; }

@@ -106,12 +106,22 @@ std::list<ParcelReceiver::LocalArea>::iterator ParcelReceiver::find_area(uint32_
   return std::ranges::find(areas_, number, &LocalArea::number);
 }
 
-bool ParcelReceiver::on_return(const wire::ReturnCredit& record, wire::Bytes /*tail*/) {
-  const auto area = find_area(record.area);
-  if (area == areas_.end() || area->parcels > 0) return false;
+void ParcelReceiver::free_area(std::list<LocalArea>::iterator area) {
   set_.owners_.erase(area->number);
   credit_ -= area->pages.size();
   areas_.erase(area);
+}
+
+void ParcelReceiver::free_empty_areas() {
+  for (auto next = areas_.begin(); next != areas_.end();) {
+    if (const auto area = next++; area->parcels == 0) free_area(area);
+  }
+}
+
+bool ParcelReceiver::on_return(const wire::ReturnCredit& record, wire::Bytes /*tail*/) {
+  const auto area = find_area(record.area);
+  if (area == areas_.end() || area->parcels > 0) return false;
+  free_area(area);
   offer_credit();
   return true;
 }

@@ -96,6 +96,8 @@ class ParcelReceiver {
   // Call it for every parcel, in the order of their records. Null means that the peer has failed.
   ParcelClaim claim(const wire::Parcel& place);
   void resend_keys();
+  // For a peer that can no longer return its credit. No link may be left that could write to it.
+  void free_empty_areas();
 
   // Records. False means that the peer broke the protocol.
   bool on_want(const wire::WantCredit& want, wire::Bytes);
@@ -119,6 +121,7 @@ class ParcelReceiver {
 
   bool give(MemoryBudget::Share share, bool standing);
   std::list<LocalArea>::iterator find_area(uint32_t number);
+  void free_area(std::list<LocalArea>::iterator area);
   IncomingParcel* find_or_add(uint32_t number);
   void on_chunk_written(const wire::CompletionData& data);
   void free(IncomingParcel& parcel);

@@ -87,6 +87,10 @@ class ParcelSender final : private ChunkOwner {
   void send(OutgoingParcel& parcel, std::byte* data, const Region* region);
   // No more of it is sent. A chunk that a lane has already goes on.
   static void cancel(OutgoingParcel& parcel);
+  // For a peer that will confirm nothing more. No link may be left that could send a chunk.
+  void release_copies() {
+    for (OutgoingParcel& parcel : under_way_) parcel.copy.unlink();
+  }
 
   void await_room(ParcelSource& source) {
     if (!source.linked()) waiting_.push_back(source);

@@ -34,6 +34,11 @@ class Parcels final : public Service {
   }
   // What has arrived stays, for the receives that are still to come.
   void on_peer_failed(Status /*status*/) override {}
+  void check_after_failure(Time now) override {
+    sender.release_copies();
+    copies.free_idle(now);
+    receiver.free_empty_areas();
+  }
   bool unused() const override { return true; }
 
   Credit credit;

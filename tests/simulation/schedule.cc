@@ -103,7 +103,16 @@ void Schedule::inject_fault() {
     SharedEndpoint* shared = host.dead ? nullptr : rail.shared_endpoint();
     if (shared != nullptr) rail.retire(*shared, host.clock.now());
   } else {
-    world_.kill(number);
+    kill(number);
+  }
+}
+
+// A program may keep a connection to a peer that has gone, and never use or close it.
+void Schedule::kill(size_t number) {
+  world_.kill(number);
+  for (size_t other = 0; other < world_.hosts.size(); ++other) {
+    Peer* const peer = world_.hosts[other].dead ? nullptr : world_.find_peer(other, number);
+    if (peer != nullptr && shape_dice_.one_in(2)) Connections::of(*peer).connect(0);
   }
 }
 
@@ -142,7 +151,7 @@ void Schedule::run(Tally& tally) {
   if (only_exit) {
     const Time time = static_cast<long>(dice.below(12)) * (world_.fabric.delay + 4ms);
     world_.run_until(over, time, [&] { return take_turns(); });
-    world_.kill(dice.below(world_.hosts.size()));
+    kill(dice.below(world_.hosts.size()));
   }
 
   // From here on the network works, except that in some runs a NIC stays dead where there is
@@ -166,12 +175,14 @@ void Schedule::run(Tally& tally) {
   tally.digest = (tally.digest ^ dice.roll() ^ world_.fabric.requests()) * 31;
 }
 
-// An idle peer holds no copy, and no credit but the untouched area that lets it start at once.
+// An idle peer holds no copy, and no credit but the untouched area that lets it start at once. One
+// that has gone holds neither.
 void Schedule::judge_memory() {
-  const auto is_idle = [](const Host& host) {
+  const bool alone = std::ranges::count(world_.hosts, false, &Host::dead) == 1;
+  const auto is_idle = [&](const Host& host) {
     const Resources& memory = *host.resources;
-    return host.dead ||
-           (memory.copies.used() == 0 && memory.credit.used() <= memory.credit.whole() / 2);
+    const size_t standing_credit = alone ? 0 : memory.credit.whole() / 2;
+    return host.dead || (memory.copies.used() == 0 && memory.credit.used() <= standing_credit);
   };
   require(world_.run_until([&] { return std::ranges::all_of(world_.hosts, is_idle); }, 60s),
           "an idle peer holds memory");

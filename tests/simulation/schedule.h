@@ -39,6 +39,7 @@ class Schedule {
 
   Application application(size_t host);
   void inject_fault();
+  void kill(size_t number);
   bool take_turns();
   void judge();
   void judge_memory();
