@@ -157,7 +157,7 @@ void Query::take_answer(const Call& call, std::vector<Dump>& dumps) {
     if (!report.access.password.empty()) {
       if (local_.contains(report.access.password) || !heard_.insert(report.access.password).second)
         continue;
-    } else if (!seen_.emplace(report.who.host, report.who.pid, report.started).second) {
+    } else if (!seen_.emplace(report.who.host, report.who.pid, report.run()).second) {
       continue;
     }
     learn_from(report, call.target.key);

@@ -56,8 +56,8 @@ class Query {
   std::map<std::string, Target> targets_;
   std::set<std::string> heard_;
   std::set<std::string> asked_;
-  std::set<std::tuple<std::string, uint32_t, Time>> seen_;  // by host, pid and start
-  std::map<std::string, Host> hosts_;                       // by their first addresses
+  std::set<std::tuple<std::string, uint32_t, Report::Run>> seen_;  // by host, pid and run
+  std::map<std::string, Host> hosts_;                              // by their first addresses
   std::list<Call> calls_;
 };
 

@@ -120,6 +120,10 @@ struct DeviceReport {
 
 // One process at one moment.
 struct Report {
+  // One load of Weft. Processes that share a host name and pid may also start in one microsecond.
+  using Run = std::pair<Time, uint64_t>;
+  Run run() const { return {started, token}; }
+
   Identity who;
   Time started{};  // wall time
   Time taken{};    // wall time
@@ -127,6 +131,7 @@ struct Report {
   std::vector<RecordedEvent> events;
   std::vector<CommunicatorReport> communicators;
   Access access;
+  uint64_t token = 0;  // random, or 0 from a release that has none
 };
 
 // Two reports of one process. Their difference says what it has been doing lately.

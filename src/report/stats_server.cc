@@ -115,8 +115,8 @@ void StatsServer::finish() {
 }
 
 Report StatsServer::report() const {
-  return {who_,   started_, wall_time(), reporter_(), recorded_events(), communicator_reports(),
-          access_};
+  return {who_,    started_, wall_time(), reporter_(), recorded_events(), communicator_reports(),
+          access_, token_};
 }
 
 void StatsServer::admit() {

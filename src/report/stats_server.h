@@ -8,6 +8,7 @@
 #include <array>
 #include <functional>
 
+#include "base/random.h"
 #include "base/settings.h"
 #include "host/private_descriptor.h"
 #include "report/dump_writer.h"
@@ -50,6 +51,7 @@ class StatsServer {
   const Access access_;
   const Identity who_ = own_identity();
   const Time started_ = wall_time();
+  const uint64_t token_ = random_token();
   const Time first_stall_;
   Time stall_;  // the wait that is worth a dump, which grows
   PrivateDescriptor listener_;

@@ -262,6 +262,8 @@ bool read_line(Reader line, Report& report) {
     append(line, report.events, event_fields);
   } else if (line.is("process")) {
     process_fields(line, report);
+  } else if (line.is("run")) {
+    line(report.token);
   } else if (line.is("device")) {
     append(line, report.devices, device_fields);
   } else if (line.is("totals")) {
@@ -310,6 +312,7 @@ std::string text_of(const Report& report, bool with_secrets) {
   std::string text;
   Writer out(text);
   process_fields(out.line("process"), report);
+  out.line("run")(report.token);
   if (with_secrets && !report.access.password.empty()) {
     out.line("access")(report.access.password, report.access.key);
   }

@@ -35,6 +35,7 @@ bool read_reply(Job& job, const Reply& answer) {
   }
   job.report.who = reply.who;
   job.report.started = reply.started;
+  job.report.token = reply.token;
   job.report.taken = reply.taken;
   if (!reply.access.password.empty()) job.report.access = reply.access;
   std::ranges::move(reply.devices, std::back_inserter(job.report.devices));

@@ -21,7 +21,7 @@ void pair_up(std::vector<Dump>& now, std::vector<Dump> before) {
     const auto [first, last] = earlier.equal_range({dump.now.who.host, dump.now.who.pid});
     for (auto it = first; it != last; ++it) {
       Report& report = *it->second;
-      if (dump.answered && report.started != dump.now.started) continue;
+      if (dump.answered && report.run() != dump.now.run()) continue;
       if (!dump.answered) dump.now.who = report.who;
       keep_only_counters(report);
       dump.earlier = std::move(report);

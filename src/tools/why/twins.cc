@@ -34,9 +34,9 @@ bool knows_a_twin(const Report& report) {
 
 // The reports that bear one name. Twins are numbered from 0.
 struct Family {
-  std::map<Time, Time> runs;       // from each start of Weft to its last report
-  std::map<Time, size_t> numbers;  // by start
-  size_t reported = 0;             // so this is the number of those that gave no report
+  std::map<Report::Run, Time> runs;  // with the time of each one's last report
+  std::map<Report::Run, size_t> numbers;
+  size_t reported = 0;  // so this is the number of those that gave no report
   bool has_twins = false;
   // Who has each connection, by the peer's name and PeerReport::pair.
   std::map<std::pair<Identity::Key, uint32_t>, std::set<size_t>> ends;
@@ -44,10 +44,10 @@ struct Family {
   // Runs that overlap are twins. Those that do not may be one process that has loaded Weft again.
   void number_runs() {
     std::vector<Time> ended;
-    for (const auto& [start, end] : runs) {
+    for (const auto& [run, end] : runs) {
       const auto free = std::ranges::min_element(ended);
-      const bool reused = free != ended.end() && *free < start;
-      numbers[start] = reused ? free - ended.begin() : ended.size();
+      const bool reused = free != ended.end() && *free < run.first;
+      numbers[run] = reused ? free - ended.begin() : ended.size();
       (reused ? *free : ended.emplace_back()) = end;
     }
     reported = ended.size();
@@ -65,7 +65,7 @@ class Twins {
     for (const Dump* dump : dumps) {
       if (!dump->answered) continue;
       Family& family = families_[dump->now.who.key()];
-      family.runs[dump->now.started] = std::max(family.runs[dump->now.started], dump->now.taken);
+      family.runs[dump->now.run()] = std::max(family.runs[dump->now.run()], dump->now.taken);
       family.has_twins |= knows_a_twin(dump->now);
     }
     for (auto& [name, family] : families_) family.number_runs();
@@ -74,7 +74,7 @@ class Twins {
       Family* family = dump->answered ? family_of(dump->now.who) : nullptr;
       if (family == nullptr) continue;
       for (const PeerReport* peer : peers_of(dump->now)) {
-        family->ends[{peer->who.key(), peer->pair}].insert(family->numbers[dump->now.started]);
+        family->ends[{peer->who.key(), peer->pair}].insert(family->numbers[dump->now.run()]);
       }
     }
   }
@@ -86,7 +86,7 @@ class Twins {
       if (family != nullptr) add_number(dump.now.who, family->reported);
       return;
     }
-    const size_t own = family != nullptr ? family->numbers[dump.now.started] : 0;
+    const size_t own = family != nullptr ? family->numbers[dump.now.run()] : 0;
     if (dump.earlier) rename(*dump.earlier, own);
     rename(dump.now, own);
   }
