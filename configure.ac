@@ -42,9 +42,11 @@ AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
 # The data path crosses every layer. Inlining across them saves a fifth of its instructions.
+# Without optimisation nothing is inlined, and GCC 12 crashes at such a link.
 AC_ARG_ENABLE([lto],
   [AS_HELP_STRING([--disable-lto], [link the plugin without link-time optimisation])],
-  [], [AS_CASE([`$CXX -x c++ -dM -E - </dev/null`], [*__clang__*], [enable_lto=no], [enable_lto=yes])])
+  [], [AS_CASE([`$CXX $CXXFLAGS -x c++ -dM -E - </dev/null`],
+    [*__clang__*], [enable_lto=no], [*__OPTIMIZE__*], [enable_lto=yes], [enable_lto=no])])
 AM_CONDITIONAL([LTO], [test "$enable_lto" = yes])
 
 AC_ARG_ENABLE([compat-links],
