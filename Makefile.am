@@ -74,6 +74,7 @@ include tests/shim/local.mk
 include tests/softefa/local.mk
 include tests/gpu/local.mk
 include tests/nccl/local.mk
+include tests/workloads/local.mk
 include tests/bench/local.mk
 include tests/onesided/local.mk
 include packaging/local.mk

@@ -6,7 +6,6 @@ EXTRA_DIST += \
 	tests/nccl/late_rank.py \
 	tests/nccl/one_fault.py \
 	tests/nccl/profiler \
-	tests/nccl/profiler_cost.py \
 	tests/nccl/tensor_parallel.py \
 	tests/nccl/training.py
 CLEANFILES += tests/nccl/device-put tests/nccl/device-put.version tests/nccl/ring-rccl

@@ -74,6 +74,15 @@ collnet_suites() {
   fi
 }
 
+# profiler_suites NETWORK eager|graphs
+profiler_suites() {
+  local pair
+  for pair in none:healthy idle:healthy skip:skipped skip-group:skipped count:mismatch type:mismatch \
+    slow-host:late slow-gpu:gpu-slow stuck-gpu:gpu-stuck; do
+    suite "nccl/profiler/$1/$2/${pair%:*}" 150 "$TEST_SOURCE/tests/nccl/profiler" "$@" "${pair%:*}" "${pair#*:}"
+  done
+}
+
 if ! nvidia-smi -L &>/dev/null; then
   skip nccl/all "needs an NVIDIA GPU"
 elif [[ ! -x tests/nccl/cases ]]; then
@@ -93,15 +102,13 @@ fi
 
 if ! nvidia-smi -L &>/dev/null; then
   skip nccl/profiler/all "needs an NVIDIA GPU"
-elif ! python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/null; then
+elif ! has_torch; then
   skip nccl/profiler/all "needs PyTorch with CUDA"
 else
   for nccl_network in Libfabric Socket; do
-    for nccl_mode in eager graphs; do
-      suite "nccl/profiler/$nccl_network/$nccl_mode" 540 "$TEST_SOURCE/tests/nccl/profiler" verdicts "$nccl_network" "$nccl_mode"
-    done
+    profiler_suites "$nccl_network" eager
+    profiler_suites "$nccl_network" graphs
   done
-  optional_suite nccl/profiler-cost 1800 "$TEST_SOURCE/tests/nccl/profiler" cost
 fi
 
 if [[ -x tests/nccl/ring-rccl && -e /dev/kfd ]]; then
