@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "inquiry/early_ends.h"
 
 namespace weft::diagnosis {
 namespace {
@@ -135,7 +136,8 @@ Groups::Groups(std::span<const Sighting> sightings) {
     sort_by_rank(group.members);
     if (has_a_rank_twice(group)) std::erase_if(group.members, is_closed);
     if (std::ranges::all_of(group.members, is_closed)) continue;
-    if (has_a_rank_twice(group)) blur(group, blurred);
+    if (has_a_rank_twice(group)) blur(group, copies);
+    correct_early_ends(group, copies);
     all.push_back(std::move(group));
   }
   for (Group& group : all) {

@@ -58,8 +58,13 @@ struct Worker {
 };
 
 struct Group {
+  // What is known of the time that its ranks have waited for one another, while they were watched.
+  // `sampled` means that it is scaled up from their latest operations.
+  enum class Waits { measured, sampled, unknown };
+
   std::vector<Member> members;    // those that have reported, in the order of their ranks
   std::vector<Member> namesakes;  // further logs of those ranks, where communicators share an id
+  Waits waits = Waits::measured;
 
   const CommunicatorReport& description() const { return *members.front().now; }
   bool is_whole() const { return std::ssize(members) == description().ranks; }
@@ -77,7 +82,7 @@ struct Groups {
 
   std::deque<Worker> workers;
   std::vector<Group> all;
-  std::deque<CommunicatorReport> blurred;  // stand in for the logs of groups with namesakes
+  std::deque<CommunicatorReport> copies;  // stand in for records that would mislead as they are
 };
 
 // Like "rank 2 on node2 (GPU 0000:1b:00.0)" or "ranks 0-3 on node1".

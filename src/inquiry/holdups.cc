@@ -34,7 +34,7 @@ void add_partner(Holdup& holdup, const Member& partner, bool launched,
                                                : State::untimed;
   if (state == State::queued) return holdup.laggards.push_back(&partner);
   ++holdup.arrived;
-  holdup.finished += state == State::finished;
+  holdup.finished += state == State::finished && !counterpart->ends_early;
 }
 
 // Without the GPU's times, a rank is known to wait only if another has not launched as much.
@@ -91,13 +91,18 @@ void add_p2p(std::vector<Holdup>& holdups, const Member& member, Time patience) 
   for (const RecordedOperation& operation : member.now->operations) {
     const Call& call = operation.call;
     if (!call.is_p2p() || !has_lasted(member, operation, patience)) continue;
-    if (member.now->timed && operation.state != State::running) continue;
-    Holdup holdup{&operation, {&member}};
     const Member* peer = member.group->member(call.root);
     const Function theirs = opposite(call.function);
-    if (can_speak_for(peer, operation, patience) && peer->tells_of(member.now->rank)) {
-      add_partner(holdup, *peer, peer->p2p_count(theirs, member.now->rank) >= operation.number,
-                  peer->p2p(theirs, member.now->rank, operation.number), false);
+    const bool tells = can_speak_for(peer, operation, patience) && peer->tells_of(member.now->rank);
+    const bool launched = tells && peer->p2p_count(theirs, member.now->rank) >= operation.number;
+    // A receive that shares its kernel with a send may be stamped as soon as the send is through.
+    const bool ended_early =
+        operation.state == State::finished && theirs == Function::send && tells && !launched;
+    if (member.now->timed && operation.state != State::running && !ended_early) continue;
+    Holdup holdup{&operation, {&member}};
+    if (tells) {
+      add_partner(holdup, *peer, launched, peer->p2p(theirs, member.now->rank, operation.number),
+                  false);
       ++holdup.arrived;
     } else {
       holdup.unreported = true;

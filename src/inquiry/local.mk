@@ -2,6 +2,8 @@ noinst_LTLIBRARIES += libinquiry.la
 nodist_libinquiry_la_SOURCES = src/inquiry/unity.cc
 inquiry_files = \
 	src/inquiry/disagreements.cc \
+	src/inquiry/early_ends.cc \
+	src/inquiry/early_ends.h \
 	src/inquiry/finding.cc \
 	src/inquiry/finding.h \
 	src/inquiry/groups.cc \

@@ -1,5 +1,5 @@
 // A job that moves. The rank that comes last to a collective has the shortest kernel for it, so
-// only durations are compared, and no two clocks need agree.
+// only durations are compared here.
 #include <algorithm>
 #include <map>
 
@@ -16,6 +16,9 @@ using State = RecordedOperation::State;
 constexpr double least_lag = 0.15;
 constexpr double least_lag_among_stages = 0.5;
 constexpr Time longest_hiccup = 1s;
+
+constexpr const char* missing_ends =
+    "What is missing is the ends of some kernels. NCCL gives those only under NCCL_ALGO=Ring";
 
 bool was_watched(const Member& member) {
   return member.earlier != nullptr && member.now->timed &&
@@ -66,6 +69,16 @@ bool lags_within_its_stage(const Member& member) {
   return has_replicas;
 }
 
+// Its waits may not show in a communicator that lacks the witness. Where both are members, both
+// leave each barrier together.
+bool may_wait_elsewhere(const Member& suspect, const Member& witness) {
+  return std::ranges::any_of(suspect.worker->members, [&](const Member* it) {
+    const auto& theirs = witness.worker->members;
+    return it->group->waits != Group::Waits::measured &&
+           std::ranges::count(theirs, it->group, &Member::group) == 0;
+  });
+}
+
 // How much longer the witness's kernels were, in the collectives that both reports list.
 struct Comparison {
   const RecordedOperation* worst = nullptr;
@@ -108,12 +121,24 @@ Finding slow(const Members& culprits, const Member& witness, const RecordedOpera
                                     seconds_text(first.worker->watched()),
                                     percent_text(kernel_share(&first)), witness.worker->name(),
                                     percent_text(kernel_share(&witness))));
+  if (operation.ends_early && first.now->hosts > 1) {
+    finding.evidence.emplace_back("Those times rest on the hosts' clocks, which seem to agree");
+  }
   finding.evidence.push_back(
       gpu ? format("Its launches waited for the GPU's other work {} of the time, against {}",
                    percent_text(queued), percent_text(usually_queued))
           : "Its GPU starts each launch promptly. A program that waits for a slow GPU before it "
             "launches looks the same");
   return finding;
+}
+
+Finding unclear(const Members& suspects, const Member& witness,
+                const RecordedOperation& operation) {
+  return {Kind::unknown,
+          format("the others keep waiting for {}, as in {}, but the cause may lie in another "
+                 "communicator",
+                 names_of(suspects), operation_text(witness, operation)),
+          {missing_ends}};
 }
 
 // Those below the widest gap in the waits, where at least half of the ranks are above it.
@@ -148,7 +173,14 @@ void add_slow_ranks(std::multimap<double, Finding, std::greater<>>& findings,
   if (culprits.empty()) return;
   const Comparison comparison(*culprits.front(), witness);
   if (comparison.worst == nullptr) return;
-  if (lag * witness.worker->watched() <= longest_hiccup && !comparison.recurs()) return;
+  const bool is_long =
+      group.waits == Group::Waits::measured && lag * witness.worker->watched() > longest_hiccup;
+  if (!is_long && !comparison.recurs()) return;
+  if (std::ranges::any_of(culprits,
+                          [&](const Member* it) { return may_wait_elsewhere(*it, witness); })) {
+    findings.emplace(0, unclear(culprits, witness, *comparison.worst));
+    return;
+  }
   for (const Member* culprit : culprits) named[culprit->worker->place] = true;
   findings.emplace(lag, slow(culprits, witness, *comparison.worst, lag));
 }
@@ -188,7 +220,9 @@ Findings find_slow_ranks(const Groups& groups) {
   std::vector<bool> named(groups.workers.size());
   for (const Group& group : groups.all) add_slow_ranks(by_lag, named, group);
   Findings findings;
-  for (auto& [lag, finding] : by_lag) findings.push_back(std::move(finding));
+  for (auto& [lag, finding] : by_lag) {
+    if (finding.kind != Kind::unknown || findings.empty()) findings.push_back(std::move(finding));
+  }
   return findings;
 }
 
@@ -231,6 +265,13 @@ Finding judge_the_rest(const Groups& groups, bool network_moves) {
     return {Kind::unknown,
             "the ranks agree and the job moves, but a slow GPU or host would look the same",
             {missing_times}};
+  }
+  for (const Group& group : groups.all) {
+    if (group.waits != Group::Waits::unknown) continue;
+    return {Kind::unknown,
+            format("the ranks agree and the job moves, but nothing shows who comes last in {}",
+                   group.description().text()),
+            {missing_ends, "The starts would do, if the hosts' clocks agreed to 10 ms"}};
   }
   return {Kind::healthy,
           "the ranks agree, and none keeps the others waiting",

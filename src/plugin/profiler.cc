@@ -12,6 +12,8 @@
 namespace weft {
 namespace {
 
+using Stamps = OperationLog::Stamps;
+
 // What NCCL holds as a context or as an event's handle, in the guise of a pointer.
 struct Handle {
   enum Kind : uint64_t { none, communicator, call, operation, channel, inert };
@@ -51,8 +53,14 @@ Status finalize(void* context) {
   });
 }
 
-Handle launch(Handle context, OperationLog& log, const Call& call) {
-  return {Handle::operation, context.place, log.launch(call, wall_time())};
+// The first thread of a kernel stamps its end, and only on a ring does that thread have the last
+// step.
+Handle launch(Handle context, OperationLog& log, const Call& call,
+              const char* algorithm = nullptr) {
+  const bool ends_early =
+      call.is_barrier() && algorithm != nullptr && algorithm != std::string_view("RING");
+  const Stamps stamps = ends_early ? Stamps::start_and_early_end : Stamps::start_and_end;
+  return {Handle::operation, context.place, log.launch(call, wall_time(), stamps)};
 }
 
 bool is_broadcast(const char* name) {
@@ -64,7 +72,8 @@ bool is_broadcast(const char* name) {
 void record_broadcast(OperationLog& log, const Call& call) {
   kernel_times.note_broadcast(log, call.root);
   if (kernel_times.has_seen_graphs()) return log.distrust_numbers();
-  log.launch({Function::broadcast, DataType::int8, call.root, call.bytes()}, wall_time(), false);
+  log.launch({Function::broadcast, DataType::int8, call.root, call.bytes()}, wall_time(),
+             Stamps::nothing);
 }
 
 // The calls of the program get no handle. With one, NCCL's RAS would count the replays of graphs,
@@ -92,7 +101,8 @@ Handle record(Handle context, OperationLog& log, const abi::Event<V>& event) {
       if (V >= 5 && is_broadcast(event.coll.func)) return {};
       return launch(
           context, log,
-          Call::named(event.coll.func, event.coll.datatype, event.coll.root, event.coll.count));
+          Call::named(event.coll.func, event.coll.datatype, event.coll.root, event.coll.count),
+          event.coll.algo);
     case abi::event_p2p:
       return launch(
           context, log,

@@ -83,6 +83,8 @@ struct RecordedOperation {
   Time launched{};  // wall time
   Time delay{};     // from then until the host saw its kernel start
   Time duration{};  // of its finished kernel, by the GPU's clock
+  // It is a barrier whose kernel may go on after NCCL has stamped its end.
+  bool ends_early = false;
 
   Time started() const { return launched + delay; }
   bool is_pending() const { return state == State::queued || state == State::running; }
@@ -122,6 +124,7 @@ struct CommunicatorReport {
   Time kernel_time{};     // in which one of its kernels ran
   Time barrier_time{};    // the part of that for `Call::is_barrier`
   Time queued_time{};     // in which an operation was launched, and none ran
+  Time early_time{};      // the part of `barrier_time` for operations that end early
 
   // Consecutive launches: the latest, or those around the first that is pending.
   std::vector<RecordedOperation> operations;

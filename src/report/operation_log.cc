@@ -34,6 +34,7 @@ void add_current_wait(CommunicatorReport& communicator, Time last_kernel_news) {
   } else {
     communicator.kernel_time += wait;
     if (current->call.is_barrier()) communicator.barrier_time += wait;
+    if (current->ends_early) communicator.early_time += wait;
   }
 }
 
@@ -46,8 +47,8 @@ void OperationLog::open(const CommunicatorReport& communicator) {
     if (peers_[peer].receives != 0) peers_[peer].receives = 0;
   }
   for (Shared<uint64_t>& stamp : last_start_) stamp = 0;
-  for (auto* sum : {&collectives_, &bytes_, &counted_until_, &kernel_time_, &barrier_time_})
-    *sum = 0;
+  for (auto* sum : {&collectives_, &bytes_, &counted_until_}) *sum = 0;
+  for (auto* sum : {&kernel_time_, &barrier_time_, &early_time_}) *sum = 0;
   for (auto* time : {&last_kernel_news_, &queued_time_}) *time = 0;
   for (auto* flag : {&closed_, &in_call_, &captured_}) *flag = false;
   for (Shared<uint32_t>& digest : seen_) digest = 0;
@@ -61,14 +62,15 @@ void OperationLog::open(const CommunicatorReport& communicator) {
   numbered_ = communicator.numbered;
 }
 
-uint64_t OperationLog::launch(const Call& call, Time now, bool gives_stamps) {
+uint64_t OperationLog::launch(const Call& call, Time now, Stamps stamps) {
   const uint64_t serial = last_serial_ + 1;
   Slot& slot = slots_[serial % capacity];
   slot.serial = 0;
   slot.call.set(call);
   slot.number = call.is_p2p() ? number_p2p(call) : number_collective(call);
   slot.digest = uint32_t{digest_};
-  slot.running_channels = gives_stamps ? 0 : -1;
+  slot.running_channels = 0;
+  slot.stamps = stamps;
   slot.launched = now.count();
   slot.started = 0;
   slot.serial = serial;
@@ -149,6 +151,7 @@ void OperationLog::stop_channel(uint64_t serial, uint64_t stamp) {
   counted_until_ = until;
   kernel_time_.add(until - from);
   if (slot->call.get().is_barrier()) barrier_time_.add(until - from);
+  if (slot->stamps == Stamps::start_and_early_end) early_time_.add(until - from);
 }
 
 std::optional<RecordedOperation> OperationLog::read(uint64_t serial) const {
@@ -160,7 +163,8 @@ std::optional<RecordedOperation> OperationLog::read(uint64_t serial) const {
     operation.delay = std::max(started - operation.launched, Time{});
     operation.state = slot.running_channels > 0 ? State::running : State::finished;
   }
-  if (slot.running_channels < 0) operation.state = State::untimed;
+  if (slot.stamps == Stamps::nothing) operation.state = State::untimed;
+  operation.ends_early = slot.stamps == Stamps::start_and_early_end;
   if (operation.state == State::finished)
     operation.duration = Time(slot.last_stamp - slot.first_stamp);
   if (slot.serial != serial) return std::nullopt;
@@ -194,6 +198,7 @@ void OperationLog::report(CommunicatorReport& communicator) const {
   const Time last_kernel_news(int64_t{last_kernel_news_});
   communicator.kernel_time = Time(uint64_t{kernel_time_});
   communicator.barrier_time = Time(uint64_t{barrier_time_});
+  communicator.early_time = Time(uint64_t{early_time_});
   communicator.queued_time = Time(int64_t{queued_time_});
   const uint64_t last = last_serial_;
   communicator.operations = read_all(last, communicator.timed);

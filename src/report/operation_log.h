@@ -19,13 +19,16 @@ class OperationLog {
   static constexpr size_t most_reported = 256;
   static constexpr int32_t most_peers = 1 << 16;
 
+  // What the GPU's stamps tell of an operation.
+  enum class Stamps : uint8_t { nothing, start_and_end, start_and_early_end };
+
   // For a new communicator. It must not run beside `report`.
   void open(const CommunicatorReport& communicator);
   void close() { closed_ = true; }
   bool is_closed() const { return closed_; }
 
   // For the thread that launches. `launch` returns the serial.
-  uint64_t launch(const Call& call, Time now, bool gives_stamps = true);
+  uint64_t launch(const Call& call, Time now, Stamps stamps);
   void set_in_call(bool in_call) { in_call_ = in_call; }
   void note_capture() { captured_ = true; }
 
@@ -86,7 +89,8 @@ class OperationLog {
     SharedCall call;
     Shared<uint64_t> number;
     Shared<uint32_t> digest;
-    Shared<int32_t> running_channels;  // -1 if it gives no stamps
+    Shared<int16_t> running_channels;
+    Shared<Stamps> stamps;
     Shared<int64_t> launched;
     Shared<int64_t> started;  // 0 until then
     Shared<uint64_t> first_stamp;
@@ -126,6 +130,7 @@ class OperationLog {
   Shared<uint64_t> counted_until_;  // the stamp up to which `kernel_time_` goes
   Shared<uint64_t> kernel_time_;
   Shared<uint64_t> barrier_time_;
+  Shared<uint64_t> early_time_;
   Shared<int64_t> queued_time_;
   std::array<Shared<uint64_t>, 256> last_start_;  // of a collective, on each channel
 

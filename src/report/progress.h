@@ -28,10 +28,11 @@ inline Time last_active(const Report& report) {
   return used ? last : Time{};
 }
 
-// Without the GPU's times, any operation may be.
+// Without the GPU's times any operation may be, and with them a last one whose end came early.
 inline bool may_have_pending_operation(const Report& report) {
   return std::ranges::any_of(report.communicators, [](const CommunicatorReport& it) {
     return (!it.timed && it.launched > 0) ||
+           (!it.operations.empty() && it.operations.back().ends_early) ||
            std::ranges::any_of(it.operations, &RecordedOperation::is_pending);
   });
 }

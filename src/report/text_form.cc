@@ -179,7 +179,7 @@ void communicator_fields(auto& line, auto& it) {
   line(it.id, it.name, it.ranks, it.rank, it.gpu, it.hosts);
   line(it.timed, it.numbered, it.captured, it.in_call, it.closed);
   line(it.collectives, it.launched, it.omitted, it.bytes, it.last_active);
-  line(it.kernel_time, it.barrier_time, it.queued_time);
+  line(it.kernel_time, it.barrier_time, it.queued_time, it.early_time);
 }
 
 void call_fields(auto& line, auto& it) {
@@ -188,7 +188,7 @@ void call_fields(auto& line, auto& it) {
 
 void operation_fields(auto& line, auto& it) {
   call_fields(line, it);
-  line(it.digest, it.state, it.launched, it.delay, it.duration);
+  line(it.digest, it.state, it.launched, it.delay, it.duration, it.ends_early);
 }
 
 void exchange_fields(auto& line, auto& it) { line(it.peer, it.sends, it.receives); }

@@ -203,8 +203,11 @@ class Rank {
     }
     const size_t call =
         std::hash<std::string>()((task.is_p2p() ? "" : task.function) + task.type) + task.count;
+    const bool is_leaf =
+        task.algorithm == std::string_view("TREE") && plan_.place(rank_, action.axis) > 0;
+    if (is_leaf) nccl_.stop_kernel(channels, stamp(began + 3us));
     gpu_clock_ = meet(*own, others, began, call);
-    nccl_.stop_kernel(channels, stamp(gpu_clock_));
+    if (!is_leaf) nccl_.stop_kernel(channels, stamp(gpu_clock_));
   }
 
   // Returns the time at which the kernel ends, just after the last has come.

@@ -29,7 +29,7 @@ tests_profiler_profiler_costs_LDADD = libncclcalls.la libinquiry.la libnettable.
 if HAVE_GTEST
 check_PROGRAMS += tests/profiler/table-tests
 tests_profiler_table_tests_CPPFLAGS = $(TEST_CPPFLAGS)
-tests_profiler_table_tests_SOURCES = tests/profiler/tables_test.cc
+tests_profiler_table_tests_SOURCES = tests/profiler/early_ends_test.cc tests/profiler/tables_test.cc
 tests_profiler_table_tests_LDADD = libncclcalls.la libinquiry.la -lgtest_main $(TEST_LIBS)
 tests_profiler_table_tests_LDFLAGS = $(AM_LDFLAGS) -Wl,--export-dynamic-symbol=ncclGetVersion
 endif

@@ -125,7 +125,7 @@ void NcclProfiler::launch(void* context, std::vector<Task>& group) const {
                    task.channels};
     } else {
       event.coll = {0,         task.function.c_str(), nullptr,       nullptr, task.count,
-                    task.root, task.type.c_str(),     task.channels, 16,      "RING",
+                    task.root, task.type.c_str(),     task.channels, 16,      task.algorithm,
                     "LL"};
     }
     task.handle = start(context, event);

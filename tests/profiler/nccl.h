@@ -20,6 +20,7 @@ struct Task {
   int mask = 0;  // as it was at the call
   void* parent = nullptr;
   void* handle = nullptr;
+  const char* algorithm = "RING";
 
   bool is_p2p() const { return function == "Send" || function == "Recv"; }
 };

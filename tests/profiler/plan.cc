@@ -22,7 +22,8 @@ std::vector<Action> healthy_step(const JobPlan& plan, int rank) {
   const int stage = plan.place(rank, pipeline);
   std::vector<Action> actions;
   Time computing{};
-  const auto add = [&](Axis axis, const Task& task) {
+  const auto add = [&](Axis axis, Task task) {
+    if (plan.trees && task.function == "AllReduce") task.algorithm = "TREE";
     if (plan.sizes[axis] > 1) actions.push_back({axis, task, {}, std::exchange(computing, {})});
   };
   for (int batch = 0; batch < 2; ++batch) {
@@ -68,6 +69,7 @@ JobPlan::JobPlan(unsigned seed, const std::map<std::string, std::string>& choice
   graphs = pick("graphs", 3) == 1 && verdict() != "skipped" && verdict() != "mismatch" &&
            fault != "idle";
   mismatch_hangs = pick("hangs", 3) != 0;
+  trees = choices.contains("trees");
 }
 
 std::string JobPlan::verdict() const {

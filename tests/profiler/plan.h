@@ -45,6 +45,7 @@ struct JobPlan {
   int version = 5;
   int hosts = 2;
   bool graphs = false;          // each step is the replay of a graph
+  bool trees = false;           // all-reduces use a tree, so only the root stamps its true end
   bool mismatch_hangs = false;  // or else unequal calls finish, with wrong results
 };
 

@@ -9,4 +9,5 @@ suite profiler/hosts 180 "$TEST_SOURCE/tests/profiler/hosts"
 suite profiler/seeded 180 "$TEST_SOURCE/tests/profiler/seeded" 1 0 10
 suite profiler/seeded-untimed 180 "$TEST_SOURCE/tests/profiler/seeded" 0 0 10
 optional_suite profiler/seeded-long 1200 "$TEST_SOURCE/tests/profiler/seeded" 1 "${TEST_SEED:-100}" 200
+optional_suite profiler/seeded-trees-long 1200 "$TEST_SOURCE/tests/profiler/seeded" 1 "${TEST_SEED:-100}" 200 trees=1
 optional_suite profiler/seeded-untimed-long 1200 "$TEST_SOURCE/tests/profiler/seeded" 0 "${TEST_SEED:-100}" 200

@@ -97,6 +97,15 @@ TEST_P(EachTable, RecordsEachOperationWithItsTimes) {
   EXPECT_EQ(log_.warnings(), std::vector<std::string>{});
 }
 
+TEST_P(EachTable, NotesThatOnlyARingStampsItsTrueEnd) {
+  void* context = open();
+  for (const char* algorithm : {"RING", "TREE", "NVLS", "COLLNET_CHAIN"}) {
+    run(context, {.function = "AllReduce", .algorithm = algorithm});
+    EXPECT_EQ(own_record().operations.back().ends_early, algorithm != std::string_view("RING"));
+  }
+  EXPECT_EQ(own_record().early_time, 3 * 5us);
+}
+
 TEST_P(EachTable, IgnoresWhatItCannotPlace) {
   void* context = open();
   void* foreign = &stamp_;  // as under PXN
@@ -294,6 +303,14 @@ TEST_F(OneProcess, AKernelThatAloneNeverEndsIsStuck) {
   for (const int rank : {0, 2}) run(contexts_[rank], {"AllReduce"});
   EXPECT_EQ(verdict().kind, Kind::gpu_stuck);
   EXPECT_EQ(verdict().scene->culprits.at(0).rank, 1);
+}
+
+TEST_F(OneProcess, AReceiveThatWasStampedWithItsSendStillWaits) {
+  open_ranks(2);
+  run(contexts_[0], {"Send", 1, "ncclInt8", 1});
+  run(contexts_[0], {"Recv", 1, "ncclInt8", 1});
+  run(contexts_[1], {"Recv", 1, "ncclInt8", 0});
+  EXPECT_NE(verdict().evidence.at(0).find("in receive 1"), std::string::npos);
 }
 
 TEST_F(OneProcess, ACallThatOnlyOneRankMakesBlamesNobody) {
