@@ -52,20 +52,21 @@ Status connect(void** handles, int hosts, int host, void* listener, void** made)
     const std::span all(&required(handles, "list of handles"), hosts);
     Device& device = engine().listening_device(as_number(listener));
     const uint64_t context = context_of_listener(device, as_number(listener));
+    if (context == 0) throw Error(Status::invalid_argument, "The listener is not open");
+    // NCCL 2.28.3 lends a communicator's context to its splits, even after it has closed it.
     CollNetRank* const rank = find_collnet_rank(context);
-    if (rank == nullptr) {
-      throw Error(Status::invalid_argument, "The listener is not open, or is another table's");
-    }
-    CollNetGroup& group = rank->groups.emplace_back(*rank);
+    CollNetGroup& group = add_collnet_group();
     *made = &group;
     try {
-      group.join(device, context, all, as_number(listener));
+      group.join(device, context, rank != nullptr ? rank->communicator : 0, all,
+                 as_number(listener));
     } catch (const std::exception& error) {
+      log::warn("This communicator goes on without CollNet: {}", error.what());
+      if (rank == nullptr) return;
       const auto* const refusal = dynamic_cast<const Error*>(&error);
       if (refusal != nullptr && refusal->status() == Status::invalid_usage)
         rank->was_refused = true;
       rank->has_failed_to_join = true;
-      log::warn("This communicator goes on without CollNet: {}", error.what());
     }
   });
 }
@@ -126,11 +127,8 @@ Status test(void* request, int* done, int* size) {
 }
 
 Status close_group(void* group) {
-  return guarded_clean_up("closeColl", [&] {
-    if (group == nullptr) return;
-    group_at(group).rank().groups.remove_if(
-        [&](const CollNetGroup& each) { return &each == group; });
-  });
+  return guarded_clean_up("closeColl",
+                          [&] { close_collnet_group(static_cast<CollNetGroup*>(group)); });
 }
 
 // NCCL merges these devices with the network table's by name, so the two must list the same.

@@ -33,8 +33,8 @@ CollNetGroup::Joined::Joined(Device& device, uint64_t context, std::span<const H
       mesh(device, context, handles, schedule, collective::Reducer::memory_needed(schedule)),
       reducer(schedule, mesh, mesh.memory()) {}
 
-void CollNetGroup::join(Device& device, uint64_t context, std::span<void* const> handles,
-                        uint64_t listener) {
+void CollNetGroup::join(Device& device, uint64_t context, uint64_t communicator,
+                        std::span<void* const> handles, uint64_t listener) {
   std::vector<Handle> checked;
   for (const void* bytes : handles) {
     checked.push_back(read_handle(bytes, device.plan().rails.front().provider));
@@ -44,18 +44,18 @@ void CollNetGroup::join(Device& device, uint64_t context, std::span<void* const>
   const auto own = std::ranges::find(checked, listener, &Handle::listener);
   if (own == checked.end()) throw Error(Status::invalid_argument, "No handle is the listener's");
   auto joined = std::make_unique<Joined>(device, context, checked, own - checked.begin());
-  if (!device.settings().path_class) calibrate(*joined, device, checked);
+  if (!device.settings().path_class) calibrate(*joined, device, communicator, checked);
   joined_ = std::move(joined);
 }
 
 // All that follows the reduction is a pure function of its result, which is the same on every host.
-void CollNetGroup::calibrate(Joined& joined, const Device& device,
-                             std::span<const Handle> handles) const {
+void CollNetGroup::calibrate(Joined& joined, const Device& device, uint64_t communicator,
+                             std::span<const Handle> handles) {
   std::vector<std::string> addresses;
   for (const Handle& handle : handles) addresses.push_back(handle.addresses[0].address.text());
   const collective::ClassMemory memory(std::move(addresses));
   const std::chrono::microseconds own_last_class = memory.recall();
-  const size_t own_ranks = collective::count_mailboxes(rank_.communicator);
+  const size_t own_ranks = collective::count_mailboxes(communicator);
   const PathSurvey all = maximum_over_hosts(
       {.round_trip_ns = joined.mesh.round_trip().count(),
        .last_class_us = own_last_class.count(),
@@ -69,7 +69,7 @@ void CollNetGroup::calibrate(Joined& joined, const Device& device,
       .path = {classify_round_trip(Time(all.round_trip_ns), all.last_class_us * 1us),
                static_cast<size_t>(std::max<int64_t>(-all.minus_megabits, 1))},
       .ranks = all.ranks == -all.minus_ranks ? own_ranks * handles.size() : 0};
-  if (collective::post_verdict(rank_.communicator, verdict) != own_ranks) {
+  if (collective::post_verdict(communicator, verdict) != own_ranks) {
     throw Error(Status::system_error, "The class of path did not reach every rank of this host");
   }
   if (verdict.path.round_trip != own_last_class) memory.keep(verdict.path.round_trip);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <list>
 
 #include "collective/mailbox.h"
 #include "collective/reducer.h"
@@ -10,18 +9,15 @@
 
 namespace weft {
 
-struct CollNetRank;
-
-// NCCL makes and closes it on one thread, and in between uses it on one other.
+// NCCL makes and closes it on one thread, and in between uses it on one other. It may outlive its
+// communicator, in a split that shares it.
 class CollNetGroup {
  public:
-  explicit CollNetGroup(CollNetRank& rank) : rank_(rank) {}
-
   // Connects the hosts, which then agree on the class of their path. If this throws, the group
   // holds nothing and cannot reduce.
-  void join(Device& device, uint64_t context, std::span<void* const> handles, uint64_t listener);
+  void join(Device& device, uint64_t context, uint64_t communicator, std::span<void* const> handles,
+            uint64_t listener);
 
-  CollNetRank& rank() const { return rank_; }
   // Throws unless the group has joined.
   collective::Reducer& reducer();
 
@@ -34,9 +30,9 @@ class CollNetGroup {
     collective::Reducer reducer;
   };
 
-  void calibrate(Joined& joined, const Device& device, std::span<const Handle> handles) const;
+  static void calibrate(Joined& joined, const Device& device, uint64_t communicator,
+                        std::span<const Handle> handles);
 
-  CollNetRank& rank_;
   std::unique_ptr<Joined> joined_;
 };
 
@@ -47,7 +43,6 @@ struct CollNetRank {
 
   const uint64_t communicator;
   collective::Mailbox mailbox;
-  std::list<CollNetGroup> groups;
   std::atomic<bool> has_failed_to_join = false;
   std::atomic<bool> was_refused = false;  // by a host whose settings differ
 };

@@ -44,6 +44,7 @@ struct Life {
   std::map<uint64_t, Table> contexts;
   std::map<const QueueSet*, OpenGroup> groups;
   std::map<uint64_t, CollNetRank> collnet_ranks;  // by context
+  std::map<const CollNetGroup*, std::unique_ptr<CollNetGroup>> collnet_groups;
 };
 
 // None of these has a destructor: NCCL's threads may outlive the static objects.
@@ -197,6 +198,20 @@ void close_group(const QueueSet* group) {
   if (life == nullptr) return;
   const auto closing = life.load()->groups.extract(group);
   lock.unlock();  // the group ends here, and may wait for its peers
+}
+
+CollNetGroup& add_collnet_group() {
+  auto group = std::make_unique<CollNetGroup>();
+  const std::lock_guard lock(mutex);
+  auto& place = current_life().collnet_groups[group.get()];
+  return *(place = std::move(group));
+}
+
+void close_collnet_group(const CollNetGroup* group) {
+  std::unique_lock lock(mutex);
+  if (life == nullptr) return;
+  const auto closing = life.load()->collnet_groups.extract(group);
+  lock.unlock();
 }
 
 void add_collnet_rank(uint64_t context, uint64_t communicator) {

@@ -35,9 +35,15 @@ QueueSet& add_queue_set(const QueueSet& group, int queues);
 // Ignores a group that is not open.
 void close_group(const QueueSet* group);
 
+class CollNetGroup;
 struct CollNetRank;
 
-// A rank ends with its context, and its groups end with it.
+// A group that is never closed ends with the engine.
+CollNetGroup& add_collnet_group();
+// Ignores a group that is not open.
+void close_collnet_group(const CollNetGroup* group);
+
+// A rank ends with its context.
 void add_collnet_rank(uint64_t context, uint64_t communicator);
 // Null if the context has none, or is not open.
 CollNetRank* find_collnet_rank(uint64_t context);

@@ -200,6 +200,16 @@ TEST_F(CollNet, ClosesWithAnOperationOpen) {
   });
 }
 
+TEST_F(CollNet, AGroupOutlivesItsContext) {
+  const Job job = Job::of_hosts(2);
+  job.start([&](size_t rank) {
+    const Communicator split(job, rank, {.id = 1});
+    Communicator parent(job, rank);
+    parent.close_context();
+    prove(parent, rank, 2, sum_of_uint32, 100);
+  });
+}
+
 // NCCL would hang if `connect` failed on some hosts only.
 TEST_F(CollNet, IsDeclinedOnAllRanksIfOneHostCannotJoin) {
   const Environment settings{{"WEFT_PEER_TIMEOUT", "1"}};

@@ -124,6 +124,9 @@ class Communicator {
   void wait(void* request) const;
   void all_reduce(Reduction reduction, void* data, size_t count) const;
 
+  // As NCCL 2.28.3 does at the end of a communicator, though a split goes on with its group.
+  void close_context() { require(net_.finalize(net_context_), "finalize"); }
+
   const abi::CollNet<12>& table() const { return *collnet_; }
   void* group() const { return group_; }
 

@@ -57,8 +57,8 @@ collnet_suites() {
   name=nccl/$version/collnet/$2-hosts-of-$3
   if ! at_least 2.28 "$version"; then
     skip "$name" "NCCL takes Weft's CollNet only from 2.28 on"
-  elif (($(nvidia-smi -L | wc -l) < $3)); then
-    skip "$name" "needs $3 GPUs"
+  elif (($(nvidia-smi -L | wc -l) < $3)) && ! at_least 2.30.7 "$version"; then
+    skip "$name" "needs $3 GPUs, or NCCL 2.30.7 or later"
   else
     suite "$name/forced" "${run[@]}" NCCL_ALGO=allreduce:CollnetChain "${launch[@]}" \
       tests/nccl/cases --gtest_filter='Operations.*:Lifetimes.FirstCollectiveInAGraphCapture'
