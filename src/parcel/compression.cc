@@ -10,6 +10,8 @@ constexpr double best_share = 0.3;
 constexpr double restoring_share = 0.5;
 // Nanoseconds for a byte through the kernel and back, on the thread that also codes.
 constexpr double socket_cost = 0.35;
+// Dense coding gains a tenth over fast coding, and loses more than half where the CPU falls behind.
+constexpr double dense_margin = 1.5;
 constexpr unsigned longest_backoff = 16;
 constexpr Time counting_interval = 200ms;
 
@@ -20,18 +22,43 @@ size_t TimedCodec::compress(wire::Bytes piece, Effort effort, std::span<std::byt
                             const Peer& peer) {
   const Time start = peer.clock().read_source();
   const size_t size = codec_.compress(piece, effort, out);
+  const auto taken =
+      duration_cast<Time>((1 + restoring_share) * (peer.clock().read_source() - start));
+  spent_ += taken;
   if (size == 0 || piece.size() < piece_size(peer.agreement()) / 2) return size;
-  const double taken = static_cast<double>((peer.clock().read_source() - start).count());
   double& cost = costs_.at(static_cast<size_t>(effort));
-  const double sample = (1 + restoring_share) * taken / static_cast<double>(piece.size());
+  const double sample = static_cast<double>(taken.count()) / static_cast<double>(piece.size());
   cost += (std::min(sample, 2 * cost + 0.01) - cost) / 32;
   return size;
+}
+
+bool TimedCodec::decompress(wire::Bytes compressed, std::span<std::byte> piece, const Peer& peer) {
+  const Time start = peer.clock().read_source();
+  const bool is_valid = codec_.decompress(compressed, piece);
+  spent_ += duration_cast<Time>((1 + 1 / restoring_share) * (peer.clock().read_source() - start));
+  return is_valid;
 }
 
 void TimedCodec::fade() {
   for (size_t effort = 0; effort < costs_.size(); ++effort) {
     costs_[effort] -= std::max(costs_[effort] - usual_costs[effort], 0.0) / 4096;
   }
+}
+
+// The paths carry their loads side by side.
+void Compression::update_ceiling() {
+  PathEstimate::Throughput loaded;
+  double megabits = 0;
+  bool all_are_rated = true;
+  for (const Link* lead : peer_.leads()) {
+    const PathEstimate::Throughput& own = lead->path().estimate.throughput();
+    loaded = {loaded.bytes + own.bytes, std::max(loaded.time, own.time)};
+    const uint64_t speed = lead->path().rail.nic().place.megabits_per_second;
+    megabits += static_cast<double>(speed);
+    all_are_rated &= speed > 0;
+  }
+  const double rated = all_are_rated && megabits > 0 ? sharers_ * 8000 / megabits : 0;
+  ceiling_.update(loaded, codec_.spent(), rated);
 }
 
 Compression::Pace Compression::pace() const {
@@ -44,7 +71,9 @@ Compression::Pace Compression::pace() const {
     rate += 1 / estimate.pace();
     queueing_rate += 1 / std::min(estimate.queueing_pace(), estimate.pace());
   }
-  return rate > 0 ? Pace{1 / rate, 1 / queueing_rate} : Pace{};
+  if (rate == 0) return {};
+  const double queueing = std::min(1 / queueing_rate, ceiling_.value());
+  return {1 / rate - (1 / queueing_rate - queueing), queueing};
 }
 
 // The wire and the CPU work side by side, except on a message's first piece. A rank that has
@@ -52,7 +81,8 @@ Compression::Pace Compression::pace() const {
 double Compression::time_per_byte(const Pace& pace, Effort effort, double share,
                                   size_t size) const {
   const double cost = codec_.cost(effort);
-  const double cpu = sharers_ * (cost + (peer_.tuning().workers > 0 ? 0 : share * socket_cost));
+  const double cpu = sharers_ * (effort == Effort::dense ? dense_margin : 1) *
+                     (cost + (peer_.tuning().workers > 0 ? 0 : share * socket_cost));
   const auto lone_bytes = static_cast<double>(piece_size(peer_.agreement()));
   double ahead = static_cast<double>(size);
   for (const Link* lead : peer_.leads()) ahead += static_cast<double>(lead->path().estimate.load());
@@ -63,6 +93,7 @@ double Compression::time_per_byte(const Pace& pace, Effort effort, double share,
 Effort Compression::weigh(wire::Bytes message) {
   const bool forced = peer_.tuning().compress == Choice::on;
   if (!peer_.agreement().has_parcels) return Effort::none;
+  update_ceiling();
   const Pace known = pace();
   const auto time = [&](Effort effort, double share) {
     return time_per_byte(known, effort, share, message.size());

@@ -6,6 +6,7 @@
 
 #include "coding/codec.h"
 #include "link/peer.h"
+#include "parcel/pace_ceiling.h"
 
 namespace weft {
 
@@ -13,6 +14,9 @@ namespace weft {
 class TimedCodec {
  public:
   size_t compress(wire::Bytes piece, Effort effort, std::span<std::byte> out, const Peer& peer);
+  bool decompress(wire::Bytes compressed, std::span<std::byte> piece, const Peer& peer);
+  // How long coding has taken so far, here and at the other ends.
+  Time spent() const { return spent_; }
   // Nanoseconds a byte, to compress it here and to restore it at the peer.
   double cost(Effort effort) const { return costs_.at(static_cast<size_t>(effort)); }
   // A cost that is too high would never be measured again.
@@ -23,6 +27,7 @@ class TimedCodec {
 
   Codec codec_;
   std::array<double, 3> costs_ = usual_costs;
+  Time spent_{};
 };
 
 // The device's lock guards it.
@@ -44,11 +49,13 @@ class Compression {
   };
 
   Effort weigh(wire::Bytes message);
+  void update_ceiling();
   Pace pace() const;
   double time_per_byte(const Pace& pace, Effort effort, double share, size_t size) const;
 
   Peer& peer_;
   TimedCodec& codec_;
+  PaceCeiling ceiling_;
   unsigned backoff_ = 0;  // in messages that are not sampled, after one that would not shrink
   unsigned to_skip_ = 0;
   double sharers_ = 1;  // the bytes that the device sends for each that it sends to this peer

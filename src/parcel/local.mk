@@ -8,6 +8,7 @@ parcel_files = \
 	src/parcel/copies.h \
 	src/parcel/credit.cc \
 	src/parcel/credit.h \
+	src/parcel/pace_ceiling.h \
 	src/parcel/parcel_receiver.cc \
 	src/parcel/parcel_receiver.h \
 	src/parcel/parcel_sender.cc \

@@ -32,7 +32,7 @@ bool IncomingParcel::unpack_to(std::span<std::byte> target) {
   if (opened.empty()) return false;
   if (!compressed_) return std::memcpy(target.data(), opened.data(), opened.size()), true;
   if (target.size() <= least_area(peer.agreement()) &&
-      receiver_.set_.codec_.decompress(opened, target)) {
+      receiver_.codec_.decompress(opened, target, peer)) {
     return true;
   }
   peer.reject("parcel");

@@ -7,8 +7,8 @@
 
 #include "base/pool.h"
 #include "base/scratch.h"
-#include "coding/codec.h"
 #include "parcel/area.h"
+#include "parcel/compression.h"
 #include "wire/completion_data.h"
 
 namespace weft {
@@ -82,11 +82,10 @@ class ParcelReceiver {
     Pool<IncomingParcel> parcels_{1 << 20};
     std::unordered_map<uint32_t, ParcelReceiver*> owners_;  // by area
     uint16_t last_area_ = 0;
-    Codec codec_;
     Scratch opened_;
   };
 
-  ParcelReceiver(Peer& peer, Set& set) : peer_(peer), set_(set) {}
+  ParcelReceiver(Peer& peer, Set& set, TimedCodec& codec) : peer_(peer), set_(set), codec_(codec) {}
   // No link may be left that could write to an area, and no claim.
   ~ParcelReceiver();
 
@@ -128,6 +127,7 @@ class ParcelReceiver {
 
   Peer& peer_;
   Set& set_;
+  TimedCodec& codec_;
   std::list<LocalArea> areas_;
   size_t credit_ = 0;
   List<IncomingParcel> arriving_;  // not yet both whole and claimed

@@ -18,7 +18,7 @@ class Parcels final : public Service {
         copies(peer),
         compression(peer, pools.codec),
         sender(peer, credit, copies, pools),
-        receiver(peer, receivers) {}
+        receiver(peer, receivers, pools.codec) {}
 
   static Parcels& of(const Peer& peer) {
     return static_cast<Parcels&>(peer.service(wire::Layer::parcel));

@@ -14,7 +14,7 @@ tests_unit_coding_tests_SOURCES = tests/unit/coding_test.cc
 tests_unit_coding_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_unit_coding_tests_LDADD = libcoding.la libmachine.la $(UNIT_LIBS)
 
-tests_unit_link_tests_SOURCES = tests/unit/link_test.cc
+tests_unit_link_tests_SOURCES = tests/unit/link_test.cc tests/unit/pace_ceiling_test.cc
 tests_unit_link_tests_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_unit_link_tests_LDADD = $(SIMULATED_LINK_LIBS) $(UNIT_LIBS)
 
