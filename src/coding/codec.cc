@@ -36,7 +36,8 @@ ZSTD_CCtx* make_encoder() {
 void Codec::Free::operator()(ZSTD_CCtx* context) const { ZSTD_freeCCtx(context); }
 void Codec::Free::operator()(ZSTD_DCtx* context) const { ZSTD_freeDCtx(context); }
 
-size_t Codec::compress(wire::Bytes piece, Effort effort, std::span<std::byte> out) {
+size_t Codec::compress(wire::Bytes piece, Effort effort, std::span<std::byte> out,
+                       wire::Bytes next) {
   using Method = Header::Method;
   const Plan plan = make_plan(piece);
   const size_t length = plane_length(piece.size(), plan.width);
@@ -55,9 +56,9 @@ size_t Codec::compress(wire::Bytes piece, Effort effort, std::span<std::byte> ou
     headers[i] = {stored ? Method::stored : method, plan.planes[i].window};
     planes[i] = stored ? &out[std::exchange(filled, filled + length)] : &scratch[i * length];
   }
-  split_planes(piece.data(), plan.width, length, planes);
+  split_planes(simd_, piece.data(), plan.width, length, planes);
   for (size_t i = 0; i < plan.width; ++i) {
-    if (!code({planes[i], length}, headers[i], out.subspan(filled))) return 0;
+    if (!code({planes[i], length}, headers[i], out.subspan(filled), next)) return 0;
     filled += headers[i].size;
   }
   const wire::Bytes rest = piece.subspan(plan.width * length);
@@ -69,14 +70,15 @@ size_t Codec::compress(wire::Bytes piece, Effort effort, std::span<std::byte> ou
 }
 
 // False if `out` has too little room.
-bool Codec::code(wire::Bytes plane, Header& header, std::span<std::byte> out) {
+bool Codec::code(wire::Bytes plane, Header& header, std::span<std::byte> out,
+                 wire::Bytes upcoming) {
   if (header.method == Header::Method::stored) return true;
   if (std::memcmp(plane.data(), &plane[1], plane.size() - 1) == 0) {
     header = {Header::Method::constant, {0, std::to_integer<uint8_t>(plane[0])}};
     return true;
   }
   if (header.method == Header::Method::packed) {
-    header.size = pack_plane(plane, header.window, out);
+    header.size = pack_plane(simd_, plane, header.window, out, upcoming);
     return header.size > 0;
   }
   if (!encoder_) encoder_.reset(make_encoder());
@@ -107,7 +109,7 @@ bool Codec::decompress(wire::Bytes compressed, std::span<std::byte> piece) {
     if (header.method == Header::Method::stored) continue;
     const std::span plane(&scratch[i * length], length);
     if (compressed.size() - taken < header.size ||
-        !decode(compressed.subspan(taken, header.size), header, plane)) {
+        !decode(compressed.subspan(taken, header.size), header, plane, piece)) {
       return false;
     }
     planes[i] = plane.data();
@@ -115,19 +117,20 @@ bool Codec::decompress(wire::Bytes compressed, std::span<std::byte> piece) {
   }
   const std::span rest = piece.subspan(width * length);
   if (compressed.size() - taken != rest.size()) return false;
-  merge_planes(piece.data(), width, length, planes);
+  merge_planes(simd_, piece.data(), width, length, planes);
   std::ranges::copy(compressed.subspan(taken), rest.begin());
   return true;
 }
 
-bool Codec::decode(wire::Bytes coded, const Header& header, std::span<std::byte> plane) {
+bool Codec::decode(wire::Bytes coded, const Header& header, std::span<std::byte> plane,
+                   wire::Bytes upcoming) {
   switch (header.method) {
     case Header::Method::constant:
       std::memset(plane.data(), header.window.base, plane.size());
       return coded.empty();
     case Header::Method::packed:
       return header.window.bits > 0 && header.window.bits <= Window::most_bits &&
-             unpack_plane(coded, header.window, plane);
+             unpack_plane(simd_, coded, header.window, plane, upcoming);
     case Header::Method::entropy:
       if (!decoder_) decoder_.reset(ZSTD_createDCtx());
       if (!decoder_) throw std::bad_alloc();

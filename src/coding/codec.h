@@ -19,8 +19,12 @@ namespace weft {
 // It takes its memory at its first use.
 class Codec {
  public:
+  explicit Codec(Simd simd = best_simd()) : simd_(simd) {}
+
   // Returns how much of `out` it has filled, or 0 if the piece does not shrink to fit there.
-  size_t compress(wire::Bytes piece, Effort effort, std::span<std::byte> out);
+  // `next` is the piece that will follow, if any.
+  size_t compress(wire::Bytes piece, Effort effort, std::span<std::byte> out,
+                  wire::Bytes next = {});
   // False unless `compressed` stands for just as many bytes as `piece` has, which is then
   // unchanged.
   bool decompress(wire::Bytes compressed, std::span<std::byte> piece);
@@ -32,9 +36,11 @@ class Codec {
     void operator()(ZSTD_DCtx_s* context) const;
   };
 
-  bool code(wire::Bytes plane, Header& header, std::span<std::byte> out);
-  bool decode(wire::Bytes coded, const Header& header, std::span<std::byte> plane);
+  bool code(wire::Bytes plane, Header& header, std::span<std::byte> out, wire::Bytes upcoming);
+  bool decode(wire::Bytes coded, const Header& header, std::span<std::byte> plane,
+              wire::Bytes upcoming);
 
+  const Simd simd_;
   Scratch planes_;
   std::unique_ptr<ZSTD_CCtx_s, Free> encoder_;
   std::unique_ptr<ZSTD_DCtx_s, Free> decoder_;

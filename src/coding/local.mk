@@ -5,6 +5,7 @@ coding_files = \
 	src/coding/cipher.h \
 	src/coding/codec.cc \
 	src/coding/codec.h \
+	src/coding/escapes.h \
 	src/coding/plan.cc \
 	src/coding/plan.h \
 	src/coding/planes.cc \

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "coding/escapes.h"
+
 // The loops are written for vectors of 32 bytes, which the compiler halves where it must. They need
 // only shifts and masks, because the order of the bytes within a plane or a block does not matter.
 namespace weft {
@@ -20,12 +22,17 @@ template <auto Loop, class... Arguments>
 [[gnu::target("avx2"), gnu::flatten]] auto run_with_avx2(Arguments... arguments) {
   return Loop(arguments...);
 }
+
+template <auto Loop, class... Arguments>
+[[WEFT_AVX512, gnu::flatten]] auto run_with_avx512(Arguments... arguments) {
+  return Loop(arguments...);
+}
 #endif
 
 template <auto Loop, class... Arguments>
-auto run(Arguments... arguments) {
+auto run([[maybe_unused]] Simd simd, Arguments... arguments) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) return run_with_avx2<Loop>(arguments...);
+  if (simd >= Simd::avx2) return run_with_avx2<Loop>(arguments...);
 #endif
   return Loop(arguments...);
 }
@@ -78,122 +85,147 @@ void merge(std::byte* elements, size_t length,
   }
 }
 
-// A packed block has one vector for each bit of the codes. Bit `v` of a byte in such a vector
-// belongs to the same byte of the block's vector `v`. This calls `visit` with the place in the
-// block of each bit that is set in `marks`, until it returns false.
-template <class Visit>
-bool for_each_mark(const Words& marks, Visit visit) {
-  std::array<uint64_t, vector_size / 8> words;
-  std::memcpy(words.data(), &marks, vector_size);
-#pragma GCC unroll 4
-  for (size_t word = 0; word < words.size(); ++word) {
-    for (uint64_t left = words[word]; left != 0; left &= left - 1) {
-      const unsigned bit = __builtin_ctzll(left);
-      if (!visit(bit % 8 * vector_size + word * 8 + bit / 8)) return false;
-    }
-  }
-  return true;
-}
+// Fetches memory into the cache while a plane is coded, an equal part with each block.
+class Warming {
+ public:
+  Warming(std::span<const std::byte> memory, size_t plane)
+      : next_(memory.data()), lines_(memory.size() / line / (plane / plane_block)) {}
 
-size_t pack(std::span<const std::byte> plane, Window window, std::span<std::byte> out) {
-  const size_t codes_size = plane.size() / 8 * window.bits;
-  if (out.size() < codes_size) return 0;
-  std::byte* codes = out.data();
-  std::byte* escapes = codes + codes_size;
-  const std::byte* const end = out.data() + out.size();
-  const auto highest_code = static_cast<uint8_t>((1 << window.bits) - 1);
-  const Octets escape = Octets{} + highest_code;
-  for (size_t at = 0; at < plane.size(); at += plane_block) {
-    const std::byte* block = &plane[at];
-    Words vectors[block_vectors];
+  void advance() {
+    for (size_t i = 0; i < lines_; ++i, next_ += line) __builtin_prefetch(next_, 0, 2);
+  }
+
+ private:
+  static constexpr size_t line = 64;
+
+  const std::byte* next_;
+  const size_t lines_;
+};
+
+// A packed block has one vector for each bit of the codes, in the order of the marks. These two
+// return the marks of the block's escapes.
+Marks pack_block(const std::byte* block, Window window, std::byte* codes) {
+  const Octets escape = Octets{} + static_cast<uint8_t>((1 << window.bits) - 1);
+  Words vectors[block_vectors];
+#pragma GCC unroll 8
+  for (size_t v = 0; v < block_vectors; ++v) {
+    Octets bytes;
+    std::memcpy(&bytes, block + v * vector_size, vector_size);
+    const Octets code = ((bytes + bytes) | bytes >> 7) - window.base;
+    vectors[v] = reinterpret_cast<Words>(code < escape ? code : escape);
+  }
+  Words escaped = ~Words{};
+  for (unsigned bit = 0; bit < window.bits; ++bit) {
+    Words bits{};
 #pragma GCC unroll 8
     for (size_t v = 0; v < block_vectors; ++v) {
-      Octets bytes;
-      std::memcpy(&bytes, block + v * vector_size, vector_size);
-      const Octets code = ((bytes + bytes) | bytes >> 7) - window.base;
-      vectors[v] = reinterpret_cast<Words>(code < escape ? code : escape);
+      bits |= (vectors[v] & each_byte) << v;
+      vectors[v] >>= 1;
     }
-    Words escaped = ~Words{};
-    for (unsigned bit = 0; bit < window.bits; ++bit, codes += vector_size) {
-      Words bits{};
+    std::memcpy(codes + bit * vector_size, &bits, vector_size);
+    escaped &= bits;
+  }
+  return std::bit_cast<Marks>(escaped);
+}
+
+Marks unpack_block(const std::byte* codes, Window window, std::byte* block) {
+  Words vectors[block_vectors]{};
+  Words escaped = ~Words{};
+  for (unsigned bit = window.bits; bit-- > 0;) {
+    Words bits;
+    std::memcpy(&bits, codes + bit * vector_size, vector_size);
+    escaped &= bits;
 #pragma GCC unroll 8
-      for (size_t v = 0; v < block_vectors; ++v) {
-        bits |= (vectors[v] & each_byte) << v;
-        vectors[v] >>= 1;
-      }
-      std::memcpy(codes, &bits, vector_size);
-      escaped &= bits;
+    for (size_t v = 0; v < block_vectors; ++v) {
+      vectors[v] = vectors[v] << 1 | (bits >> v & each_byte);
     }
-    const auto list = [&](size_t place) {
-      return escapes != end && (*escapes++ = block[place], true);
-    };
-    if (!for_each_mark(escaped, list)) return 0;
+  }
+#pragma GCC unroll 8
+  for (size_t v = 0; v < block_vectors; ++v) {
+    const auto symbols =
+        reinterpret_cast<Words>(reinterpret_cast<Octets>(vectors[v]) + window.base);
+    const Words bytes = (symbols & ~each_byte) >> 1 | (symbols & each_byte) << 7;
+    std::memcpy(block + v * vector_size, &bytes, vector_size);
+  }
+  return std::bit_cast<Marks>(escaped);
+}
+
+template <class Escapes>
+size_t pack(std::span<const std::byte> plane, Window window, std::span<std::byte> out,
+            std::span<const std::byte> upcoming) {
+  const size_t codes_size = plane.size() / 8 * window.bits;
+  if (out.size() < codes_size) return 0;
+  std::byte* escapes = out.data() + codes_size;
+  Warming warming(upcoming, plane.size());
+  for (size_t at = 0; at < plane.size(); at += plane_block, warming.advance()) {
+    const Marks marks = pack_block(&plane[at], window, &out[at / 8 * window.bits]);
+    if (!Escapes::save(&plane[at], marks, escapes, out.data() + out.size())) return 0;
   }
   return escapes - out.data();
 }
 
-bool unpack(std::span<const std::byte> packed, Window window, std::span<std::byte> plane) {
+template <class Escapes>
+bool unpack(std::span<const std::byte> packed, Window window, std::span<std::byte> plane,
+            std::span<const std::byte> upcoming) {
   const size_t codes_size = plane.size() / 8 * window.bits;
   if (packed.size() < codes_size) return false;
-  const std::byte* codes = packed.data();
-  const std::byte* escapes = codes + codes_size;
+  const std::byte* escapes = packed.data() + codes_size;
   const std::byte* const end = packed.data() + packed.size();
-  for (size_t at = 0; at < plane.size(); at += plane_block, codes += window.bits * vector_size) {
-    std::byte* block = &plane[at];
-    Words vectors[block_vectors]{};
-    Words escaped = ~Words{};
-    for (unsigned bit = window.bits; bit-- > 0;) {
-      Words bits;
-      std::memcpy(&bits, codes + bit * vector_size, vector_size);
-      escaped &= bits;
-#pragma GCC unroll 8
-      for (size_t v = 0; v < block_vectors; ++v) {
-        vectors[v] = vectors[v] << 1 | (bits >> v & each_byte);
-      }
-    }
-#pragma GCC unroll 8
-    for (size_t v = 0; v < block_vectors; ++v) {
-      const auto symbols =
-          reinterpret_cast<Words>(reinterpret_cast<Octets>(vectors[v]) + window.base);
-      const Words bytes = (symbols & ~each_byte) >> 1 | (symbols & each_byte) << 7;
-      std::memcpy(block + v * vector_size, &bytes, vector_size);
-    }
-    const auto restore = [&](size_t place) {
-      return escapes != end && (block[place] = *escapes++, true);
-    };
-    if (!for_each_mark(escaped, restore)) return false;
+  Warming warming(upcoming, plane.size());
+  for (size_t at = 0; at < plane.size(); at += plane_block, warming.advance()) {
+    const Marks marks = unpack_block(&packed[at / 8 * window.bits], window, &plane[at]);
+    if (!Escapes::restore(&plane[at], marks, escapes, end)) return false;
   }
   return escapes == end;
 }
 
 }  // namespace
 
-void split_planes(const std::byte* elements, size_t width, size_t length,
+Simd best_simd() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2"))
+    return Simd::avx512;
+  if (__builtin_cpu_supports("avx2")) return Simd::avx2;
+#endif
+  return Simd::baseline;
+}
+
+void split_planes(Simd simd, const std::byte* elements, size_t width, size_t length,
                   const std::array<std::byte*, widest_element>& planes) {
   switch (width) {
-    case 1: return run<split<1>>(elements, length, planes);
-    case 2: return run<split<2>>(elements, length, planes);
-    case 4: return run<split<4>>(elements, length, planes);
-    default: return run<split<8>>(elements, length, planes);
+    case 1: return run<split<1>>(simd, elements, length, planes);
+    case 2: return run<split<2>>(simd, elements, length, planes);
+    case 4: return run<split<4>>(simd, elements, length, planes);
+    default: return run<split<8>>(simd, elements, length, planes);
   }
 }
 
-void merge_planes(std::byte* elements, size_t width, size_t length,
+void merge_planes(Simd simd, std::byte* elements, size_t width, size_t length,
                   const std::array<const std::byte*, widest_element>& planes) {
   switch (width) {
-    case 1: return run<merge<1>>(elements, length, planes);
-    case 2: return run<merge<2>>(elements, length, planes);
-    case 4: return run<merge<4>>(elements, length, planes);
-    default: return run<merge<8>>(elements, length, planes);
+    case 1: return run<merge<1>>(simd, elements, length, planes);
+    case 2: return run<merge<2>>(simd, elements, length, planes);
+    case 4: return run<merge<4>>(simd, elements, length, planes);
+    default: return run<merge<8>>(simd, elements, length, planes);
   }
 }
 
-size_t pack_plane(std::span<const std::byte> plane, Window window, std::span<std::byte> out) {
-  return run<pack>(plane, window, out);
+size_t pack_plane(Simd simd, std::span<const std::byte> plane, Window window,
+                  std::span<std::byte> out, std::span<const std::byte> upcoming) {
+#ifdef __x86_64__
+  if (simd == Simd::avx512)
+    return run_with_avx512<pack<EscapesWithAvx512>>(plane, window, out, upcoming);
+#endif
+  return run<pack<EscapesOneByOne>>(simd, plane, window, out, upcoming);
 }
 
-bool unpack_plane(std::span<const std::byte> packed, Window window, std::span<std::byte> plane) {
-  return run<unpack>(packed, window, plane);
+bool unpack_plane(Simd simd, std::span<const std::byte> packed, Window window,
+                  std::span<std::byte> plane, std::span<const std::byte> upcoming) {
+#ifdef __x86_64__
+  if (simd == Simd::avx512)
+    return run_with_avx512<unpack<EscapesWithAvx512>>(packed, window, plane, upcoming);
+#endif
+  return run<unpack<EscapesOneByOne>>(simd, packed, window, plane, upcoming);
 }
 
 }  // namespace weft

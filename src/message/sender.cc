@@ -259,8 +259,11 @@ bool Sender::on_posted(const wire::Posted& posted, wire::Bytes /*tail*/) {
 // has its grant goes in the record stream, unless parcels are under way that will make room.
 bool Sender::send_piece(Send& send) {
   ParcelSender& sender = parcels_.sender;
-  wire::Bytes bytes = wire::Bytes(send.data, send.size).subspan(send.in_pieces);
-  if (send.packed) bytes = bytes.first(std::min(bytes.size(), piece_size(agreement_)));
+  const auto piece_at = [&](size_t offset) {
+    const wire::Bytes rest = wire::Bytes(send.data, send.size).subspan(offset);
+    return send.packed ? rest.first(std::min(rest.size(), piece_size(agreement_))) : rest;
+  };
+  wire::Bytes bytes = piece_at(send.in_pieces);
   OutgoingParcel* parcel = nullptr;
   if (agreement_.has_parcels) {
     parcel = send.packed ? sender.open_with_copy(bytes.size()) : sender.open(bytes.size());
@@ -277,7 +280,8 @@ bool Sender::send_piece(Send& send) {
     bytes = bytes.first(std::min(bytes.size(), room));
     peer_.stream_rail().count_sent(bytes.size());
   } else {
-    piece.parcel = send.packed ? sender.pack(*parcel, bytes, send.effort)
+    piece.parcel = send.packed ? sender.pack(*parcel, bytes, send.effort,
+                                             piece_at(send.in_pieces + bytes.size()))
                                : sender.describe(*parcel, bytes.size());
     parcel->owner = this;
     parcel->transfer = &send;

@@ -19,9 +19,9 @@ constexpr Time counting_interval = 200ms;
 
 // A thread that loses its CPU in the middle says nothing about the codec, so a cost rises slowly.
 size_t TimedCodec::compress(wire::Bytes piece, Effort effort, std::span<std::byte> out,
-                            const Peer& peer) {
+                            wire::Bytes next, const Peer& peer) {
   const Time start = peer.clock().read_source();
-  const size_t size = codec_.compress(piece, effort, out);
+  const size_t size = codec_.compress(piece, effort, out, next);
   const auto taken =
       duration_cast<Time>((1 + restoring_share) * (peer.clock().read_source() - start));
   spent_ += taken;
@@ -61,19 +61,23 @@ void Compression::update_ceiling() {
   ceiling_.update(loaded, codec_.spent(), rated);
 }
 
-Compression::Pace Compression::pace() const {
+// For a message of this size, which waits for one round trip at most.
+Compression::Pace Compression::pace(size_t size) const {
   double rate = 0;
   double queueing_rate = 0;
+  Time round_trip{};
   for (const Link* lead : peer_.leads()) {
     const PathEstimate& estimate = lead->path().estimate;
     if (!lead->up()) continue;
     if (lead->path().pair.local || estimate.queueing_pace() == 0) return {};
+    round_trip = std::max(round_trip, estimate.round_trip());
     rate += 1 / estimate.pace();
     queueing_rate += 1 / std::min(estimate.queueing_pace(), estimate.pace());
   }
   if (rate == 0) return {};
   const double queueing = std::min(1 / queueing_rate, ceiling_.value());
-  return {1 / rate - (1 / queueing_rate - queueing), queueing};
+  const double crossing = static_cast<double>(round_trip.count()) / static_cast<double>(size);
+  return {queueing + std::min(1 / rate - 1 / queueing_rate, crossing), queueing};
 }
 
 // The wire and the CPU work side by side, except on a message's first piece. A rank that has
@@ -94,7 +98,7 @@ Effort Compression::weigh(wire::Bytes message) {
   const bool forced = peer_.tuning().compress == Choice::on;
   if (!peer_.agreement().has_parcels) return Effort::none;
   update_ceiling();
-  const Pace known = pace();
+  const Pace known = pace(message.size());
   const auto time = [&](Effort effort, double share) {
     return time_per_byte(known, effort, share, message.size());
   };

@@ -13,7 +13,8 @@ namespace weft {
 // The codec of a device, with its speed. The device's lock guards it.
 class TimedCodec {
  public:
-  size_t compress(wire::Bytes piece, Effort effort, std::span<std::byte> out, const Peer& peer);
+  size_t compress(wire::Bytes piece, Effort effort, std::span<std::byte> out, wire::Bytes next,
+                  const Peer& peer);
   bool decompress(wire::Bytes compressed, std::span<std::byte> piece, const Peer& peer);
   // How long coding has taken so far, here and at the other ends.
   Time spent() const { return spent_; }
@@ -50,7 +51,7 @@ class Compression {
 
   Effort weigh(wire::Bytes message);
   void update_ceiling();
-  Pace pace() const;
+  Pace pace(size_t size) const;
   double time_per_byte(const Pace& pace, Effort effort, double share, size_t size) const;
 
   Peer& peer_;

@@ -70,11 +70,13 @@ wire::Parcel ParcelSender::describe(OutgoingParcel& parcel, size_t size) const {
           static_cast<uint32_t>(size), parcel.chunk_size};
 }
 
-wire::Parcel ParcelSender::pack(OutgoingParcel& parcel, wire::Bytes bytes, Effort effort) {
+wire::Parcel ParcelSender::pack(OutgoingParcel& parcel, wire::Bytes bytes, Effort effort,
+                                wire::Bytes next) {
   std::byte* const copy = parcel.copy.data;
   const size_t worthwhile = bytes.size() - bytes.size() / 32;
   const size_t compressed =
-      effort != Effort::none ? pools_.codec.compress(bytes, effort, {copy, worthwhile}, peer_) : 0;
+      effort != Effort::none ? pools_.codec.compress(bytes, effort, {copy, worthwhile}, next, peer_)
+                             : 0;
   if (compressed > 0) bytes = {copy, compressed};
   wire::Parcel record = describe(parcel, parcel.copy.size = bytes.size());
   record.compressed = compressed > 0;

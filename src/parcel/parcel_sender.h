@@ -82,8 +82,9 @@ class ParcelSender final : private ChunkOwner {
   void discard(OutgoingParcel& parcel);
   wire::Parcel describe(OutgoingParcel& parcel, size_t size) const;
   // Fills the parcel's copy with `bytes`, compressed if they shrink, and encrypted if the peers
-  // agree on that. Bytes that take no effort may lie in the copy already.
-  wire::Parcel pack(OutgoingParcel& parcel, wire::Bytes bytes, Effort effort);
+  // agree on that. Bytes that take no effort may lie in the copy already. `next` will follow them.
+  wire::Parcel pack(OutgoingParcel& parcel, wire::Bytes bytes, Effort effort,
+                    wire::Bytes next = {});
   void send(OutgoingParcel& parcel, std::byte* data, const Region* region);
   // No more of it is sent. A chunk that a lane has already goes on.
   static void cancel(OutgoingParcel& parcel);

@@ -81,9 +81,10 @@ TEST(Codec, LeavesRandomBytesAlone) {
 
 TEST(Codec, RestoresEveryByteAndKeepsToItsRoom) {
   constexpr std::byte guard{0x5a};
-  Codec codec;
+  std::array codecs{Codec(Simd::baseline), Codec()};
   size_t shrunk = 0;
   for (uint64_t seed = 0; seed < 1500; ++seed) {
+    Codec& codec = codecs[seed / 2 % 2];
     std::mt19937_64 random(seed);
     const Data piece = medley(random);
     const size_t room = random() % 4 == 0 ? random() % (piece.size() + 1) : piece.size();
@@ -101,9 +102,26 @@ TEST(Codec, RestoresEveryByteAndKeepsToItsRoom) {
   EXPECT_GT(shrunk, 300U);
 }
 
+TEST(Codec, GivesTheSameBytesWithEachKindOfVector) {
+  if (best_simd() == Simd::baseline) GTEST_SKIP() << "this CPU has only one kind";
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    std::mt19937_64 random(seed);
+    const Data piece = medley(random);
+    const Data expected = compressed(piece, Effort::fast);
+    for (const Simd simd : {Simd::baseline, Simd::avx2}) {
+      Data out(piece.size());
+      out.resize(Codec(simd).compress(piece, Effort::fast, out));
+      ASSERT_EQ(out, expected) << seed;
+      Data restored(piece.size());
+      ASSERT_TRUE(out.empty() || (Codec(simd).decompress(out, restored) && restored == piece))
+          << seed;
+    }
+  }
+}
+
 TEST(Codec, WritesNothingOutsideItsPieceWhateverItIsGiven) {
   constexpr std::byte guard{0x5a};
-  Codec codec;
+  std::array codecs{Codec(Simd::baseline), Codec()};
   size_t refused = 0;
   for (uint64_t seed = 0; seed < 1500; ++seed) {
     std::mt19937_64 random(seed);
@@ -118,7 +136,7 @@ TEST(Codec, WritesNothingOutsideItsPieceWhateverItIsGiven) {
       default: size = random() % (2 * size);
     }
     Data target(64 + size + 64, guard);
-    if (codec.decompress(damaged, {&target[64], size})) {
+    if (codecs[seed / 2 % 2].decompress(damaged, {&target[64], size})) {
       std::fill_n(&target[64], size, guard);
     } else {
       ++refused;
