@@ -32,7 +32,7 @@ constexpr size_t least_channels = 2;
 // CollNet's costs: for an operation, for a message, and picoseconds to copy and add a byte.
 constexpr Time collnet_start = 50us;
 constexpr Time collnet_message = 8us;
-constexpr size_t collnet_handling_pace = 500;
+constexpr size_t collnet_handling_pace = 100;
 constexpr size_t collnet_window = 1 << 20;
 
 // No sum of times overflows up to this size, and no choice changes after it.
@@ -68,14 +68,13 @@ struct Steps {
     return lap + std::max(busy, repeated(laps - 1, lap) + busy * 3 / 4);
   }
 
-  // A chunk is forwarded only when it is whole, and a channel has one buffer in flight.
+  // A chunk is forwarded only when it is whole. No rank waits for its own data, and Weft frees a
+  // buffer as soon as it has left, so a tree fills a path of any length.
   Time tree(size_t bytes) const {
     const size_t hops = 2 * std::bit_width(hosts - 1);
     const Time forwarding = sending(std::min(bytes / least_channels, slot));
-    const size_t windows = bytes / (least_channels * channel_slots * slot);
     const Time busy = sending(hosts == 2 ? bytes : 2 * bytes);
-    return repeated(hops, hop()) + repeated(hops - 1, forwarding) + within_a_host() +
-           std::max(busy, repeated(windows, 2 * hop()));
+    return repeated(hops, hop()) + repeated(hops - 1, forwarding) + within_a_host() + busy;
   }
 
   // Between groups, small floats travel in twice their size.

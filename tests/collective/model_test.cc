@@ -60,30 +60,37 @@ TEST(PathClasses, GetBoundedBuffers) {
   EXPECT_EQ(buffer_to_fill({1s, 10'000'000}), 16 * MiB);
 }
 
-// The speed of sending to all hosts, over that of NCCL's own choice, as measured with NCCL 2.28.9
-// on an emulated wire of 10 Gbit/s with a prototype of CollNet.
-TEST(Model, TakesCollNetWhereItWasMeasuredToWin) {
-  const size_t sizes[] = {8, 16 * KiB, 64 * KiB, 256 * KiB, MiB, 16 * MiB};
-  const std::tuple<size_t, microseconds, std::array<double, 6>> rows[] = {
-      {2, 100us, {0.96, 1.38, 1.26, 1.02, 0.66, 0.60}},
-      {2, 1ms, {1.76, 1.85, 1.74, 1.74, 1.16, 0.81}},
-      {4, 100us, {1.33, 2.46, 2.02, 1.13, 0.76, 0.45}},
-      {4, 1ms, {3.18, 4.91, 4.24, 2.79, 1.23, 0.36}}};
-  for (const auto& [hosts, round_trip, gains] : rows) {
-    for (size_t i = 0; i < gains.size(); ++i) {
-      if (gains[i] > 1 && gains[i] < 1.35) continue;
-      EXPECT_EQ(modelled_choice(hosts, round_trip, sizes[i], true) == Algorithm::collnet_chain,
-                gains[i] > 1)
-          << hosts << " hosts, " << round_trip.count() << " us, " << sizes[i] << " bytes";
+// Microseconds for an all-reduce with NCCL 2.28.3 on an emulated wire of 10 Gbit/s.
+TEST(Model, ChoosesWithinAQuarterOfTheBestThatWasMeasured) {
+  const struct {
+    size_t hosts;
+    microseconds round_trip;
+    size_t bytes;
+    double ring, tree, collnet;
+  } rows[] = {
+      {2, 1ms, 128 * KiB, 1220, 1237, 722},      {2, 1ms, 512 * KiB, 1461, 1645, 1118},
+      {2, 1ms, 1 * MiB, 1887, 2107, 1549},       {2, 1ms, 4 * MiB, 4080, 4090, 4539},
+      {2, 1ms, 64 * MiB, 54676, 54626, 68501},   {2, 10ms, 256 * KiB, 10587, 10622, 5668},
+      {2, 10ms, 1 * MiB, 11046, 11347, 6323},    {2, 10ms, 4 * MiB, 12921, 12839, 23078},
+      {2, 10ms, 16 * MiB, 28892, 19717, 89401},  {2, 10ms, 64 * MiB, 110968, 66122, 345619},
+      {4, 100us, 128 * KiB, 681, 694, 484},      {4, 100us, 512 * KiB, 949, 1682, 1530},
+      {4, 100us, 4 * MiB, 5571, 7209, 10867},    {4, 100us, 64 * MiB, 81267, 108138, 162799},
+      {4, 1ms, 128 * KiB, 3400, 2539, 1064},     {4, 1ms, 512 * KiB, 3732, 3520, 1971},
+      {4, 1ms, 1 * MiB, 4097, 4712, 3452},       {4, 1ms, 4 * MiB, 6999, 8248, 12104},
+      {4, 1ms, 64 * MiB, 81729, 108786, 187121}, {4, 10ms, 256 * KiB, 30961, 21085, 6067},
+      {4, 10ms, 2 * MiB, 32288, 24335, 14930},   {4, 10ms, 4 * MiB, 33654, 26930, 27750},
+      {4, 10ms, 16 * MiB, 40677, 38842, 99994},  {4, 10ms, 64 * MiB, 159308, 130546, 401825},
+  };
+  for (const auto& [hosts, round_trip, bytes, ring, tree, collnet] : rows) {
+    for (const bool has_collnet : {false, true}) {
+      const Algorithm choice = modelled_choice(hosts, round_trip, bytes, has_collnet);
+      const double time = choice == Algorithm::ring   ? ring
+                          : choice == Algorithm::tree ? tree
+                                                      : collnet;
+      SCOPED_TRACE(format("{} hosts, {} us, {} bytes", hosts, round_trip.count(), bytes));
+      EXPECT_LE(time, 1.25 * std::min({ring, tree, has_collnet ? collnet : ring}));
+      EXPECT_LE(time, 1.03 * ring);
     }
-  }
-}
-
-// In the same trial, the tree won up to 64 KiB and lost from 1 MiB on.
-TEST(Model, TakesTheTreeWhereItWasMeasuredToWin) {
-  for (const size_t bytes : {16 * KiB, 64 * KiB, MiB, 16 * MiB, 64 * MiB}) {
-    EXPECT_EQ(modelled_choice(4, 1ms, bytes, false),
-              bytes < MiB ? Algorithm::tree : Algorithm::ring);
   }
 }
 
