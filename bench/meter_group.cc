@@ -11,11 +11,11 @@
 namespace weft::bench {
 namespace {
 
-// A new program, so that LD_LIBRARY_PATH and LD_PRELOAD can differ between contenders. On real
-// hosts Weft starts as a job would start it.
+// A new program, so that LD_LIBRARY_PATH and LD_PRELOAD can differ between contenders. Weft
+// starts as a job would start it.
 std::vector<std::string> meter_command(const Setup& setup, const MeterOptions& options) {
   std::vector<std::string> words;
-  if (options.seat && setup.is_own_weft) words = {weft_command(), "run", "--"};
+  if (setup.is_own_weft) words = {weft_command(), "run", "--"};
   words.insert(words.end(), {resolve_path("/proc/self/exe"), "serve"});
   const auto add = [&](const char* option, const auto& value, const char* unit = "") {
     const std::string text = format("{}{}", value, unit);
@@ -43,7 +43,7 @@ std::vector<std::string> meter_command(const Setup& setup, const MeterOptions& o
 // The site's choice of network gives way to the contender's. What the user typed comes last.
 std::vector<std::string> meter_environment(const Setup& setup, const MeterOptions& options) {
   std::vector<std::string> settings;
-  if (options.seat) {
+  if (options.seat || setup.is_own_weft) {
     if (!setup.network.empty()) settings = {"NCCL_NET_PLUGIN=none", "NCCL_NET=" + setup.network};
     if (!setup.plugin.empty()) {
       settings = {"NCCL_NET_PLUGIN=" + setup.plugin,
@@ -52,6 +52,8 @@ std::vector<std::string> meter_environment(const Setup& setup, const MeterOption
     // Meters end by being killed, and the dumps of that would mislead a later `weft why`.
     settings.push_back("WEFT_DUMP_DIR=" +
                        options.log_prefix.substr(0, options.log_prefix.rfind('/')));
+  }
+  if (options.seat) {
     // Weft's profiles go by the size of the job, and the launcher's figures are of other processes.
     settings.push_back(format("RANK={}", options.seat->rank));
     settings.push_back(format("WORLD_SIZE={}", options.ranks));
