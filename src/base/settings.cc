@@ -288,7 +288,8 @@ std::vector<Setting> setting_table() {
        "The largest message that NCCL's own thread writes, rather than a worker; half as large "
        "when it is busy"},
       {"WEFT_STRIPE_MIN", field(&S::stripe_min, size(4 << 10, 1 << 30)),
-       "The smallest piece of a message that is worth another link"},
+       "The smallest piece of a message that is worth another link; half of it on an idle wire of "
+       "up to 10 Gbit/s"},
       {"WEFT_SPIN", field(&S::spin, short_time(1s)),
        "How long an idle worker polls before it sleeps"},
       {"WEFT_CQ_SIZE", field(&S::cq_size, count(2048, 1 << 22)),

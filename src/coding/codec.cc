@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/rounding.h"
+
 namespace weft {
 
 struct Codec::Header {
@@ -16,6 +18,9 @@ struct Codec::Header {
 };
 
 namespace {
+
+// The planes begin on a cache line. Stores that straddle two lines are slow on Intel's processors.
+size_t planes_offset(size_t header_bytes) { return round_up(1 + header_bytes, 64); }
 
 size_t plane_length(size_t piece, size_t width) {
   return piece / width / plane_block * plane_block;
@@ -48,7 +53,7 @@ size_t Codec::compress(wire::Bytes piece, Effort effort, std::span<std::byte> ou
   std::array<Header, widest_element> all_headers{};
   const std::span headers = std::span(all_headers).first(plan.width);
   std::array<std::byte*, widest_element> planes{};
-  size_t filled = 1 + headers.size_bytes();
+  size_t filled = planes_offset(headers.size_bytes());
   for (size_t i = 0; i < plan.width; ++i) {
     const bool stored = plan.planes[i].bits.at(static_cast<size_t>(effort)) == 8;
     if (filled + (stored ? length : 0) > out.size()) return 0;
@@ -64,6 +69,7 @@ size_t Codec::compress(wire::Bytes piece, Effort effort, std::span<std::byte> ou
   const wire::Bytes rest = piece.subspan(plan.width * length);
   if (filled + rest.size() > out.size()) return 0;
   std::ranges::copy(rest, out.subspan(filled).begin());
+  std::ranges::fill(out.first(planes_offset(headers.size_bytes())), std::byte{});
   out[0] = static_cast<std::byte>(plan.width);
   std::memcpy(&out[1], headers.data(), headers.size_bytes());
   return filled + rest.size();
@@ -89,15 +95,15 @@ bool Codec::code(wire::Bytes plane, Header& header, std::span<std::byte> out,
 }
 
 bool Codec::decompress(wire::Bytes compressed, std::span<std::byte> piece) {
-  const size_t width = wire::take<uint8_t>(compressed).value_or(0);
+  const size_t width = compressed.empty() ? 0 : std::to_integer<size_t>(compressed[0]);
   if (!std::has_single_bit(width) || width > widest_element) return false;
   const size_t length = plane_length(piece.size(), width);
-  if (length == 0 || compressed.size() < width * sizeof(Header)) return false;
+  size_t taken = planes_offset(width * sizeof(Header));
+  if (length == 0 || compressed.size() < taken) return false;
   const std::span scratch = planes_.take(piece.size());
 
   std::array<Header, widest_element> headers{};
-  std::memcpy(headers.data(), compressed.data(), width * sizeof(Header));
-  size_t taken = width * sizeof(Header);
+  std::memcpy(headers.data(), &compressed[1], width * sizeof(Header));
   std::array<const std::byte*, widest_element> planes{};
   for (size_t i = 0; i < width; ++i) {
     if (headers[i].method != Header::Method::stored) continue;

@@ -1,8 +1,8 @@
 // Compresses tensors without loss, a piece at a time. Each byte position of the elements is coded
 // apart, because exponents repeat and mantissas do not.
 //
-// A compressed piece has a byte for the elements' width, a header for each plane, the planes that
-// were left as they are, the coded planes, and the last bytes, which fill no block.
+// A compressed piece has a byte for the elements' width, a header for each plane, padding, the
+// planes that were left as they are, the coded planes, and the last bytes, which fill no block.
 #pragma once
 
 #include <memory>

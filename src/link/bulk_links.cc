@@ -23,15 +23,20 @@ void BulkLinks::want(Time now) {
   if (now - std::exchange(wanted_at_, now) > longest_idle) observer_.request_tick();
 }
 
+void BulkLinks::want_workers(Time now) {
+  if (now - std::exchange(workers_wanted_at_, now) > longest_idle) observer_.request_tick();
+}
+
 void BulkLinks::tick(Time now, uint64_t polls) {
   count_held();
   if (links_.leaving()) return;
   planned_ = 0;
   on_workers_ = false;
+  const bool thread_is_taken = now - workers_wanted_at_ < longest_idle;
   for (Path& path : links_.paths()) {
     if (path.index == searches_.size()) searches_.emplace_back(path, tuning_.least_flows);
     if (path.pair.bulk_links() > 0 && path.lead->up()) {
-      choose_flows(path, searches_[path.index].advance(now, polls), now);
+      choose_flows(path, searches_[path.index].advance(now, polls, thread_is_taken), now);
     }
   }
   for (Link& link : links_) {

@@ -22,6 +22,8 @@ class BulkLinks {
 
   // Call it whenever a chunk could use one.
   void want(Time now);
+  // Call it whenever NCCL's thread has too much other work to drive the sockets too.
+  void want_workers(Time now);
   // `polls` is the count of the device's Batching.
   void tick(Time now, uint64_t polls);
   // Whether chunks that are placed now go to workers, or would if any were.
@@ -52,6 +54,7 @@ class BulkLinks {
   uint64_t planned_ = 0;              // a bit for each link that a plan calls for
   size_t held_ = 0;
   Time wanted_at_{};
+  Time workers_wanted_at_{};
   bool on_workers_ = false;
 };
 

@@ -38,7 +38,7 @@ constexpr unsigned most_trial_backoffs = 3;
 
 }  // namespace
 
-FlowSearch::Plan FlowSearch::advance(Time now, uint64_t polls) {
+FlowSearch::Plan FlowSearch::advance(Time now, uint64_t polls, bool thread_is_taken) {
   if (step_ == Step::starting) plan_ = first_plan();
   const PathEstimate& estimate = path_.estimate;
   const PathEstimate::Throughput loaded = estimate.throughput().since(counted_.path);
@@ -53,7 +53,8 @@ FlowSearch::Plan FlowSearch::advance(Time now, uint64_t polls) {
                on_rail > busy_poll_bytes * (polls - then.polls)},
               now);
   }
-  return step_ == Step::warming || step_ == Step::trying ? trial_ : plan_;
+  const Plan plan = step_ == Step::warming || step_ == Step::trying ? trial_ : plan_;
+  return thread_is_taken ? fitted({plan.flows, true}) : plan;
 }
 
 FlowSearch::Plan FlowSearch::first_plan() const {
@@ -103,7 +104,10 @@ void FlowSearch::on_window(const Window& window, Time now) {
         return conclude(true, now);
       step_ = Step::confirming;
       return;
-    case Step::confirming: return conclude(wins_against(rate), now);
+    case Step::confirming:
+      // Where the usual plan has itself changed this much, the trial says nothing.
+      const bool is_steady = std::max(rate, usual_rate_) < clear_gain * std::min(rate, usual_rate_);
+      return conclude(is_steady && wins_against(rate), now);
   }
 }
 

@@ -23,7 +23,8 @@ class FlowSearch {
   FlowSearch(const Path& path, unsigned least_flows) : path_(path), least_flows_(least_flows) {}
 
   // Call it at each tick, with the device's count of polls. It gives the plan to follow now.
-  Plan advance(Time now, uint64_t polls);
+  // `thread_is_taken` says that NCCL's thread has other work, so that workers need no trial.
+  Plan advance(Time now, uint64_t polls, bool thread_is_taken);
 
  private:
   // A trial is compared with the usual plan both before and after it, since the traffic may change.

@@ -99,6 +99,8 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   }
   size_t window() const { return links_.window(); }
   bool uses_workers() const { return bulk_.on_workers(); }
+  void want_workers() { bulk_.want_workers(now()); }
+  bool favours_short_chunks() const { return scheduler_.favours_short_chunks(); }
   // Null for an index that does not exist.
   Link* link(size_t index) const { return links_.at(index); }
   const std::vector<Link*>& leads() const { return links_.leads(); }

@@ -15,6 +15,8 @@ constexpr size_t busy_load = 128 << 10;
 constexpr Time most_lead_time = 200ms;
 constexpr size_t least_load = 256 << 10;
 
+constexpr Time shortest_chunk_time = 10us;
+
 // No answer is worth more than this. It is two ticks of the clock, of which the first may come at
 // any moment.
 constexpr Time longest_wait = 40ms;
@@ -38,6 +40,17 @@ size_t even_share(size_t ways, size_t most) {
 
 }  // namespace
 
+// An idle wire then starts sooner, and less is left to copy after the last byte. That is worth the
+// calls only where the wire is much slower than they are.
+bool Scheduler::favours_short_chunks() const {
+  return agreement_.has_bulk_links && !bulk_.on_workers() &&
+         std::ranges::all_of(links_.leads(), [&](const Link* lead) {
+           const PathEstimate& estimate = lead->path().estimate;
+           return !estimate.is_near() && estimate.load() < busy_load &&
+                  estimate.bytes_in(shortest_chunk_time) < tuning_.stripe_min / 2;
+         });
+}
+
 [[gnu::noinline]] size_t Scheduler::stripe(size_t size) const {
   size_t ways = 0;
   size_t load = 0;
@@ -48,7 +61,8 @@ size_t even_share(size_t ways, size_t most) {
   // Small pieces shorten one message, but cost more than they gain once the links are busy. A NIC
   // moves them so fast that they never gain.
   const bool worth_small = agreement_.has_bulk_links && load < ways * busy_load;
-  const size_t smallest = tuning_.stripe_min * (worth_small ? 1 : 4);
+  const size_t smallest =
+      favours_short_chunks() ? tuning_.stripe_min / 2 : tuning_.stripe_min * (worth_small ? 1 : 4);
   const size_t chunk = divide_up(size, even_share(std::max<size_t>(ways, 1), size / smallest));
   const size_t length = std::max(std::min(chunk, usual_chunk), divide_up(size, wire::max_chunks));
   return std::min(round_up(length, wire::chunk_alignment), agreement_.largest_transfer);

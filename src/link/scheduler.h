@@ -24,6 +24,9 @@ class Scheduler {
     return has_choice && size > tuning_.inline_max ? stripe(size) : agreement_.largest_transfer;
   }
 
+  // Whether chunks of half the usual length get a message across sooner.
+  bool favours_short_chunks() const;
+
   // Whether a transfer had better be copied than wait any longer for this answer of the peer's.
   bool gains_by_copying(Answer answer, size_t size, Time waits_since) const;
 

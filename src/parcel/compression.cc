@@ -9,7 +9,11 @@ constexpr double best_share = 0.3;
 // Restoring a byte takes this part of the time that compressing it does.
 constexpr double restoring_share = 0.5;
 // Nanoseconds for a byte through the kernel and back, on the thread that also codes.
-constexpr double socket_cost = 0.35;
+constexpr double socket_cost = 0.5;
+// The same where workers have the sockets, and that thread only hands them their chunks.
+constexpr double handing_cost = 0.1;
+// A thread that is busier than this keeps the wire waiting now and then.
+constexpr double most_cpu_share = 0.7;
 // Dense coding gains a tenth over fast coding, and loses more than half where the CPU falls behind.
 constexpr double dense_margin = 1.5;
 constexpr unsigned longest_backoff = 16;
@@ -66,27 +70,32 @@ Compression::Pace Compression::pace(size_t size) const {
   double rate = 0;
   double queueing_rate = 0;
   Time round_trip{};
+  bool has_workers = true;
   for (const Link* lead : peer_.leads()) {
     const PathEstimate& estimate = lead->path().estimate;
     if (!lead->up()) continue;
     if (lead->path().pair.local || estimate.queueing_pace() == 0) return {};
     round_trip = std::max(round_trip, estimate.round_trip());
+    has_workers &= lead->path().pair.worker_links > 0;
     rate += 1 / estimate.pace();
     queueing_rate += 1 / std::min(estimate.queueing_pace(), estimate.pace());
   }
   if (rate == 0) return {};
   const double queueing = std::min(1 / queueing_rate, ceiling_.value());
   const double crossing = static_cast<double>(round_trip.count()) / static_cast<double>(size);
-  return {queueing + std::min(1 / rate - 1 / queueing_rate, crossing), queueing};
+  return {queueing + std::min(1 / rate - 1 / queueing_rate, crossing), queueing, has_workers};
 }
 
-// The wire and the CPU work side by side, except on a message's first piece. A rank that has
-// workers gives them the sockets once NCCL's thread is full.
+double Compression::cpu_per_byte(Effort effort, double share, bool has_workers) const {
+  return sharers_ * (effort == Effort::dense ? dense_margin : 1) *
+         (codec_.cost(effort) + share * (has_workers ? handing_cost : socket_cost));
+}
+
+// The wire and the CPU work side by side, except on a message's first piece.
 double Compression::time_per_byte(const Pace& pace, Effort effort, double share,
                                   size_t size) const {
   const double cost = codec_.cost(effort);
-  const double cpu = sharers_ * (effort == Effort::dense ? dense_margin : 1) *
-                     (cost + (peer_.tuning().workers > 0 ? 0 : share * socket_cost));
+  const double cpu = cpu_per_byte(effort, share, pace.has_workers);
   const auto lone_bytes = static_cast<double>(piece_size(peer_.agreement()));
   double ahead = static_cast<double>(size);
   for (const Link* lead : peer_.leads()) ahead += static_cast<double>(lead->path().estimate.load());
@@ -114,7 +123,13 @@ Effort Compression::weigh(wire::Bytes message) {
     return Effort::none;
   }
   backoff_ = 0;
-  return dense < fast ? Effort::dense : Effort::fast;
+  const Effort effort = dense < fast ? Effort::dense : Effort::fast;
+  const double share = plan.share(effort);
+  if (known.has_workers &&
+      cpu_per_byte(effort, share, false) > most_cpu_share * share * known.queueing) {
+    peer_.want_workers();
+  }
+  return effort;
 }
 
 void Compression::check(Time now) {

@@ -47,11 +47,13 @@ class Compression {
   struct Pace {
     double whole = 0;
     double queueing = 0;
+    bool has_workers = false;  // that could drive the sockets of every path
   };
 
   Effort weigh(wire::Bytes message);
   void update_ceiling();
   Pace pace(size_t size) const;
+  double cpu_per_byte(Effort effort, double share, bool has_workers) const;
   double time_per_byte(const Pace& pace, Effort effort, double share, size_t size) const;
 
   Peer& peer_;

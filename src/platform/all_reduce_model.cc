@@ -35,6 +35,8 @@ constexpr Time collnet_message = 8us;
 constexpr size_t collnet_handling_pace = 100;
 constexpr size_t collnet_window = 1 << 20;
 
+// On a shorter path, such as loopback, the CPU sets the pace and not the wire.
+constexpr Time least_modelled_round_trip = 30us;
 // No sum of times overflows up to this size, and no choice changes after it.
 constexpr size_t largest_modelled = size_t{1} << 36;
 
@@ -125,6 +127,7 @@ std::optional<Time> AllReduceModel::time(Method method, size_t bytes) const {
 }
 
 std::optional<Method> AllReduceModel::improve(std::span<const Offered> offers, size_t bytes) const {
+  if (path.round_trip < least_modelled_round_trip) return std::nullopt;
   const Offered* usual = nullptr;
   for (const Offered& offer : offers) {
     if (offer.method.uses_collnet()) continue;

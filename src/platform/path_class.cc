@@ -9,8 +9,8 @@
 namespace weft {
 namespace {
 
-constexpr std::array<std::chrono::microseconds, 8> class_round_trips = {30us, 100us, 300us, 1ms,
-                                                                        3ms,  10ms,  30ms,  100ms};
+constexpr std::array<std::chrono::microseconds, 9> class_round_trips = {
+    10us, 30us, 100us, 300us, 1ms, 3ms, 10ms, 30ms, 100ms};
 
 // How many times longer the longer one is.
 double times_apart(Time one, Time other) {

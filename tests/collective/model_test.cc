@@ -38,7 +38,7 @@ TEST(PathClasses, AreReadAsPeopleTypeThem) {
 }
 
 TEST(PathClasses, StayUntilThePathHasClearlyChanged) {
-  EXPECT_EQ(classify_round_trip(0us, 0us), 30us);
+  EXPECT_EQ(classify_round_trip(0us, 0us), 10us);
   EXPECT_EQ(classify_round_trip(119us, 0us), 100us);
   EXPECT_EQ(classify_round_trip(1h, 0us), 100ms);
   EXPECT_EQ(classify_round_trip(1800us, 0us), 3ms);
@@ -92,6 +92,10 @@ TEST(Model, ChoosesWithinAQuarterOfTheBestThatWasMeasured) {
       EXPECT_LE(time, 1.03 * ring);
     }
   }
+}
+
+TEST(Model, LeavesAPathWithoutAWireToNccl) {
+  EXPECT_EQ(modelled_choice(2, classify_round_trip(0us, 0us), 16 * KiB, true), Algorithm::ring);
 }
 
 TEST(Model, KeepsALongRingOfFp8Out) {
