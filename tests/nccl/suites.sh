@@ -66,7 +66,7 @@ collnet_suites() {
       tests/nccl/cases --gtest_filter='Operations.*'
     suite "$name/measured" "${run[@]}" "${launch[@]}" tests/nccl/cases
     if has_torch; then
-      suite "$name/tensor-parallel" "${run[@]}" "${launch[@]}" \
+      suite "$name/tensor-parallel" "${run[@]}" WEFT_PATH_CLASS=1ms "${launch[@]}" \
         python3 "$TEST_SOURCE/tests/nccl/tensor_parallel.py"
     else
       skip "$name/tensor-parallel" "needs PyTorch with CUDA"

@@ -1,11 +1,6 @@
-"""A tensor-parallel model must give what the whole model gives, with equal bits on all ranks.
-
-It also prints the time for a token on Weft and on Socket. That means something only where each
-rank has a GPU of its own.
-"""
+"""A tensor-parallel model must give what the whole model gives, with equal bits on all ranks."""
 
 import os
-import time
 
 import torch
 import torch.distributed as dist
@@ -25,7 +20,6 @@ def decode(layers, state, reduce):
 
 
 def run_on(network, layers, state):
-    """Returns the first token's result, and the seconds for each later token."""
     os.environ["NCCL_NET"] = network
     store = f"file://{os.environ['TMPDIR']}/store-{network}"
     dist.init_process_group("nccl", init_method=store, rank=RANK, world_size=RANKS)
@@ -34,12 +28,10 @@ def run_on(network, layers, state):
     results = [torch.empty_like(result) for _ in range(RANKS)]
     dist.all_gather(results, result)
     assert all(torch.equal(other, result) for other in results)
-    start = time.monotonic()
     for _ in range(TOKENS):
         assert torch.equal(decode(shards, state, dist.all_reduce), result)
-    seconds = (time.monotonic() - start) / TOKENS
     dist.destroy_process_group()
-    return result, seconds
+    return result
 
 
 def main():
@@ -52,11 +44,10 @@ def main():
     state = torch.randn(BATCH, WIDTH).cuda()
     expected = decode(layers, state, lambda part: None)
     for number, network in enumerate(["Libfabric", "Socket"], 1):
-        result, seconds = run_on(network, layers, state)
+        result = run_on(network, layers, state)
         torch.testing.assert_close(result, expected, rtol=0, atol=1e-3)
         if RANK == 0:
             print(f"ok {number} - the model is right on {network}")
-            print(f"# {seconds * 1000:.2f} ms for a token")
 
 
 if __name__ == "__main__":
