@@ -68,14 +68,17 @@ bool Scheduler::favours_short_chunks() const {
   return std::min(round_up(length, wire::chunk_alignment), agreement_.largest_transfer);
 }
 
-// While a path has enough to do for a round trip and a little more, an answer costs no time.
+// While a path has enough else to do for a round trip and a little more, an answer costs no time. A
+// transfer's own chunks do not count, since they cross side by side and are confirmed together.
 bool Scheduler::gains_by_copying(Answer answer, size_t size, Time waits_since) const {
   const Time margin = answer == Answer::grant ? grant_margin : confirmation_margin;
+  const size_t own_load = answer == Answer::grant ? 0 : size;
   return clock_.now() - waits_since > longest_wait ||
          std::ranges::any_of(links_.leads(), [&](const Link* lead) {
            const PathEstimate& estimate = lead->path().estimate;
            return estimate.favours_copying(size) &&
-                  estimate.load() <= estimate.bytes_in(estimate.round_trip() * 5 / 4 + margin);
+                  estimate.load() <=
+                      own_load + estimate.bytes_in(estimate.round_trip() * 5 / 4 + margin);
          });
 }
 
