@@ -66,7 +66,7 @@ size_t bytes_to_read(const std::string& file) {
 // The latest, since a directory is often used again; but a stray file must not hide a whole job.
 std::string likeliest_job(const std::vector<Evidence::Item>& items) {
   struct Tally {
-    std::set<std::pair<std::string, uint32_t>> processes;
+    std::set<std::pair<Identity::Key, Report::Run>> processes;  // twins differ in their runs
     Time latest{};
   };
   std::map<std::string, Tally> jobs;
@@ -74,7 +74,7 @@ std::string likeliest_job(const std::vector<Evidence::Item>& items) {
   for (const auto& [source, dump] : items) {
     if (!dump.answered) continue;
     Tally& tally = jobs[dump.now.who.job];
-    tally.processes.emplace(dump.now.who.host, dump.now.who.pid);
+    tally.processes.emplace(dump.now.who.key(), dump.now.run());
     tally.latest = std::max(tally.latest, dump.now.taken);
     largest = std::max(largest, tally.processes.size());
   }

@@ -3,7 +3,7 @@
 source "$TEST_SOURCE/tests/support/rigs.sh"
 
 # A network spends its time waiting for slow links, so many run at once.
-networks=(TEST_CASE_SECONDS=240 "$TEST_SOURCE/tests/support/each-case" "${TEST_JOBS:-20}"
+networks=(TEST_CASE_SECONDS=400 "$TEST_SOURCE/tests/support/each-case" "${TEST_JOBS:-20}"
   tests/networks/network-tests)
 
 count=${TEST_NETWORKS:-11}

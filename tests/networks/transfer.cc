@@ -20,10 +20,11 @@ size_t message_size(const Hop& hop) {
   return std::clamp(static_cast<size_t>(hop.capacity() * 1e6 / 8 / 20), 32 * KiB, 512 * KiB);
 }
 
-// Messages finish in bursts, so it has to be long beside the time that those in flight take.
+// Messages finish in order and so in bursts. That errs by up to what is in flight, either way,
+// which has to stay below the promise's margin.
 Seconds measurement(const Hop& hop) {
   const double megabits_in_flight = 8e-6 * Rank::messages_in_flight * message_size(hop);
-  return Seconds(hop.capacity() > 0 ? std::max(5.0, 3 * megabits_in_flight / hop.capacity()) : 0);
+  return Seconds(hop.capacity() > 0 ? std::max(5.0, 12 * megabits_in_flight / hop.capacity()) : 0);
 }
 
 // One end of the flow, as the test sees it.

@@ -42,13 +42,21 @@ def main() -> None:
     for turn, setting in enumerate(SETTINGS * ROUNDS):
         with mock.patch.dict(os.environ, [setting.split("=", 1)]):
             seconds[setting].append(time_steps(training, f"file://{os.getcwd()}/store{turn}"))
+    checksum = sum(weight.double().sum().item() for weight in training.model.parameters())
+    store = dist.FileStore("checksums", RANKS)
+    store.set(str(RANK), repr(checksum))
+    assert all(float(store.get(str(rank))) == checksum for rank in range(RANKS))
+    if RANK > 0:
+        return
     baseline = statistics.median(seconds[SETTINGS[0]])
-    for setting, times in seconds.items() if RANK == 0 else []:
+    for setting, times in seconds.items():
         median = statistics.median(times)
+        spread = (max(times) - min(times)) / median
         print(
-            f"# A step under {setting}: {median * 1000:.1f} ms,"
-            f" spread {(max(times) - min(times)) / median:.1%}, {baseline / median:.3f} times as fast"
+            f"# A step under {setting}: {median * 1000:.1f} ms, spread {spread:.1%},"
+            f" {baseline / median:.3f} times as fast"
         )
+    print("ok 1 - the ranks end with the same weights")
 
 
 if __name__ == "__main__":

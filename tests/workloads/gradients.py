@@ -31,7 +31,8 @@ def reduce_on(job) -> list[torch.Tensor]:
 
 # A sum of two terms does not depend on their order.
 first, second = gradients
+expected = (first + second).view(torch.int16)
 for totals in compare("64 MiB of gradients", reduce_on, rounds=7).values():
-    assert all(torch.equal(it.view(torch.int16), (first + second).view(torch.int16)) for it in totals)
+    assert all(torch.equal(it.view(torch.int16), expected) for it in totals)
 print("ok 1 - the sums are right bit for bit, on Weft as on Socket", flush=True)
 os._exit(0)  # the copies of NCCL still have their threads

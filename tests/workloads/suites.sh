@@ -1,9 +1,12 @@
 # shellcheck shell=bash
 # PyTorch models across an emulated wire, on Weft beside Socket. They print times, and check results.
+# They need Python 3.12 or later.
 
 # workload NAME HOSTS RATE ROUND_TRIP COMMAND...
 workload() {
-  optional_suite "measure/workloads/$1" 600 tests/workloads/on-wire "${@:2:3}" ./weft run -- "${@:5}"
+  local command=(tests/workloads/on-wire "${@:2:3}" ./weft run -- "${@:5}")
+  nvidia-smi -L &>/dev/null || command=(echo "ok 1 - (the suite) # SKIP needs an NVIDIA GPU")
+  optional_suite "measure/workloads/$1" 600 "${command[@]}"
 }
 
 workloads=$TEST_SOURCE/tests/workloads
@@ -15,6 +18,4 @@ done
 workload ddp-at-1 2 1Gbit/s 100us "$workloads/each-host" python3 "$workloads/ddp_step.py" 2 2 \
   NCCL_NET=Socket NCCL_NET=Libfabric
 workload ddp-at-10 2 10Gbit/s 100us "$workloads/each-host" python3 "$workloads/ddp_step.py" 3 5 \
-  NCCL_NET=Socket NCCL_NET=Libfabric
-workload ddp-profiler 2 10Gbit/s 100us "$workloads/each-host" python3 "$workloads/ddp_step.py" 3 5 \
-  WEFT_PROFILER=0 WEFT_PROFILER=1 WEFT_KERNEL_TIMES=1
+  NCCL_NET=Socket NCCL_NET=Libfabric WEFT_PROFILER=0 WEFT_KERNEL_TIMES=1
