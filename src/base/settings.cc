@@ -318,9 +318,9 @@ std::vector<Setting> setting_table() {
        "The latency of one hop that NCCL is told"},
       {"WEFT_MUST_AGREE", field(&S::must_agree, on_or_off()),
        "Refuse a rank whose settings for NCCL's buffers differ from ours; off only warns"},
-      {"WEFT_COLLNET", field(&S::collnet, on_or_off()),
-       "Whether `weft run` and `weft env` set NCCL_COLLNET_ENABLE, so that on TCP a small "
-       "all-reduce takes one trip"},
+      {"WEFT_COLLNET", field(&S::collnet, auto_on_or_off()),
+       "Whether a small all-reduce on TCP takes one trip under `weft run`; auto does where a "
+       "communicator has one rank on each host"},
       {"WEFT_PATH_CLASS", field(&S::path_class, path_class()),
        "The network that NCCL is tuned for on TCP; auto is measured, and only under CollNet"},
 

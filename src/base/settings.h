@@ -65,8 +65,8 @@ struct Settings {
   // What NCCL is told.
   std::optional<size_t> speed;                       // Mbit/s, for a NIC whose speed is unknown
   std::optional<std::chrono::microseconds> latency;  // of one hop
-  bool must_agree = true;               // refuse a rank whose sizes for NCCL's buffers differ
-  bool collnet = true;                  // whether `weft run` and `weft env` set NCCL_COLLNET_ENABLE
+  bool must_agree = true;  // refuse a rank whose sizes for NCCL's buffers differ
+  Choice collnet = Choice::automatic;
   std::optional<PathClass> path_class;  // pinned, where the hosts would otherwise measure it
 
   // Waiting for peers. Zero is never.

@@ -126,7 +126,8 @@ std::optional<Time> AllReduceModel::time(Method method, size_t bytes) const {
   }
 }
 
-std::optional<Method> AllReduceModel::improve(std::span<const Offered> offers, size_t bytes) const {
+std::optional<Method> AllReduceModel::improve(std::span<const Offered> offers, size_t bytes,
+                                              bool with_collnet) const {
   if (path.round_trip < least_modelled_round_trip) return std::nullopt;
   const Offered* usual = nullptr;
   for (const Offered& offer : offers) {
@@ -139,6 +140,7 @@ std::optional<Method> AllReduceModel::improve(std::span<const Offered> offers, s
   Time to_beat = *usual_time - *usual_time / 8;
   std::optional<Method> best;
   for (const auto& [method, cost] : offers) {
+    if (method.uses_collnet() && !with_collnet) continue;
     // NCCL prices a long ring of FP8 a thousand times too high, because it would lose precision.
     if (method.algorithm == Algorithm::ring && ranks > 8 && cost > 64 * usual->cost) continue;
     if (const std::optional<Time> needs = time(method, bytes); needs && *needs < to_beat) {

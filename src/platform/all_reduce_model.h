@@ -46,7 +46,8 @@ struct AllReduceModel {
   std::optional<Time> time(Method method, size_t bytes) const;
   // The fastest of `offers` if that is clearly faster than the one which NCCL would take without
   // CollNet, and else empty.
-  std::optional<Method> improve(std::span<const Offered> offers, size_t bytes) const;
+  std::optional<Method> improve(std::span<const Offered> offers, size_t bytes,
+                                bool with_collnet) const;
 };
 
 }  // namespace weft

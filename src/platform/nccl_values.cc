@@ -78,6 +78,7 @@ std::string nccl_values(const HostValues& host) {
   // The tuner acts on these without asking the other ranks.
   may_differ = false;
   add("WEFT_PATH_CLASS", host.path_class ? path_class_text(*host.path_class) : "auto");
+  add("WEFT_COLLNET", host.collnet_is_on ? "on" : "auto");
   add("tuning-profiles", host.tunings);
   return text;
 }

@@ -22,6 +22,7 @@ struct HostValues {
   float latency = 0;                    // what NCCL is told, from which it picks algorithms
   bool must_agree = true;               // the setting
   std::optional<PathClass> path_class;  // likewise
+  bool collnet_is_on = false;           // the setting, as against auto or off
   std::string tunings = "none";         // their digest
 };
 

@@ -124,6 +124,7 @@ void prepare_nccl(Inventory& inventory, const Settings& settings) {
                    .latency = nic.latency,
                    .must_agree = settings.must_agree,
                    .path_class = settings.path_class,
+                   .collnet_is_on = settings.collnet == Choice::on,
                    .tunings = tunings_digest(inventory.tunings)});
   for (DevicePlan& device : inventory.devices) device.nccl_values = values;
   std::erase(values, '~');

@@ -44,6 +44,7 @@ constexpr float shunned_above = 100;  // times the least cost
 struct Tuner {
   std::optional<AllReduceModel> model;
   bool pinned = false;
+  bool may_choose_collnet = false;
   CollectiveTuning tuning;
   std::atomic<bool> has_been_asked = false;
 };
@@ -72,6 +73,14 @@ CollectiveTuning tuning_for(CommShape shape) {
   return {};
 }
 
+// With several ranks on a host, NCCL may put a rank at the head of its chain that it has not
+// connected to CollNet. Before 2.30.7 it does not notice. From then on each host withdraws the
+// chain by itself, so that unlike hosts get different offers. Only the user can know that neither
+// applies.
+bool collnet_is_safe(size_t ranks, size_t hosts) {
+  return ranks == hosts || engine().settings().collnet == Choice::on;
+}
+
 // `context` is the network table's, or 0. A null tuner changes nothing.
 Tuner* make_tuner(bool on_weft, uint64_t context, size_t ranks, size_t hosts, int version) {
   const std::optional<PathClass> agreed = agreed_class(context, ranks);
@@ -84,7 +93,7 @@ Tuner* make_tuner(bool on_weft, uint64_t context, size_t ranks, size_t hosts, in
   }
   const std::optional<PathClass> path = pinned ? pinned : agreed;
   CollectiveTuning tuning = on_weft ? tuning_for({ranks, hosts}) : CollectiveTuning();
-  if (!path || ranks < hosts || ranks % hosts != 0) {
+  if (!path || ranks < hosts || ranks % hosts != 0 || !(pinned || collnet_is_safe(ranks, hosts))) {
     const bool has_work = collnet_is_offered || !tuning.rules.empty();
     return has_work ? new Tuner{.tuning = std::move(tuning)} : nullptr;
   }
@@ -95,7 +104,7 @@ Tuner* make_tuner(bool on_weft, uint64_t context, size_t ranks, size_t hosts, in
   return new Tuner{AllReduceModel{*path, ranks, hosts,
                                   static_cast<size_t>(buffer > 0 ? buffer : usual_nccl_buffer),
                                   version >= 6 ? least_collnet_chunk : usual_collnet_chunk},
-                   pinned.has_value(), std::move(tuning)};
+                   pinned.has_value(), collnet_is_safe(ranks, hosts), std::move(tuning)};
 }
 
 template <int V>
@@ -127,7 +136,7 @@ std::optional<Method> choose(const Tuner& tuner, std::span<const Offered> offers
   const auto is_collnet = [](const Offered& offer) { return offer.method.uses_collnet(); };
   const bool all_ranks_act = tuner.pinned || std::ranges::any_of(offers, is_collnet);
   if (!tuner.model || !all_ranks_act || operations > 1) return std::nullopt;
-  return tuner.model->improve(offers, bytes);
+  return tuner.model->improve(offers, bytes, tuner.may_choose_collnet);
 }
 
 // NCCL connects for a method when it first uses it, and ranks that connect for different methods

@@ -92,7 +92,7 @@ void add_dump_directory(std::vector<Assignment>& settings) {
 void add_for_tcp(std::vector<Assignment>& settings) {
   for (const char* name : tcp_staging_variables) settings.push_back(with_default(name, "0"));
   // Only Weft's own tuner keeps large operations off CollNet, so a job with another goes without.
-  if (survey_settings().settings.collnet && variable("NCCL_TUNER_PLUGIN").empty()) {
+  if (survey_settings().settings.collnet != Choice::off && variable("NCCL_TUNER_PLUGIN").empty()) {
     settings.push_back(with_default("NCCL_COLLNET_ENABLE", "1"));
   }
 }

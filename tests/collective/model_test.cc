@@ -17,7 +17,7 @@ Algorithm modelled_choice(const AllReduceModel& model, size_t bytes, Costs costs
     if (costs[method] >= 0) offers.push_back({method, costs[method]});
   }
   costs[{Algorithm::collnet_chain, Protocol::simple}] = -1;
-  return model.improve(offers, bytes).value_or(costs.least()).algorithm;
+  return model.improve(offers, bytes, true).value_or(costs.least()).algorithm;
 }
 
 Algorithm modelled_choice(size_t hosts, microseconds round_trip, size_t bytes, bool has_collnet) {

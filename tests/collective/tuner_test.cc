@@ -95,6 +95,7 @@ TEST_F(Tuner, AndCollNetAreAbsentFromAJobThatAsksForNeither) {
 TEST_F(Tuner, GivesEveryRankTheClassThatTheHostsMeasured) {
   NEEDS_WIRE();
   const Wire wire(2, {.round_trip = 3ms});
+  const Environment settings{{"WEFT_COLLNET", "on"}};
   const Job job({0, 1, 1, 0, 1, 0});
   job.start(
       [&](size_t rank) {
@@ -121,6 +122,7 @@ TEST_F(Tuner, GivesEveryRankTheClassThatTheHostsMeasured) {
 TEST_F(Tuner, AbstainsOnAllRanksUnlessAllHaveTheClass) {
   NEEDS_WIRE();
   const Wire wire(2, {.round_trip = 3ms});
+  const Environment settings{{"WEFT_COLLNET", "on"}};
   // The ranks that are cut off stand for those in containers of their own.
   const std::pair<std::vector<size_t>, std::vector<size_t>> hosts_and_cut_off[] = {
       {{0, 0, 1, 1}, {0}}, {{0, 0, 1, 1}, {0, 2}}, {{0, 0, 0, 1}, {}}, {{0, 1, 1}, {}}};
@@ -137,6 +139,22 @@ TEST_F(Tuner, AbstainsOnAllRanksUnlessAllHaveTheClass) {
         },
         &wire);
   }
+}
+
+// The head of NCCL's chain may be a rank that has no group.
+TEST_F(Tuner, KeepsHostsOfSeveralRanksOffCollNetByDefault) {
+  NEEDS_WIRE();
+  const Wire wire(2, {.round_trip = 3ms});
+  const Job job({0, 0, 1, 1});
+  job.start(
+      [&](size_t rank) {
+        const LogCapture log;
+        EXPECT_TRUE(runs_as_before(Communicator(job, rank), 2));
+        EXPECT_TRUE(log.warnings().empty());
+      },
+      &wire);
+  const Environment settings{{"WEFT_PATH_CLASS", "3ms"}};
+  job.start([&](size_t rank) { EXPECT_NE(Communicator(job, rank).choice(16 * KiB), by_collnet); });
 }
 
 TEST_F(Tuner, LeavesOneHostAlone) {

@@ -60,11 +60,17 @@ collnet_suites() {
   elif (($(nvidia-smi -L | wc -l) < $3)) && ! at_least 2.30.7 "$version"; then
     skip "$name" "needs $3 GPUs, or NCCL 2.30.7 or later"
   else
-    suite "$name/forced" "${run[@]}" NCCL_ALGO=allreduce:CollnetChain "${launch[@]}" \
-      tests/nccl/cases --gtest_filter='Operations.*:Lifetimes.FirstCollectiveInAGraphCapture'
     suite "$name/pinned" "${run[@]}" WEFT_PATH_CLASS=10ms "${launch[@]}" \
       tests/nccl/cases --gtest_filter='Operations.*'
-    suite "$name/measured" "${run[@]}" "${launch[@]}" tests/nccl/cases
+    if (($3 > 1)); then
+      # NCCL offers its chain only on some hosts, and tells of a death only the ranks that use the network.
+      suite "$name/by-default" "${run[@]}" "${launch[@]}" \
+        tests/nccl/cases --gtest_filter='-Failures.RankKilled*'
+    else
+      suite "$name/forced" "${run[@]}" NCCL_ALGO=allreduce:CollnetChain "${launch[@]}" \
+        tests/nccl/cases --gtest_filter='Operations.*:Lifetimes.FirstCollectiveInAGraphCapture'
+      suite "$name/measured" "${run[@]}" "${launch[@]}" tests/nccl/cases
+    fi
     if has_torch; then
       suite "$name/tensor-parallel" "${run[@]}" WEFT_PATH_CLASS=1ms "${launch[@]}" \
         python3 "$TEST_SOURCE/tests/nccl/tensor_parallel.py"
