@@ -35,6 +35,7 @@ constexpr double least_share = 0.95;
 // The pause between rounds of trials that gain nothing grows fourfold, up to 64 s.
 constexpr Time first_trial_backoff = 1s;
 constexpr unsigned most_trial_backoffs = 3;
+constexpr unsigned most_void_trials = 3;
 
 }  // namespace
 
@@ -105,9 +106,11 @@ void FlowSearch::on_window(const Window& window, Time now) {
       step_ = Step::confirming;
       return;
     case Step::confirming:
-      // Where the usual plan has itself changed this much, the trial says nothing.
+      // Where the usual plan has itself changed this much, the trial says nothing and is repeated.
       const bool is_steady = std::max(rate, usual_rate_) < clear_gain * std::min(rate, usual_rate_);
-      return conclude(is_steady && wins_against(rate), now);
+      if (is_steady || ++void_trials_ == most_void_trials)
+        return conclude(is_steady && wins_against(rate), now);
+      step_ = Step::resting;
   }
 }
 
@@ -150,6 +153,7 @@ bool FlowSearch::wins_against(double usual_rate) const {
 
 void FlowSearch::conclude(bool adopted, Time now) {
   step_ = Step::resting;
+  void_trials_ = 0;
   if (adopted) {
     plan_ = trial_;
     is_settled_ = true;

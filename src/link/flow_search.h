@@ -62,8 +62,9 @@ class FlowSearch {
   double best_rate_ = 0;  // at which a trial has been considered
   Counts counted_;        // up to the present window
   Time next_trial_at_{};
-  bool is_settled_ = false;  // the first plan has been replaced
-  unsigned rejections_ = 0;  // in a row
+  bool is_settled_ = false;   // the first plan has been replaced
+  unsigned void_trials_ = 0;  // in a row
+  unsigned rejections_ = 0;   // in a row
 };
 
 }  // namespace weft

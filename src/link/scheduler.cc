@@ -41,12 +41,14 @@ size_t even_share(size_t ways, size_t most) {
 }  // namespace
 
 // An idle wire then starts sooner, and less is left to copy after the last byte. That is worth the
-// calls only where the wire is much slower than they are.
+// calls only where the wire is much slower than they are, and where other peers do not take turns
+// on it.
 bool Scheduler::favours_short_chunks() const {
   return agreement_.has_bulk_links && !bulk_.on_workers() &&
          std::ranges::all_of(links_.leads(), [&](const Link* lead) {
            const PathEstimate& estimate = lead->path().estimate;
            return !estimate.is_near() && estimate.load() < busy_load &&
+                  lead->path().rail.last_sender() == this &&
                   estimate.bytes_in(shortest_chunk_time) < tuning_.stripe_min / 2;
          });
 }
@@ -141,7 +143,10 @@ bool Scheduler::try_place(Chunk& chunk) {
   Link* link = choose_lead(chunk);
   // A receive that is held back could be the very one that the others wait for.
   if (link == nullptr || (is_full(link->path()) && !chunk.small && !chunk.receives())) return false;
-  if (link->path().pair.bulk_links() > 0) link = choose_flow(link->path(), chunk);
+  if (link->path().pair.bulk_links() > 0) {
+    link->path().rail.note_sender(this);
+    link = choose_flow(link->path(), chunk);
+  }
   if (link == nullptr) return false;
   chunk.link = link;
   chunk.epoch = link->epoch();

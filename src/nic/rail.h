@@ -95,6 +95,10 @@ class Rail final : private EndpointOwner {
   uint64_t sent_bytes() const { return counters_.sent_bytes; }
   RailReport report() const;
 
+  // Whoever last gave it a chunk. The pointer is only compared.
+  const void* last_sender() const { return last_sender_; }
+  void note_sender(const void* sender) { last_sender_ = sender; }
+
   // When the NIC last received anything from a peer.
   Time arrival_at() const { return arrival_at_; }
   bool was_opened_after(Time time) const { return opened_at_ > time; }
@@ -126,6 +130,7 @@ class Rail final : private EndpointOwner {
   std::vector<std::unique_ptr<BufferedEndpoint>> retired_;
 
   RailReport counters_;
+  const void* last_sender_ = nullptr;
   Time arrival_at_{};
 };
 

@@ -14,6 +14,8 @@ constexpr double socket_cost = 0.5;
 constexpr double handing_cost = 0.1;
 // A thread that is busier than this keeps the wire waiting now and then.
 constexpr double most_cpu_share = 0.7;
+// With less than this to send, handing it to a worker takes longer than it saves.
+constexpr size_t least_stream = 1 << 20;
 // Dense coding gains a tenth over fast coding, and loses more than half where the CPU falls behind.
 constexpr double dense_margin = 1.5;
 constexpr unsigned longest_backoff = 16;
@@ -70,12 +72,14 @@ Compression::Pace Compression::pace(size_t size) const {
   double rate = 0;
   double queueing_rate = 0;
   Time round_trip{};
+  size_t ahead = size;
   bool has_workers = true;
   for (const Link* lead : peer_.leads()) {
     const PathEstimate& estimate = lead->path().estimate;
     if (!lead->up()) continue;
     if (lead->path().pair.local || estimate.queueing_pace() == 0) return {};
     round_trip = std::max(round_trip, estimate.round_trip());
+    ahead += estimate.load();
     has_workers &= lead->path().pair.worker_links > 0;
     rate += 1 / estimate.pace();
     queueing_rate += 1 / std::min(estimate.queueing_pace(), estimate.pace());
@@ -83,7 +87,8 @@ Compression::Pace Compression::pace(size_t size) const {
   if (rate == 0) return {};
   const double queueing = std::min(1 / queueing_rate, ceiling_.value());
   const double crossing = static_cast<double>(round_trip.count()) / static_cast<double>(size);
-  return {queueing + std::min(1 / rate - 1 / queueing_rate, crossing), queueing, has_workers};
+  return {queueing + std::min(1 / rate - 1 / queueing_rate, crossing), queueing, ahead,
+          has_workers && (ahead >= least_stream || peer_.uses_workers())};
 }
 
 double Compression::cpu_per_byte(Effort effort, double share, bool has_workers) const {
@@ -92,15 +97,12 @@ double Compression::cpu_per_byte(Effort effort, double share, bool has_workers) 
 }
 
 // The wire and the CPU work side by side, except on a message's first piece.
-double Compression::time_per_byte(const Pace& pace, Effort effort, double share,
-                                  size_t size) const {
+double Compression::time_per_byte(const Pace& pace, Effort effort, double share) const {
   const double cost = codec_.cost(effort);
   const double cpu = cpu_per_byte(effort, share, pace.has_workers);
   const auto lone_bytes = static_cast<double>(piece_size(peer_.agreement()));
-  double ahead = static_cast<double>(size);
-  for (const Link* lead : peer_.leads()) ahead += static_cast<double>(lead->path().estimate.load());
   return pace.whole - pace.queueing + std::max(share * pace.queueing, cpu) +
-         cost * std::min(lone_bytes / ahead, 1.0);
+         cost * std::min(lone_bytes / static_cast<double>(pace.ahead), 1.0);
 }
 
 Effort Compression::weigh(wire::Bytes message) {
@@ -109,7 +111,7 @@ Effort Compression::weigh(wire::Bytes message) {
   update_ceiling();
   const Pace known = pace(message.size());
   const auto time = [&](Effort effort, double share) {
-    return time_per_byte(known, effort, share, message.size());
+    return time_per_byte(known, effort, share);
   };
   codec_.fade();
   if (!forced && least_speedup * time(Effort::fast, best_share) >= known.whole) return Effort::none;
@@ -125,7 +127,7 @@ Effort Compression::weigh(wire::Bytes message) {
   backoff_ = 0;
   const Effort effort = dense < fast ? Effort::dense : Effort::fast;
   const double share = plan.share(effort);
-  if (known.has_workers &&
+  if (known.has_workers && known.ahead >= least_stream &&
       cpu_per_byte(effort, share, false) > most_cpu_share * share * known.queueing) {
     peer_.want_workers();
   }

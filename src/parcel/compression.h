@@ -47,6 +47,7 @@ class Compression {
   struct Pace {
     double whole = 0;
     double queueing = 0;
+    size_t ahead = 1;  // the bytes of the message, and those that the paths have yet to deliver
     bool has_workers = false;  // that could drive the sockets of every path
   };
 
@@ -54,7 +55,7 @@ class Compression {
   void update_ceiling();
   Pace pace(size_t size) const;
   double cpu_per_byte(Effort effort, double share, bool has_workers) const;
-  double time_per_byte(const Pace& pace, Effort effort, double share, size_t size) const;
+  double time_per_byte(const Pace& pace, Effort effort, double share) const;
 
   Peer& peer_;
   TimedCodec& codec_;
