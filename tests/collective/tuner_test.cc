@@ -154,7 +154,8 @@ TEST_F(Tuner, KeepsHostsOfSeveralRanksOffCollNetByDefault) {
       },
       &wire);
   const Environment settings{{"WEFT_PATH_CLASS", "3ms"}};
-  job.start([&](size_t rank) { EXPECT_NE(Communicator(job, rank).choice(16 * KiB), by_collnet); });
+  job.start([&](size_t rank) { EXPECT_NE(Communicator(job, rank).choice(16 * KiB), by_collnet); },
+            &wire);
 }
 
 TEST_F(Tuner, LeavesOneHostAlone) {
