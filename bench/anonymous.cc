@@ -25,6 +25,15 @@ bool holds_address(const std::string& word) {
   return std::ranges::count(word, ':') >= 2 || std::ranges::any_of(fields(digits, " "), is_ipv4);
 }
 
+// The slash of a rate, as in "1ms,10Gbit/s)", does not make one.
+bool holds_path(std::string_view word) {
+  const size_t slash = word.find('/');
+  if (slash == word.npos) return false;
+  const bool is_rate = std::isdigit(static_cast<unsigned char>(word[0])) != 0 &&
+                       word.substr(0, slash).ends_with("bit") && word.substr(slash) == "/s)";
+  return !is_rate;
+}
+
 // As a whole, so that the user "al" is not found in "all-reduce".
 bool holds_name(const std::string& word, const std::string& name) {
   const auto ends_at = [&](size_t at) {
@@ -51,7 +60,7 @@ class Censor {
     std::vector<std::string> words;
     for (const std::string& word : fields(text, " \t\n")) {
       words.push_back(censored(word));
-      if (word.find('/') != word.npos && word.find('=') == word.npos) break;
+      if (holds_path(word) && word.find('=') == word.npos) break;
     }
     return joined(words, " ");
   }
@@ -60,7 +69,7 @@ class Censor {
   std::string censored(const std::string& word) const {
     const size_t equals = word.find('=');
     const std::string before = word.substr(0, equals);
-    if (before.find('/') != word.npos) return "[path]";
+    if (holds_path(before)) return "[path]";
     if (holds_address(before)) return "[address]";
     const auto is_held = [&](const std::string& name) {
       return holds_name(lower_case(before), name);
