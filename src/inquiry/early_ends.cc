@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "inquiry/judge.h"
+
 namespace weft::diagnosis {
 namespace {
 
@@ -25,6 +27,7 @@ bool has_started(const RecordedOperation& it) {
 }
 
 bool has_early_ends(const Member& member) {
+  if (member.now->early_time == Time{}) return false;
   return std::ranges::any_of(member.now->operations, &RecordedOperation::ends_early) ||
          (member.earlier != nullptr && member.now->early_time > member.earlier->early_time);
 }
@@ -70,11 +73,28 @@ bool clocks_disagree(const Barriers& barriers, Time tolerance) {
   const Arrivals* before = nullptr;
   for (const auto& [number, arrivals] : barriers) {
     if (!arrivals.is_whole) break;
-    exceptions += before != nullptr && arrivals.first + tolerance < before->last;
+    exceptions += before != nullptr && before->last - arrivals.first > tolerance;
     before = &arrivals;
   }
   return 4 * exceptions > barriers.size();
 }
+
+bool is_a_stage(const Worker& worker) {
+  return std::ranges::any_of(worker.sighting.now->communicators,
+                             [](const CommunicatorReport& it) { return !it.exchanges.empty(); });
+}
+
+// One rank's waits, in seconds, during the part of the watch for which all ranks' starts are known.
+struct Sample {
+  Time span{};
+  double waited = 0;
+  double tolerated = 0;      // left out, because a difference of the clocks may explain them
+  double seemed_queued = 0;  // with the next operation already launched
+
+  double share_of(double seconds) const {
+    return span > Time{} ? std::min(seconds / in_seconds(span), 1.0) : 0;
+  }
+};
 
 class Correction {
  public:
@@ -85,47 +105,69 @@ class Correction {
         trusts_clocks_(group.description().hosts == 1 || !clocks_disagree(barriers_, tolerance_)) {}
 
   // Returns how much is known of the member's waits.
-  Group::Waits apply(const Member& member, CommunicatorReport& record) const {
-    const Time taken = member.worker->taken();
+  Group::Waits apply(const Member& member, CommunicatorReport& record) {
+    const Sample sample = correct_operations(*member.worker, record);
+    if (member.earlier == nullptr) return Group::Waits::measured;
     const Time watched = member.worker->watched();
+    const auto scaled = [&](double seconds) {
+      return duration_cast<Time>(sample.share_of(seconds) * watched);
+    };
+    const Time change = scaled(sample.waited) - (record.early_time - member.earlier->early_time);
+    record.kernel_time += change;
+    record.barrier_time += change;
+    record.queued_time -= scaled(sample.seemed_queued);
+    // Many short waits can add up to a difference between ranks that would make one of them late.
+    const double tolerated = sample.share_of(sample.tolerated);
+    least_tolerated_ = std::min(least_tolerated_, tolerated);
+    most_tolerated_ = std::max(most_tolerated_, tolerated);
+    const bool may_hide_lag = most_tolerated_ - least_tolerated_ >
+                              (is_a_stage(*member.worker) ? least_lag_among_stages : least_lag);
+    if (sample.span <= Time{} || !trusts_clocks_ || may_hide_lag) return Group::Waits::unknown;
+    return sample.span < watched ? Group::Waits::sampled : Group::Waits::measured;
+  }
+
+ private:
+  Sample correct_operations(const Worker& worker, CommunicatorReport& record) const {
+    const Time taken = worker.taken();
+    const Time watch_began = taken - worker.watched();
+    const auto watched_part = [&](Time from, Time until) {
+      from = std::max(from, watch_began);
+      return until > from ? in_seconds(until - from) : 0;
+    };
+    // The other ranks' reports begin and end at other operations than this one does.
     Time known_since = record.omitted == 0 ? Time{} : taken;
-    Time waited{};
-    Time seemed_queued{};
+    Time known_until{};
+    Sample sample;
     for (auto it = record.operations.begin(); it != record.operations.end(); ++it) {
       const auto found = it->call.is_barrier() ? barriers_.find(it->number) : barriers_.end();
       if (found == barriers_.end() || !has_started(*it)) continue;
       const Arrivals& arrivals = found->second;
-      const bool is_latest = it + 1 == record.operations.end() || !has_started(it[1]);
+      const bool is_last = it + 1 == record.operations.end();
+      const bool is_latest = is_last || !has_started(it[1]);
       if (it->ends_early && !arrivals.is_whole && is_latest) it->state = State::running;
       const bool is_known = trusts_clocks_ && arrivals.ranks == ranks_;
-      if (is_known) known_since = std::min(known_since, it->started());
+      if (is_known) {
+        known_since = std::min(known_since, it->started());
+        known_until = is_latest ? taken : it[1].started();
+      }
       if (!it->ends_early) continue;
       const Time stamped_end = it->started() + it->duration;
       it->duration = is_known ? std::max(arrivals.last - it->started() - tolerance_, Time{}) : 0s;
-      const auto since = [&](Time from) {
-        return std::max(it->started() + it->duration - std::max(from, taken - watched), Time{});
-      };
-      waited += since(it->started());
-      if (it + 1 != record.operations.end())
-        seemed_queued += since(std::max(stamped_end, it[1].launched));
+      const Time end = it->started() + it->duration;
+      sample.waited += watched_part(it->started(), end);
+      if (is_known) sample.tolerated += watched_part(end, arrivals.last);
+      if (!is_last) sample.seemed_queued += watched_part(std::max(stamped_end, it[1].launched), end);
     }
-    if (member.earlier == nullptr) return Group::Waits::measured;
-    const Time span = std::min(taken - known_since, watched);
-    const double scale = span > Time{} ? in_seconds(watched) / in_seconds(span) : 0;
-    const Time change =
-        duration_cast<Time>(scale * waited) - (record.early_time - member.earlier->early_time);
-    record.kernel_time += change;
-    record.barrier_time += change;
-    record.queued_time -= duration_cast<Time>(scale * seemed_queued);
-    if (span <= Time{} || !trusts_clocks_) return Group::Waits::unknown;
-    return span < watched ? Group::Waits::sampled : Group::Waits::measured;
+    sample.span = known_until - std::max(known_since, watch_began);
+    return sample;
   }
 
- private:
   const Barriers barriers_;
   const size_t ranks_;
   const Time tolerance_;
   const bool trusts_clocks_;
+  double least_tolerated_ = 1;  // of the members so far, as a share of the time
+  double most_tolerated_ = 0;
 };
 
 }  // namespace
@@ -136,7 +178,7 @@ void correct_early_ends(Group& group, std::deque<CommunicatorReport>& copies) {
     group.waits = Group::Waits::unknown;
     return;
   }
-  const Correction correction(group);
+  Correction correction(group);
   for (Member& member : group.members) {
     CommunicatorReport& copy = copies.emplace_back(*member.now);
     group.waits = std::max(group.waits, correction.apply(member, copy));

@@ -96,8 +96,9 @@ void add_p2p(std::vector<Holdup>& holdups, const Member& member, Time patience) 
     const bool tells = can_speak_for(peer, operation, patience) && peer->tells_of(member.now->rank);
     const bool launched = tells && peer->p2p_count(theirs, member.now->rank) >= operation.number;
     // A receive that shares its kernel with a send may be stamped as soon as the send is through.
-    const bool ended_early =
-        operation.state == State::finished && theirs == Function::send && tells && !launched;
+    const bool ended_early = operation.state == State::finished && theirs == Function::send &&
+                             tells && !launched &&
+                             peer->worker->taken() >= operation.started() + operation.duration;
     if (member.now->timed && operation.state != State::running && !ended_early) continue;
     Holdup holdup{&operation, {&member}};
     if (tells) {

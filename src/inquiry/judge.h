@@ -10,6 +10,9 @@ inline constexpr Time least_watched = 500ms;
 inline constexpr Time short_stall = 1s;
 // No step of a healthy job stands still for this long.
 inline constexpr Time long_stall = 10s;
+// As shares of the time watched. The stages of a healthy pipeline differ more than its replicas do.
+inline constexpr double least_lag = 0.15;
+inline constexpr double least_lag_among_stages = 0.5;
 
 inline constexpr const char* missing_times =
     "What is missing is the GPUs' times, which need WEFT_KERNEL_TIMES=1 in the job";

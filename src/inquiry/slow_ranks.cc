@@ -12,9 +12,6 @@ namespace {
 using Kind = Finding::Kind;
 using State = RecordedOperation::State;
 
-// As shares of the time watched. The stages of a healthy pipeline differ more than its replicas do.
-constexpr double least_lag = 0.15;
-constexpr double least_lag_among_stages = 0.5;
 constexpr Time longest_hiccup = 1s;
 
 constexpr const char* missing_ends =
@@ -256,22 +253,22 @@ Finding judge_the_rest(const Groups& groups, bool network_moves) {
     return {Kind::healthy, "the job is idle: every operation has finished, and the ranks agree"};
   }
   if (watched < least_watched) return {Kind::unknown, "the job was not watched for long enough"};
-  if (untimed && network_moves) {
+  const auto unseen = std::ranges::find(groups.all, Group::Waits::unknown, &Group::waits);
+  if (network_moves && (untimed || unseen != groups.all.end())) {
     return {Kind::healthy,
             "the ranks agree, and the network shows no late rank",
-            {"One slow GPU would look the same", missing_times}};
+            {"One slow GPU would look the same", untimed ? missing_times : missing_ends}};
   }
   if (untimed) {
     return {Kind::unknown,
             "the ranks agree and the job moves, but a slow GPU or host would look the same",
             {missing_times}};
   }
-  for (const Group& group : groups.all) {
-    if (group.waits != Group::Waits::unknown) continue;
+  if (unseen != groups.all.end()) {
     return {Kind::unknown,
             format("the ranks agree and the job moves, but nothing shows who comes last in {}",
-                   group.description().text()),
-            {missing_ends, "The starts would do, if the hosts' clocks agreed to 10 ms"}};
+                   unseen->description().text()),
+            {missing_ends, "The starts do only for waits of over 10 ms, on clocks that agree"}};
   }
   return {Kind::healthy,
           "the ranks agree, and none keeps the others waiting",

@@ -112,7 +112,7 @@ class Reader {
     good_ &= error == std::errc() && end == field.end();
   }
   void get(Time& value) {
-    constexpr uint64_t longest = Time::max() / 2us;  // so that two can be added
+    constexpr uint64_t longest = Time::max() / 3us;  // so that three can be added
     uint64_t count = 0;
     get(count);
     good_ &= count <= longest;

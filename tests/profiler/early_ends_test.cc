@@ -49,20 +49,26 @@ class OnATree : public testing::Test {
     record.queued_time += delay;
   }
 
-  void take(std::array<Report, ranks>& reports) const {
+  // The job goes on with `step` while the last rank's report is awaited.
+  void take(std::array<Report, ranks>& reports, const std::function<void()>& step) {
     for (int rank = 0; rank < ranks; ++rank) {
+      if (rank == ranks - 1) run_for(last_reports_after_, step);
       reports[rank] = reports_[rank];
       reports[rank].taken = now_ + skews_[rank];
       reports[rank].communicators[0].keep_operations(256);
     }
   }
 
+  void run_for(Time time, const std::function<void()>& step) {
+    for (const Time until = now_ + time; now_ < until;) step();
+  }
+
   diagnosis::Finding verdict_on(const std::function<void()>& step) {
     std::array<Report, ranks> earlier;
     std::array<Report, ranks> later;
-    take(earlier);
-    for (const Time until = now_ + 2s; now_ < until;) step();
-    take(later);
+    take(earlier, step);
+    run_for(2s, step);
+    take(later, step);
     std::array<diagnosis::Sighting, ranks> sightings;
     for (int rank = 0; rank < ranks; ++rank) {
       sightings[rank] = {&later[rank].who, &later[rank], &earlier[rank]};
@@ -80,11 +86,34 @@ class OnATree : public testing::Test {
 
   std::array<Report, ranks> reports_;
   std::array<Time, ranks> skews_{};
+  Time last_reports_after_{};
   Time now_ = 100s;
 };
 
 TEST_F(OnATree, TheLeavesOfAHealthyJobAreNotBlamed) {
-  EXPECT_EQ(verdict_on([&] { all_reduce({5us, 50us, 50us, 50us}); }).kind, Kind::healthy);
+  EXPECT_EQ(verdict_on([&] { all_reduce({5us, 50us, 50us, 50us}); }).nodes, std::vector<size_t>{});
+}
+
+TEST_F(OnATree, HostsThatComeTogetherAreHealthy) {
+  skews_ = {0ms, 4ms, -3ms, 1ms};
+  EXPECT_EQ(verdict_on([&] { all_reduce({95ms, 100ms, 100ms, 100ms}); }).kind, Kind::healthy);
+}
+
+TEST_F(OnATree, RanksThatTakeTurnsAtComingLastAreHealthyWheneverTheyReport) {
+  std::array<Time, ranks> computing{20us, 20us, 20us, 150us};
+  const auto step = [&] {
+    std::ranges::rotate(computing, computing.begin() + 1);
+    all_reduce(computing);
+  };
+  EXPECT_EQ(verdict_on(step).kind, Kind::healthy);
+  for (Report& report : reports_) report.communicators[0].hosts = 1;
+  last_reports_after_ = 30ms;
+  EXPECT_EQ(verdict_on(step).kind, Kind::healthy);
+}
+
+TEST_F(OnATree, WaitsThatTheClocksMayExplainAreNotCalledHealthy) {
+  const auto step = [&] { all_reduce({1ms, 1ms, 9ms, 1ms}); };
+  EXPECT_EQ(blamed(verdict_on(step)), std::pair(Kind::unknown, std::vector<size_t>{}));
 }
 
 TEST_F(OnATree, ALateLeafIsNamedAlone) {
