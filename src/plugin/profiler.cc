@@ -53,6 +53,17 @@ Status finalize(void* context) {
   });
 }
 
+// Reports give whole microseconds, and only those show in which order a thread has used its
+// communicators. So a launch on another communicator gets a later one.
+Time launch_time(const OperationLog& log) {
+  constinit thread_local std::pair<const OperationLog*, Time> last{};
+  const Time now = wall_time();
+  const Time earliest = last.second + (last.first != &log ? 1us : 0us);
+  const bool clock_was_set_back = earliest - now > 1ms;
+  last = {&log, clock_was_set_back ? now : std::max(now, earliest)};
+  return last.second;
+}
+
 // The first thread of a kernel stamps its end, and only on a ring does that thread have the last
 // step.
 Handle launch(Handle context, OperationLog& log, const Call& call,
@@ -60,7 +71,7 @@ Handle launch(Handle context, OperationLog& log, const Call& call,
   const bool ends_early =
       call.is_barrier() && algorithm != nullptr && algorithm != std::string_view("RING");
   const Stamps stamps = ends_early ? Stamps::start_and_early_end : Stamps::start_and_end;
-  return {Handle::operation, context.place, log.launch(call, wall_time(), stamps)};
+  return {Handle::operation, context.place, log.launch(call, launch_time(log), stamps)};
 }
 
 bool is_broadcast(const char* name) {
@@ -72,7 +83,7 @@ bool is_broadcast(const char* name) {
 void record_broadcast(OperationLog& log, const Call& call) {
   kernel_times.note_broadcast(log, call.root);
   if (kernel_times.has_seen_graphs()) return log.distrust_numbers();
-  log.launch({Function::broadcast, DataType::int8, call.root, call.bytes()}, wall_time(),
+  log.launch({Function::broadcast, DataType::int8, call.root, call.bytes()}, launch_time(log),
              Stamps::nothing);
 }
 

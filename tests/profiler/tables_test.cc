@@ -106,6 +106,19 @@ TEST_P(EachTable, NotesThatOnlyARingStampsItsTrueEnd) {
   EXPECT_EQ(own_record().early_time, 3 * 5us);
 }
 
+TEST_P(EachTable, KeepsTheOrderOfLaunchesOnTwoCommunicators) {
+  constexpr size_t turns = 100;
+  const std::array contexts{open(), open(2, 4, 1, 0xdef)};
+  std::vector<Task> group{{"AllReduce"}};
+  for (size_t i = 0; i < 2 * turns; ++i) nccl_.call(contexts.at(i % 2), group);
+  const Report report = own_report();
+  Time last{};
+  for (size_t i = 0; i < 2 * turns; ++i) {
+    const Time launched = report.communicators.at(i % 2).operations.at(i / 2).launched;
+    ASSERT_GT(launched, std::exchange(last, launched));
+  }
+}
+
 TEST_P(EachTable, IgnoresWhatItCannotPlace) {
   void* context = open();
   void* foreign = &stamp_;  // as under PXN
