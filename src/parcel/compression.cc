@@ -57,6 +57,7 @@ void Compression::update_ceiling() {
   double megabits = 0;
   bool all_are_rated = true;
   for (const Link* lead : peer_.leads()) {
+    if (!lead->up()) continue;
     const PathEstimate::Throughput& own = lead->path().estimate.throughput();
     loaded = {loaded.bytes + own.bytes, std::max(loaded.time, own.time)};
     const uint64_t speed = lead->path().rail.nic().place.megabits_per_second;

@@ -19,8 +19,10 @@ class PaceCeiling {
 
   // `loaded` and `coding` are sums from the start. `rated` is the NIC's pace, or 0.
   void update(const PathEstimate::Throughput& loaded, Time coding, double rated) {
-    if (loaded.bytes < loaded_.bytes || loaded.time < loaded_.time)
-      loaded_ = loaded;  // a path has gone
+    if (loaded.bytes < loaded_.bytes || loaded.time < loaded_.time) {  // a path has gone
+      loaded_ = loaded;
+      coding_ = coding;
+    }
     const PathEstimate::Throughput window = loaded.since(loaded_);
     if (window.time < shortest_window || window.bytes == 0) return;
     const Time unexplained = window.time - (coding - coding_);

@@ -18,6 +18,8 @@ class Ceiling : public testing::Test {
     return ceiling_.value();
   }
 
+  void lose_the_path() { loaded_ = {}; }
+
  private:
   PaceCeiling ceiling_;
   PathEstimate::Throughput loaded_;
@@ -35,6 +37,12 @@ TEST_F(Ceiling, IsWhatCodingCannotExplainOnANicWithoutASpeed) {
 
 TEST_F(Ceiling, FollowsAPathThatIsSlowerThanItsNic) {
   EXPECT_NEAR(after_a_second(8, 0.25, 0.8), 6, 0.01);
+}
+
+TEST_F(Ceiling, FollowsASlowStandbyThatTakesOver) {
+  EXPECT_NEAR(after_a_second(0.1, 0, 0.1), 0.1, 0.01);
+  lose_the_path();
+  EXPECT_NEAR(after_a_second(8, 0.25, 8), 8, 0.01);
 }
 
 TEST_F(Ceiling, FollowsANicThatCarriesMoreThanItSays) {
