@@ -41,6 +41,7 @@ constexpr unsigned most_void_trials = 3;
 
 FlowSearch::Plan FlowSearch::advance(Time now, uint64_t polls, bool thread_is_taken) {
   if (step_ == Step::starting) plan_ = first_plan();
+  thread_was_taken_ |= thread_is_taken;
   const PathEstimate& estimate = path_.estimate;
   const PathEstimate::Throughput loaded = estimate.throughput().since(counted_.path);
   if (loaded.time >= std::max(shortest_window, round_trips_in_window * estimate.round_trip()) &&
@@ -145,6 +146,8 @@ std::optional<FlowSearch::Plan> FlowSearch::candidate(const Window& window) cons
 }
 
 bool FlowSearch::wins_against(double usual_rate) const {
+  // Workers then ran both plans.
+  if (change_ == Change::other_threads && thread_was_taken_) return false;
   if (!plan_.on_workers || trial_.on_workers) {
     return trial_rate_ > (usual_rate < crowded_rate ? clear_gain : least_gain) * usual_rate;
   }
@@ -154,6 +157,7 @@ bool FlowSearch::wins_against(double usual_rate) const {
 void FlowSearch::conclude(bool adopted, Time now) {
   step_ = Step::resting;
   void_trials_ = 0;
+  thread_was_taken_ = false;
   if (adopted) {
     plan_ = trial_;
     is_settled_ = true;
