@@ -105,7 +105,8 @@ class Warming {
 // A packed block has one vector for each bit of the codes, in the order of the marks. These two
 // return the marks of the block's escapes.
 Marks pack_block(const std::byte* block, Window window, std::byte* codes) {
-  const Octets escape = Octets{} + static_cast<uint8_t>((1 << window.bits) - 1);
+  const uint8_t escape_code = (1 << window.bits) - 1;
+  const Octets escape = Octets{} + escape_code;
   Words vectors[block_vectors];
 #pragma GCC unroll 8
   for (size_t v = 0; v < block_vectors; ++v) {

@@ -156,7 +156,8 @@ class Correction {
       const Time end = it->started() + it->duration;
       sample.waited += watched_part(it->started(), end);
       if (is_known) sample.tolerated += watched_part(end, arrivals.last);
-      if (!is_last) sample.seemed_queued += watched_part(std::max(stamped_end, it[1].launched), end);
+      if (!is_last)
+        sample.seemed_queued += watched_part(std::max(stamped_end, it[1].launched), end);
     }
     sample.span = known_until - std::max(known_since, watch_began);
     return sample;

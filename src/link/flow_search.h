@@ -62,10 +62,10 @@ class FlowSearch {
   double best_rate_ = 0;  // at which a trial has been considered
   Counts counted_;        // up to the present window
   Time next_trial_at_{};
-  bool is_settled_ = false;   // the first plan has been replaced
+  bool is_settled_ = false;        // the first plan has been replaced
   bool thread_was_taken_ = false;  // since the last trial ended
-  unsigned void_trials_ = 0;  // in a row
-  unsigned rejections_ = 0;   // in a row
+  unsigned void_trials_ = 0;       // in a row
+  unsigned rejections_ = 0;        // in a row
 };
 
 }  // namespace weft
