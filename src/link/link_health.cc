@@ -124,8 +124,10 @@ Time LinkHealth::link_timeout(const Link& link, Time since) const {
     return stuck_link_timeout + static_cast<long>(load + 8 * std::min(load, first_chunk)) * 1us;
   }
   // Where flows compete for a full queue, TCP's backoff can keep one of them out for long.
-  const bool crowded = std::ranges::any_of(
-      path.flows, [&](const Link* flow) { return flow->delivered_at() > since + suspicion; });
+  // Flows that the plan has dropped compete too, until they have sent what they hold.
+  const bool crowded = std::any_of(links_.begin(), links_.end(), [&](const Link& flow) {
+    return &flow.path() == &path && !flow.leads() && flow.delivered_at() > since + suspicion;
+  });
   return path.estimate.timeout(stuck_link_timeout) * (crowded ? 8 : 1);
 }
 
