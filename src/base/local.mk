@@ -7,6 +7,7 @@ base_files = \
 	src/base/polite_mutex.h \
 	src/base/list.h \
 	src/base/clock.h \
+	src/base/cold_copy.h \
 	src/base/random.h \
 	src/base/rounding.h \
 	src/base/scratch.h \

@@ -83,8 +83,9 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   // Records.
   RecordStream& stream() { return stream_; }
 
-  // Chunks. The first four are as in Scheduler.
+  // Chunks. The first five are as in Scheduler.
   size_t chunk_size(size_t size) const { return scheduler_.chunk_size(size); }
+  size_t parcel_chunk_size(size_t size) const { return scheduler_.parcel_chunk_size(size); }
   bool gains_by_copying(Answer answer, size_t size, Time waits_since) const {
     return scheduler_.gains_by_copying(answer, size, waits_since);
   }
@@ -100,7 +101,6 @@ class Peer final : public Hook<>, private Link::Observer, private RecordStream::
   size_t window() const { return links_.window(); }
   bool uses_workers() const { return bulk_.on_workers(); }
   void want_workers() { bulk_.want_workers(now()); }
-  bool favours_short_chunks() const { return scheduler_.favours_short_chunks(); }
   // Null for an index that does not exist.
   Link* link(size_t index) const { return links_.at(index); }
   const std::vector<Link*>& leads() const { return links_.leads(); }

@@ -17,6 +17,13 @@ constexpr size_t least_load = 256 << 10;
 
 constexpr Time shortest_chunk_time = 10us;
 
+// With its header, so much fits into one of the large packets that Linux passes through its queues,
+// at any usual MTU.
+constexpr size_t large_packet = 60 << 10;
+// A parcel's chunk is one such packet longer for so much load, up to the second number.
+constexpr size_t load_for_a_packet = 1 << 20;
+constexpr size_t most_packets = 4;
+
 // No answer is worth more than this. It is two ticks of the clock, of which the first may come at
 // any moment.
 constexpr Time longest_wait = 40ms;
@@ -40,9 +47,15 @@ size_t even_share(size_t ways, size_t most) {
 
 }  // namespace
 
-// An idle wire then starts sooner, and less is left to copy after the last byte. That is worth the
-// calls only where the wire is much slower than they are, and where other peers do not take turns
-// on it.
+size_t Scheduler::load() const {
+  size_t load = 0;
+  for (const Link* lead : links_.leads()) load += lead->path().estimate.load();
+  return load;
+}
+
+// With chunks of half the usual length an idle wire starts sooner, and less is left to copy after
+// the last byte. That is worth the calls only where the wire is much slower than they are, and
+// where other peers do not take turns on it.
 bool Scheduler::favours_short_chunks() const {
   return agreement_.has_bulk_links && !bulk_.on_workers() &&
          std::ranges::all_of(links_.leads(), [&](const Link* lead) {
@@ -55,18 +68,27 @@ bool Scheduler::favours_short_chunks() const {
 
 [[gnu::noinline]] size_t Scheduler::stripe(size_t size) const {
   size_t ways = 0;
-  size_t load = 0;
-  for (const Link* lead : links_.leads()) {
-    ways += std::max<size_t>(lead->path().flows.size(), 1);
-    load += lead->path().estimate.load();
-  }
+  for (const Link* lead : links_.leads()) ways += std::max<size_t>(lead->path().flows.size(), 1);
   // Small pieces shorten one message, but cost more than they gain once the links are busy. A NIC
   // moves them so fast that they never gain.
-  const bool worth_small = agreement_.has_bulk_links && load < ways * busy_load;
+  const bool worth_small = agreement_.has_bulk_links && load() < ways * busy_load;
   const size_t smallest =
       favours_short_chunks() ? tuning_.stripe_min / 2 : tuning_.stripe_min * (worth_small ? 1 : 4);
   const size_t chunk = divide_up(size, even_share(std::max<size_t>(ways, 1), size / smallest));
   const size_t length = std::max(std::min(chunk, usual_chunk), divide_up(size, wire::max_chunks));
+  return std::min(round_up(length, wire::chunk_alignment), agreement_.largest_transfer);
+}
+
+// Flows take turns on the wire by the packet. If each chunk ended in a short packet, all of them
+// would end at the same moment, and their copies would queue. Behind much other data, the time of
+// the last copy matters less than the number of calls.
+size_t Scheduler::parcel_chunk_size(size_t size) const {
+  const size_t packet = std::min(large_packet, agreement_.frame_size);
+  const size_t packets = std::min(load() / load_for_a_packet, most_packets);
+  const size_t chunk = packets > 1
+                           ? packets * packet
+                           : std::min(chunk_size(size), packet / (favours_short_chunks() ? 2 : 1));
+  const size_t length = std::max(chunk, divide_up(size, wire::max_chunks));
   return std::min(round_up(length, wire::chunk_alignment), agreement_.largest_transfer);
 }
 

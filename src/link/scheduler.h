@@ -24,8 +24,8 @@ class Scheduler {
     return has_choice && size > tuning_.inline_max ? stripe(size) : agreement_.largest_transfer;
   }
 
-  // Whether chunks of half the usual length get a message across sooner.
-  bool favours_short_chunks() const;
+  // The same for a parcel, each of whose chunks the receiver copies as soon as it has landed.
+  size_t parcel_chunk_size(size_t size) const;
 
   // Whether a transfer had better be copied than wait any longer for this answer of the peer's.
   bool gains_by_copying(Answer answer, size_t size, Time waits_since) const;
@@ -43,6 +43,8 @@ class Scheduler {
   }
 
  private:
+  size_t load() const;
+  bool favours_short_chunks() const;
   size_t stripe(size_t size) const;
   bool try_place(Chunk& chunk);
   Link* choose_lead(const Chunk& chunk);

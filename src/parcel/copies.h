@@ -2,8 +2,7 @@
 // be reported done a round trip sooner, and still be repeated if its link fails.
 #pragma once
 
-#include <cstring>
-
+#include "base/cold_copy.h"
 #include "parcel/area.h"
 
 namespace weft {
@@ -37,7 +36,8 @@ class Copies {
     if (!reserve(copy, size)) return false;
     std::byte* place = copy.data;
     for (Chunk& chunk : chunks) {
-      chunk.data = static_cast<std::byte*>(std::memcpy(place, chunk.data, chunk.size));
+      copy_part(place, chunk.data, chunk.size, size);
+      chunk.data = place;
       chunk.region = nullptr;
       place += chunk.size;
     }

@@ -1,5 +1,6 @@
 #include "parcel/parcel_receiver.h"
 
+#include "base/cold_copy.h"
 #include "base/log.h"
 
 namespace weft {
@@ -23,8 +24,8 @@ bool IncomingParcel::unpack_to(std::span<std::byte> target) {
     for (size_t index = 0, offset = 0; offset < bytes_.size(); ++index, offset += chunk_size_) {
       if (!landed_[index] || copied_[index]) continue;
       copied_[index] = true;
-      std::memcpy(&target[offset], &bytes_[offset],
-                  std::min<size_t>(chunk_size_, bytes_.size() - offset));
+      copy_part(&target[offset], &bytes_[offset],
+                std::min<size_t>(chunk_size_, bytes_.size() - offset), bytes_.size());
     }
     return is_whole();
   }

@@ -55,18 +55,9 @@ void ParcelSender::discard(OutgoingParcel& parcel) {
   --count_;
 }
 
-// The receiver copies each chunk as it lands, so the shorter they are, the less the last ones add.
-size_t ParcelSender::chunk_size(size_t size) const {
-  const size_t usual = peer_.agreement().frame_size / (peer_.favours_short_chunks() ? 2 : 1);
-  const size_t longest = std::max(usual, divide_up(size, wire::max_chunks));
-  // Chunks of one length, so that no short one is left over.
-  const size_t even = round_up(divide_up(size, divide_up(size, longest)), wire::chunk_alignment);
-  return std::min(peer_.chunk_size(size), even);
-}
-
 wire::Parcel ParcelSender::describe(OutgoingParcel& parcel, size_t size) const {
   parcel.place.size = size;
-  parcel.chunk_size = chunk_size(size);
+  parcel.chunk_size = peer_.parcel_chunk_size(size);
   return {parcel.area->terms.area, static_cast<uint32_t>(parcel.place.offset),
           static_cast<uint32_t>(size), parcel.chunk_size};
 }

@@ -116,8 +116,6 @@ class ParcelSender final : private ChunkOwner {
   void on_event(Chunk& /*chunk*/, const Event& /*event*/) override {}
   void on_over(Chunk& chunk, bool arrived) override;
 
-  size_t chunk_size(size_t size) const;
-
   Peer& peer_;
   Credit& credit_;
   Copies& copies_;
