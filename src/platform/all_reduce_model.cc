@@ -43,6 +43,12 @@ constexpr size_t largest_modelled = size_t{1} << 36;
 Time at_pace(size_t bytes, size_t picoseconds) { return Time(bytes * picoseconds / 1000); }
 Time repeated(size_t count, Time each) { return static_cast<int64_t>(count) * each; }
 
+// A path is measured while it is idle, when waking the CPUs at its ends can add 200 us. A method
+// that saves trips by sending more bytes must gain even if those were never the wire's.
+Time busy_round_trip(Time measured) {
+  return std::max(measured - 200us, std::min<Time>(measured, 100us));
+}
+
 // One method's steps on one path.
 struct Steps {
   Steps(const AllReduceModel& model, abi::Protocol protocol)
@@ -52,7 +58,7 @@ struct Steps {
         slot(costs.slot != 0 ? costs.slot : std::max<size_t>(model.buffer / channel_slots, 1)),
         ring_chunk(costs.slot != 0 ? slot : slot * channel_slots / 2),
         wire_pace(8'000'000 / model.path.megabits),
-        one_way(Time(model.path.round_trip) / 2) {}
+        one_way(busy_round_trip(model.path.round_trip) / 2) {}
 
   Time hop() const { return one_way + costs.network_hop; }
   Time sending(size_t bytes) const {
