@@ -89,6 +89,12 @@ class Device {
 
   // For one-sided groups, which hold the lock while they use the stack.
   PoliteMutex& mutex() { return mutex_; }
+  // NCCL's thread and the GPU agents pass the lock to and fro, and hold it for less time than it
+  // takes to wake a thread. So this spins for a while before it sleeps.
+  Lock lock_promptly() {
+    if (!mutex_.try_lock_for(std::chrono::milliseconds(1))) mutex_.lock();
+    return {mutex_, std::adopt_lock};
+  }
   Stack& stack() { return stack_; }
   Time now() const { return clock_.now(); }
   Peer& peer_at(const Handle& handle);

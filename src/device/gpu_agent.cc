@@ -51,7 +51,7 @@ void GpuAgent::run() {
 
 // An exception here would end the user's process, so each one fails the group instead.
 void GpuAgent::work() noexcept {
-  Device::Lock lock(device_.mutex());
+  Device::Lock lock = device_.lock_promptly();
   if (!group_.has_gpu_work()) return;
   group_.take_gpu_work(work_);
   perform(lock);
@@ -74,7 +74,7 @@ void GpuAgent::perform(Device::Lock& lock) {
     flush(lock);
     lock.unlock();
     stage_.perform(work_);
-    lock.lock();
+    lock = device_.lock_promptly();
   } catch (...) {
     leave_gpu();  // or the signals that are queued would vouch for data that was not written
     if (lock) lock.unlock();

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "device/gpu_queue.h"
-#include "onesided/operation.h"
+#include "onesided/gpu_work.h"
 
 namespace weft {
 
@@ -23,7 +23,6 @@ class GpuWriter {
   struct Run {
     const onesided::Segment* segment;
     std::byte* target;
-    const std::byte* source;
     size_t size;
   };
 

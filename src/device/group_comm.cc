@@ -12,9 +12,6 @@ using onesided::Segment;
 // How long a deregistration waits with nothing getting further. It covers a failover.
 constexpr Time time_to_move = 3s;
 
-// NCCL tests every open request in each pass of its loop, and a poll for each would be wasted.
-constexpr unsigned tests_for_each_poll = 16;
-
 constinit std::atomic<uint32_t> last_serial = 0;
 
 // While it lives the peer is pinged, and fails if it stays silent.
@@ -32,7 +29,10 @@ class AwaitedPeer {
 
 GroupComm::GroupComm(Device& device, PrivateGpuQueues& gpu_queues, std::span<void* const> handles,
                      uint32_t rank, uint64_t listener, const volatile uint32_t* abort_flag)
-    : device_(device), gpu_queues_(gpu_queues), abort_flag_(abort_flag) {
+    : device_(device),
+      gpu_queues_(gpu_queues),
+      abort_flag_(abort_flag),
+      batching_(device.stack().rails.tuning().frames_are_costly, handles.size()) {
   Lock lock(device_.mutex());
   Stack& stack = device_.stack();
   stack.groups.push_back(group_.emplace(rank, handles.size(), ++last_serial));
@@ -194,21 +194,28 @@ void GroupComm::withdraw(Lock& lock, std::span<Segment* const> segments) {
 
 // ---- The data path
 
-Operation& GroupComm::put(const onesided::TransferRequest& request) {
-  const std::lock_guard lock(device_.mutex());
+Operation& GroupComm::put(onesided::TransferRequest request) {
+  const Lock lock = device_.lock_promptly();
   device_.note_call();
-  return group_->put(request);
+  request.more |= batching_.holds_back(request.size);
+  Operation& operation = group_->put(request);
+  batching_.on_started(operation);
+  return operation;
 }
 
 Operation& GroupComm::get(const onesided::TransferRequest& request) {
-  const std::lock_guard lock(device_.mutex());
+  const Lock lock = device_.lock_promptly();
   device_.note_call();
-  return group_->get(request);
+  Operation& operation = group_->get(request);
+  batching_.on_started(operation);
+  return operation;
 }
 
 Operation& GroupComm::flush() {
-  const std::lock_guard lock(device_.mutex());
-  return group_->flush();
+  const Lock lock = device_.lock_promptly();
+  Operation& operation = group_->flush();
+  batching_.on_started(operation);
+  return operation;
 }
 
 void GroupComm::send() {
@@ -218,15 +225,17 @@ void GroupComm::send() {
 }
 
 Status GroupComm::test(Operation& operation, bool& done) {
+  if (!group_->has_result(operation) && !batching_.should_work_for(operation)) {
+    return Status::success;
+  }
   if (!device_.mutex().try_lock_for(test_patience)) return Status::success;
   const Lock lock(device_.mutex(), std::adopt_lock);
   device_.note_call();
-  if (!operation.over) send();
-  const bool spins = std::exchange(last_tested_, &operation) == &operation;
-  if (!operation.over && (spins || ++tests_without_poll_ >= tests_for_each_poll)) {
-    tests_without_poll_ = 0;
-    if (device_.stack().peers.poll()) send();
+  if (!operation.over) {
+    batching_.on_work(&operation);
+    send();
   }
+  if (!operation.over && device_.stack().peers.poll()) send();
   return group_->retire_if_over(operation, done);
 }
 
@@ -234,8 +243,9 @@ void GroupComm::progress() {
   const Lock lock(device_.mutex(), std::try_to_lock);
   if (!lock) return;
   device_.note_call();
+  if (!batching_.should_progress()) return;
+  batching_.on_work();
   send();
-  tests_without_poll_ = 0;
   if (device_.stack().peers.poll()) send();
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "device/gpu_agent.h"
+#include "device/put_batching.h"
 
 namespace weft {
 
@@ -31,9 +32,8 @@ class GroupComm {
   uint64_t register_segment(const std::function<SegmentRequest()>& describe);
   void deregister_segment(uint64_t handle);
 
-  // Operations leave at the next `test` or `progress`, so all of one pass of NCCL's loop share
-  // their frames and doorbells.
-  onesided::Operation& put(const onesided::TransferRequest& request);
+  // Operations leave in `test` or `progress`, at the time that PutBatching chooses.
+  onesided::Operation& put(onesided::TransferRequest request);
   onesided::Operation& get(const onesided::TransferRequest& request);
   onesided::Operation& flush();
   Status test(onesided::Operation& operation, bool& done);
@@ -60,8 +60,7 @@ class GroupComm {
   const volatile uint32_t* const abort_flag_;
   std::optional<onesided::Group> group_;
   std::unique_ptr<GpuAgent> agent_;  // from the first segment on a GPU
-  const onesided::Operation* last_tested_ = nullptr;
-  unsigned tests_without_poll_ = 0;
+  PutBatching batching_;
 };
 
 }  // namespace weft

@@ -16,6 +16,7 @@ device_files = \
 	src/device/group_comm.h \
 	src/device/monitor.cc \
 	src/device/monitor.h \
+	src/device/put_batching.h \
 	src/device/rail_opener.cc \
 	src/device/rail_opener.h \
 	src/device/stack.h \

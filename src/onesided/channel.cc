@@ -26,6 +26,7 @@ Channel::Channel(GroupState& group, Peer& peer, uint32_t rank, uint32_t id)
       directory(group, *this),
       initiator(group, *this, directory),
       target(group, *this, initiator),
+      gpu_work_(group.gpu_work),
       exposure_(peer.expose()),
       backlog_(&peer.memory()) {
   peer_.await(Wait::connect);
@@ -71,11 +72,20 @@ void Channel::on_puts(ParcelClaim parcel) {
 
 void Channel::on_parcel_chunk(IncomingParcel& /*parcel*/) {
   while (!backlog_.empty() && backlog_.front().puts->is_whole()) {
-    const Backlog first = std::move(backlog_.front());
+    Backlog first = std::move(backlog_.front());
     backlog_.pop_front();
     backlog_size_ -= first.later.size();
-    if (!apply_all(first.puts->open()) || !apply_all(first.later)) return peer_.reject("record");
+    if (!apply_parcel(std::move(first.puts)) || !apply_all(first.later))
+      return peer_.reject("record");
   }
+}
+
+// The GPU agent reads the data where it has landed, so a parcel with writes for it stays claimed.
+bool Channel::apply_parcel(ParcelClaim parcel) {
+  const size_t earlier_writes = gpu_work_.writes.size();
+  const bool applied = apply_all(gpu_work_.parcels.emplace_back(std::move(parcel))->open());
+  if (gpu_work_.writes.size() == earlier_writes) gpu_work_.parcels.pop_back();
+  return applied;
 }
 
 bool Channel::apply_all(wire::Bytes records) {

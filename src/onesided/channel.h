@@ -42,11 +42,13 @@ class Channel final : public Partner, private IncomingParcel::Reader {
   };
 
   void on_parcel_chunk(IncomingParcel& parcel) override;
+  bool apply_parcel(ParcelClaim parcel);
   bool apply_all(wire::Bytes records);
   bool apply(const wire::Record& record);
   bool on_leave(const wire::Leave& leave, wire::Bytes);
   void send_leave(wire::Leave::Reason reason);
 
+  GpuWork& gpu_work_;
   const Exposure exposure_;
   std::pmr::list<Backlog> backlog_;
   size_t backlog_size_ = 0;  // of the later records

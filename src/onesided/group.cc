@@ -265,7 +265,7 @@ void Group::finish_gpu_work(GpuWork& work) noexcept {
 void Group::fail_on_exception() noexcept {
   const auto report = [&](const char* what) {
     const std::string cause = format("One-sided transfers have failed on the GPU: {}", what);
-    if (!std::exchange(gpu_work_failed_, true)) log::warn("{}", cause);
+    if (!gpu_work_failed_.exchange(true)) log::warn("{}", cause);
     fail(Status::system_error, cause);
   };
   try {

@@ -65,6 +65,8 @@ class Group : public Hook<> {
   // An operation that has ended well is freed. One that has failed stays, since NCCL may ignore the
   // result and test it again.
   Status retire_if_over(Operation& operation, bool& done);
+  // Whether that has anything to report. It alone may be called without the lock.
+  bool has_result(const Operation& operation) const { return operation.over || gpu_work_failed_; }
 
   // For the GPU agent, which takes one batch at a time. `work` is empty when it is passed in.
   void call_for_gpu_work(std::function<void()> call) { state_.on_gpu_work = std::move(call); }
@@ -98,7 +100,8 @@ class Group : public Hook<> {
   Time watched_since_{};
   bool stall_reported_ = false;
   bool stall_failed_ = false;
-  bool gpu_work_failed_ = false;       // so an operation that the agent has may never be over
+  std::atomic<bool> gpu_work_failed_ =
+      false;                           // so an operation that the agent has may never be over
   uint64_t last_batch_with_gone_ = 0;  // the last that may name a segment which has been revoked
 };
 

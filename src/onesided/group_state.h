@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "base/pool.h"
-#include "onesided/operation.h"
+#include "onesided/gpu_work.h"
 
 namespace weft::onesided {
 

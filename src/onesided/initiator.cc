@@ -241,7 +241,7 @@ void Initiator::on_piece_over(Operation& operation) {
 void Initiator::finish(Operation& operation) {
   const Transfer& transfer = operation.transfer;
   static_cast<Hook<>&>(operation).unlink();
-  operation.over = true;
+  operation.over.store(true, std::memory_order_relaxed);
   operation.status = partner_.status();
   --open_;
   ++group_.events;

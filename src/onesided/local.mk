@@ -7,6 +7,7 @@ onesided_files = \
 	src/onesided/channels.h \
 	src/onesided/directory.cc \
 	src/onesided/directory.h \
+	src/onesided/gpu_work.h \
 	src/onesided/group.cc \
 	src/onesided/group.h \
 	src/onesided/group_state.h \

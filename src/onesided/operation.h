@@ -1,6 +1,7 @@
 // What is in flight in a group.
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "link/chunk.h"
@@ -9,7 +10,6 @@
 namespace weft::onesided {
 
 class Initiator;
-class Target;
 struct AmongGets;
 struct InOperation;
 
@@ -41,11 +41,12 @@ struct Operation : Hook<>, Hook<AmongGets> {
       : kind(kind_of), initiator(owner), transfer(what) {}
 
   const Kind kind;
-  bool over = false;
-  bool has_records = false;  // its data travels in Put records
+  std::atomic<bool> over = false;  // it may be read without the lock
+  bool has_records = false;        // its data travels in Put records
   Status status = Status::success;
-  unsigned pending = 0;  // pieces that a lane or the GPU agent still has
-  Initiator* initiator;  // of a flush, the one that made it fail
+  unsigned pending = 0;    // pieces that a lane or the GPU agent still has
+  uint32_t tested_at = 0;  // for PutBatching
+  Initiator* initiator;    // of a flush, the one that made it fail
   Transfer transfer;
   uint64_t issued = 0;  // bytes
   Mark leaves_at;       // it is not done until all before this has left the process
@@ -59,49 +60,6 @@ struct OperationChunk : Chunk, Hook<InOperation> {
   uint64_t offset;
   // Whether it only makes sure that a write has reached the rank's memory.
   bool reads_back() const { return region == nullptr; }
-};
-
-// What only the GPU's driver can do, or has to wait for something that only it can. The parts of a
-// batch take effect in the order of its members.
-struct GpuWork {
-  // The most that a batch reads, with `gap` added for each read.
-  static constexpr size_t most_read = 4 << 20;
-  static constexpr size_t gap = 8;
-
-  struct Write {
-    Target* from;
-    Place target;
-    size_t size;
-  };
-  struct Signal {
-    Place word;
-    uint64_t value;
-  };
-  struct Read {
-    Operation* operation;
-    uint64_t offset;  // in the operation
-    size_t size;
-    const std::byte* copy = nullptr;  // where the agent has put the bytes
-  };
-
-  bool empty() const { return writes.empty() && signals.empty() && gets.empty() && reads.empty(); }
-  void clear() {
-    writes.clear();
-    bytes.clear();
-    signals.clear();
-    gets.clear();
-    reads.clear();
-    written_rails = 0;
-    read_bytes = 0;
-  }
-
-  unsigned written_rails = 0;  // to be flushed
-  std::vector<Write> writes;
-  std::vector<std::byte> bytes;  // of the writes, one after the other
-  std::vector<Signal> signals;
-  std::vector<Operation*> gets;  // that are then done
-  std::vector<Read> reads;
-  size_t read_bytes = 0;
 };
 
 }  // namespace weft::onesided

@@ -21,8 +21,7 @@ bool Target::on_put(const wire::Put& put, wire::Bytes data) {
   if (target != nullptr) {
     peer_.count_received(data.size());
     if (target->local.on_gpu) {
-      work.writes.push_back({this, {target, put.offset}, data.size()});
-      work.bytes.insert(work.bytes.end(), data.begin(), data.end());
+      work.add_write(*this, {target, put.offset}, data);
     } else {
       std::memcpy(target->local.data + put.offset, data.data(), data.size());
       on_data_placed(data.size());
@@ -43,9 +42,10 @@ bool Target::on_put(const wire::Put& put, wire::Bytes data) {
   return put.signal_segment != wire::Put::ends_get || initiator_.end_get(put.value);
 }
 
+// What the initiator has not been told of is missing from the window of its next burst.
 void Target::on_data_placed(size_t size) {
   consumed_ += size;
-  if (partner_.their_id() == 0 || consumed_ - consumed_told_ < most_unconsumed / 4) return;
+  if (partner_.their_id() == 0 || consumed_ - consumed_told_ < most_unconsumed / 16) return;
   consumed_told_ = consumed_;
   peer_.stream().append(wire::Consumed{partner_.their_id(), 0, consumed_});
 }

@@ -2,6 +2,7 @@
 // parcel until the layer above has used it.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <unordered_map>
 
@@ -35,6 +36,11 @@ class IncomingParcel : public Hook<> {
   void tell(Reader& reader, void* transfer = nullptr) { reader_ = &reader, transfer_ = transfer; }
   void* transfer() const { return transfer_; }
   bool is_whole() const { return landed_.count() == chunk_count(); }
+  // Whether these bytes lie in the parcel, and so last as long as its claim.
+  bool holds(wire::Bytes bytes) const {
+    return std::less_equal()(bytes_.data(), bytes.data()) &&
+           std::less_equal()(bytes.data() + bytes.size(), bytes_.data() + bytes_.size());
+  }
 
   // These two fail the peer if the bytes are not what they should be.
   // The bytes of a whole parcel, decrypted, until the next is opened. Empty on failure.

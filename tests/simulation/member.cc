@@ -191,9 +191,8 @@ bool Member::do_gpu_work() {
   const auto at = [](const onesided::Place& place) {
     return place.segment->local.data + place.offset;
   };
-  const std::byte* from = gpu_work_.bytes.data();
   for (const GpuWork::Write& write : gpu_work_.writes) {
-    std::copy_n(std::exchange(from, from + write.size), write.size, at(write.target));
+    std::ranges::copy(gpu_work_.bytes_of(write), at(write.target));
   }
   for (const GpuWork::Signal& signal : gpu_work_.signals) {
     *reinterpret_cast<uint64_t*>(at(signal.word)) += signal.value;
