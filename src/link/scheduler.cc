@@ -18,7 +18,8 @@ constexpr size_t least_load = 256 << 10;
 constexpr Time shortest_chunk_time = 10us;
 
 // With its header, so much fits into one of the large packets that Linux passes through its queues,
-// at any usual MTU.
+// at any usual MTU. Flows take turns on the wire by the packet. A chunk that is a little longer
+// costs a second packet, and has to wait a whole turn for it.
 constexpr size_t large_packet = 60 << 10;
 // A parcel's chunk is one such packet longer for so much load, up to the second number.
 constexpr size_t load_for_a_packet = 1 << 20;
@@ -74,14 +75,17 @@ bool Scheduler::favours_short_chunks() const {
   const bool worth_small = agreement_.has_bulk_links && load() < ways * busy_load;
   const size_t smallest =
       favours_short_chunks() ? tuning_.stripe_min / 2 : tuning_.stripe_min * (worth_small ? 1 : 4);
-  const size_t chunk = divide_up(size, even_share(std::max<size_t>(ways, 1), size / smallest));
+  size_t chunk = divide_up(size, even_share(std::max<size_t>(ways, 1), size / smallest));
+  // Workers need equal shares more than they need whole packets.
+  if (agreement_.has_bulk_links && !bulk_.on_workers() && chunk > large_packet) {
+    chunk -= chunk % large_packet;
+  }
   const size_t length = std::max(std::min(chunk, usual_chunk), divide_up(size, wire::max_chunks));
   return std::min(round_up(length, wire::chunk_alignment), agreement_.largest_transfer);
 }
 
-// Flows take turns on the wire by the packet. If each chunk ended in a short packet, all of them
-// would end at the same moment, and their copies would queue. Behind much other data, the time of
-// the last copy matters less than the number of calls.
+// The shorter the chunks are, the less the copy of the last one adds. Behind much other data, that
+// matters less than the number of calls.
 size_t Scheduler::parcel_chunk_size(size_t size) const {
   const size_t packet = std::min(large_packet, agreement_.frame_size);
   const size_t packets = std::min(load() / load_for_a_packet, most_packets);
