@@ -29,6 +29,12 @@ std::vector<Interface> sideband_interfaces(std::span<const Nic> nics) {
   for (const Nic& nic : nics) {
     if (nic.interface) interfaces.push_back(*nic.interface);
   }
+  // These are for peers that have only IPv6. Nothing listens unasked where the Internet may reach
+  // it.
+  for (const Nic& nic : nics) {
+    const auto& second = nic.in_ipv6 ? nic.in_ipv6->interface : std::nullopt;
+    if (second && second->address.is_unique_local()) interfaces.push_back(*second);
+  }
   return interfaces.empty() ? usable_interfaces() : interfaces;
 }
 

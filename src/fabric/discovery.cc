@@ -149,21 +149,37 @@ uint64_t guid_of(const Nic& nic) {
   return std::hash<std::string>{}(format("{:x} {}", host_id(), card));
 }
 
-// Every provider's NICs. Of several offers for one NIC the first, and richest, stays.
+const Nic* find_same(const std::vector<Nic>& nics, const Nic& nic) {
+  const auto found = std::ranges::find_if(nics, [&](const Nic& other) {
+    return other.provider == nic.provider && other.name == nic.name;
+  });
+  return found != nics.end() ? &*found : nullptr;
+}
+
+// Of several offers for one NIC the first, and richest, stays.
+void add_if_new(std::vector<Nic>& nics, std::optional<Nic> nic, const Settings& settings) {
+  if (!nic || is_ruled_out(*nic) || find_same(nics, *nic) != nullptr) return;
+  nic->ports = settings.ports;
+  nics.push_back(std::move(*nic));
+}
+
+// Every provider's NICs.
 std::vector<Nic> gather(const Settings& settings, bool gpu_memory) {
   const std::vector<Interface> interfaces = usable_interfaces();
+  const std::vector<Interface> ipv6_interfaces = in_ipv6(interfaces);
   std::vector<Nic> nics;
+  std::vector<Nic> ipv6_nics;
   for (const uint64_t capabilities : {FI_HMEM | FI_TAGGED, FI_HMEM, FI_TAGGED, 0ULL}) {
     if ((capabilities & FI_HMEM) != 0 && !gpu_memory) continue;
     for (const OwnedInfo& offer : offers_for(capabilities)) {
-      std::optional<Nic> nic = describe(*offer, interfaces);
-      if (!nic || is_ruled_out(*nic)) continue;
-      const bool known = std::ranges::any_of(nics, [&](const Nic& other) {
-        return other.provider == nic->provider && other.name == nic->name;
-      });
-      nic->ports = settings.ports;
-      if (!known) nics.push_back(std::move(*nic));
+      add_if_new(nics, describe(*offer, interfaces), settings);
+      if (offer->ep_attr->type != FI_EP_MSG) continue;
+      add_if_new(ipv6_nics, describe(*offer, ipv6_interfaces), settings);
     }
+  }
+  for (Nic& nic : nics) {
+    const Nic* twin = find_same(ipv6_nics, nic);
+    if (twin != nullptr) nic.in_ipv6 = std::make_shared<Nic>(*twin);
   }
   drop_unwanted(nics, settings);
   // libfabric has an order of its own for interfaces; users and NCCL know the kernel's.

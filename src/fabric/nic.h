@@ -52,7 +52,12 @@ struct Nic {
   bool rdma = false;                   // the NIC moves the bytes, and not sockets or shared memory
   Abilities can;
   GpuAbilities gpu;
+  // Where `interface` has IPv4, the same NIC under its IPv6 address. It only listens and dials.
+  std::shared_ptr<const Nic> in_ipv6;
 
+  const Nic& facing(const IpAddress& peer) const {
+    return in_ipv6 && peer.needs_ipv6() ? *in_ipv6 : *this;
+  }
   // Only then does the completion of a peer's write have a context: that of the receive it used up.
   bool writes_use_receives() const {
     return ((info->mode | info->rx_attr->mode) & FI_RX_CQ_DATA) != 0;

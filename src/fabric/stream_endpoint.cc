@@ -22,9 +22,8 @@ Address as_seen_from(const Nic& nic, Address listener) {
 
 }  // namespace
 
-StreamEndpoint::StreamEndpoint(Domain& domain, void* context, Address listener, uint64_t token,
-                               bool bound) {
-  const Nic& nic = domain.nic();
+StreamEndpoint::StreamEndpoint(Domain& domain, void* context, const Nic& nic, Address listener,
+                               uint64_t token, bool bound) {
   listener = as_seen_from(nic, std::move(listener));
   // The provider reads as many bytes as its format has, whatever the peer sent.
   Address padded = listener;

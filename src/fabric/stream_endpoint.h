@@ -11,8 +11,10 @@ namespace weft {
 // read_connection_event has reported its `context`.
 class StreamEndpoint {
  public:
-  // Dials a listener, and gives it `token`. A `bound` socket keeps to its NIC (host/egress.h).
-  StreamEndpoint(Domain& domain, void* context, Address listener, uint64_t token, bool bound);
+  // Dials a listener from the address of `nic`, and gives it `token`. A `bound` socket keeps to its
+  // NIC (host/egress.h).
+  StreamEndpoint(Domain& domain, void* context, const Nic& nic, Address listener, uint64_t token,
+                 bool bound);
   // Accepts a call.
   StreamEndpoint(Domain& domain, void* context, StreamCall& call);
 

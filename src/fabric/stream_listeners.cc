@@ -36,7 +36,9 @@ class StreamListeners::Listener {
   Listener(const Nic& nic, bool bound, int epoll);
   ~Listener();
 
-  bool is_for(const Nic& nic, bool bound) const { return name_ == nic.name && bound_ == bound; }
+  bool is_for(const Nic& nic, bool bound) const {
+    return name_ == nic.name && format_ == nic.info->addr_format && bound_ == bound;
+  }
   const Address& address() const { return address_; }
   bool needs_service() const { return !callers_.empty() || has_backlog(); }
   // Accepts callers and reads their requests. At most `most_silent` callers stay without one.
@@ -58,6 +60,7 @@ class StreamListeners::Listener {
   bool has_backlog() const;
 
   const std::string name_;
+  const uint32_t format_;  // of its address
   const bool bound_;
   const int epoll_;
   std::list<Caller> callers_;
@@ -70,6 +73,7 @@ class StreamListeners::Listener {
 
 StreamListeners::Listener::Listener(const Nic& nic, bool bound, int epoll)
     : name_(nic.name),
+      format_(nic.info->addr_format),
       bound_(bound),
       epoll_(epoll),
       fabric_(open_fabric(nic)),

@@ -201,6 +201,14 @@ std::vector<Interface> usable_interfaces() {
   }
 }
 
+std::vector<Interface> in_ipv6(const std::vector<Interface>& interfaces) {
+  return select(all_addresses(), [&](const Interface& other) {
+    const auto first = std::ranges::find(interfaces, other.name, &Interface::name);
+    return first != interfaces.end() && first->address.is_ipv4() && other.address.needs_ipv6() &&
+           !other.tentative;
+  });
+}
+
 std::vector<Interface> subnet_partners(const Interface& interface) {
   return select(all_addresses(), [&](const Interface& it) { return are_partners(interface, it); });
 }

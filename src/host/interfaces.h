@@ -24,6 +24,10 @@ struct IpAddress {
   bool is_ipv4() const;
   // Whether it is in fe80::/10, and so means something only together with an interface.
   bool is_link_local() const { return shares_prefix({{0xfe, 0x80}}, 10); }
+  // Whether it is in fc00::/7, which the Internet does not route.
+  bool is_unique_local() const { return shares_prefix({{0xfc}}, 7); }
+  // Whether only an address of IPv6 that is not link-local can reach it.
+  bool needs_ipv6() const { return !is_ipv4() && !is_link_local(); }
   // Whether the first `bits` of the 128 are the same.
   bool shares_prefix(const IpAddress& other, unsigned bits) const;
   bool operator==(const IpAddress&) const = default;
@@ -48,6 +52,10 @@ struct Interface {
 // would otherwise be empty or hold no more than loopback and local bridges. Where an interface has
 // only a tentative address, this waits for it for a few seconds.
 std::vector<Interface> usable_interfaces();
+
+// The same interfaces under their first routable IPv6 address, for those that have one and are
+// listed under IPv4.
+std::vector<Interface> in_ipv6(const std::vector<Interface>& interfaces);
 
 // The other running interfaces that have an address on its subnet, usable or not.
 std::vector<Interface> subnet_partners(const Interface& interface);

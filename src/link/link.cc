@@ -88,11 +88,11 @@ void Link::on_state(const wire::LinkState& state, wire::Bytes address) {
 }
 
 void Link::connect() {
-  const auto& interface = path_.rail.nic().interface;
+  const auto& interface = path_.rail.nic().facing(path_.pair.their_address).interface;
   if (interface && interface->address.is_ipv4() != path_.pair.their_address.is_ipv4()) {
     return fail(
-        format("{} and {} are of different families, so set NCCL_SOCKET_FAMILY to one "
-               "that both NICs have",
+        format("{} and {} are of different families, so give both NICs an address of one, "
+               "and check NCCL_SOCKET_FAMILY",
                interface->address.text(), path_.pair.their_address.text()));
   }
   phase_ = Phase::probing;

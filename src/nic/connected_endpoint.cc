@@ -27,11 +27,12 @@ ConnectedEndpoint::ConnectedEndpoint(EndpointOwner& rail, Lane& lane, size_t fra
                                      Approach& approach)
     : BufferedEndpoint(rail, lane, connected_frames(frame_size), frame_size),
       approach_(approach),
-      bound_(keeps_to_nic(rail.nic(), approach.peer)),
+      nic_(rail.nic().facing(approach.peer)),
+      bound_(keeps_to_nic(nic_, approach.peer)),
       ours_{approach.cannot_dial, random_token() & ~uint64_t{1}} {
   BufferedEndpoint::attach(opening_);
   for (const uint64_t token : {ours_.token, ours_.token + 1}) {
-    listener_ = rail.listeners().expect(rail.nic(), bound_, token, &rail);
+    listener_ = rail.listeners().expect(nic_, bound_, token, &rail);
   }
 }
 
@@ -54,10 +55,10 @@ void ConnectedEndpoint::connect(Route& /*route*/, const Address& peer) {
   if (ours_.rank() > theirs->rank()) return report_if_connected();
   dials_ = true;
   const Address listener = peer.substr(sizeof *theirs);
-  open(out_, listener, theirs->token, bound_);
+  open(out_, nic_, listener, theirs->token, bound_);
   if (ours_.rank() == theirs->rank()) return;
   stop_listening();
-  open(in_, listener, theirs->token + 1, bound_);
+  open(in_, nic_, listener, theirs->token + 1, bound_);
 }
 
 void ConnectedEndpoint::answer(StreamCall& call) {

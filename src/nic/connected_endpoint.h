@@ -67,6 +67,7 @@ class ConnectedEndpoint final : public BufferedEndpoint, public Hook<> {
   void stop_listening();
 
   Approach& approach_;
+  const Nic& nic_;    // under the address that suits the peer
   const bool bound_;  // to its NIC
   const Invitation ours_;
   Address listener_;

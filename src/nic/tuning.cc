@@ -122,6 +122,11 @@ size_t most_arrivals(const Nic& nic, size_t cq_size) {
   return std::max(cq_size - std::min(cq_size, own), 2 * wire::max_chunks);
 }
 
+Offer::Place place_of(const Nic& nic) {
+  return nic.interface ? Offer::Place{nic.interface->address, nic.interface->prefix_bits}
+                       : Offer::Place{};
+}
+
 void offer_sizes(Offer& offer, std::span<const Nic> rails, const Settings& settings) {
   const Nic& first = rails.front();
   const bool tcp = first.quirks->connected;
@@ -186,7 +191,8 @@ Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,
   const size_t own_rails = rails.size() - standby_count;
   for (const Nic& nic : rails) {
     Offer::Rail& rail = offer.rails.at(offer.rail_count++);
-    if (nic.interface) rail = {nic.interface->address, nic.interface->prefix_bits};
+    rail.first = place_of(nic);
+    if (nic.in_ipv6) rail.in_ipv6 = place_of(*nic.in_ipv6);
     rail.workers = workers_for(nic, own_rails, cpus, settings);
     if (offer.rail_count <= own_rails) tuning.workers += rail.workers;
   }

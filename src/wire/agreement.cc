@@ -20,7 +20,9 @@ bool agree_on_tagged(const Offer& a, const Offer& b) {
   return common == Offer::tagged;
 }
 
-bool on_one_subnet(const Offer::Rail& a, const Offer::Rail& b) {
+bool on_one_subnet(const Offer::Rail& one, const Offer::Rail& other) {
+  const Offer::Place& a = one.facing(other);
+  const Offer::Place& b = other.facing(one);
   return a.address.shares_prefix(b.address, std::min({a.prefix_bits, b.prefix_bits, uint8_t{128}}));
 }
 
@@ -35,11 +37,11 @@ std::vector<RailPair> rank_pairs(const Offer& a, const Offer& b, bool one_host) 
     for (unsigned j = 0; j < b.rail_count; ++j) {
       RailPair& pair = pairs.emplace_back(RailPair{i, j});
       pair.standby = standby_ends(pair) > 0;
-      const IpAddress& ours = a.rails[i].address;
-      const IpAddress& theirs = b.rails[j].address;
-      pair.local = one_host && a.rails[i].prefix_bits > 0 && ours == theirs;
-      pair.doubtful = a.rails[i].prefix_bits > 0 &&
-                      (ours.is_ipv4() != theirs.is_ipv4() || (!one_host && ours == theirs));
+      const auto& [ours, prefix_bits] = a.rails[i].facing(b.rails[j]);
+      const IpAddress& theirs = b.rails[j].facing(a.rails[i]).address;
+      pair.local = one_host && prefix_bits > 0 && ours == theirs;
+      pair.doubtful =
+          prefix_bits > 0 && (ours.is_ipv4() != theirs.is_ipv4() || (!one_host && ours == theirs));
     }
   }
   std::ranges::stable_sort(pairs, {}, [&](const RailPair& pair) {
@@ -160,7 +162,9 @@ Agreement agree(const wire::Hello& our_hello, const wire::Hello& their_hello) {
     pair_rails(agreement, theirs, ours, one_host);
     for (RailPair& pair : agreement.pairs) std::swap(pair.ours, pair.theirs);
   }
-  for (RailPair& pair : agreement.pairs) pair.their_address = theirs.rails[pair.theirs].address;
+  for (RailPair& pair : agreement.pairs) {
+    pair.their_address = theirs.rails[pair.theirs].facing(ours.rails[pair.ours]).address;
+  }
   return agreement;
 }
 

@@ -25,7 +25,7 @@ static_assert(std::endian::native == std::endian::little);
 using Bytes = std::span<const std::byte>;
 
 inline constexpr uint32_t magic = 0x54464557;  // "WEFT"
-inline constexpr uint16_t version = 3;
+inline constexpr uint16_t version = 4;
 
 inline constexpr size_t max_rails = 8;  // of a device, standby rails included
 inline constexpr size_t max_links = 64;

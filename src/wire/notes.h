@@ -35,10 +35,18 @@ struct Offer {
   static constexpr uint8_t ring = 64;           // the NIC places a write without the CPU's help
   static constexpr uint8_t bulk_links = 128;    // links are cheap, and more of them carry more
 
-  struct Rail {
+  struct Place {
     IpAddress address;
-    uint8_t prefix_bits;  // 0 for a rail without an IP address
+    uint8_t prefix_bits;  // 0 for none
+  };
+  struct Rail {
+    Place first;
+    Place in_ipv6;  // where the first is of IPv4
     uint8_t workers;
+
+    const Place& facing(const Rail& other) const {
+      return in_ipv6.prefix_bits > 0 && other.first.address.needs_ipv6() ? in_ipv6 : first;
+    }
   };
 
   uint32_t frame_size;
@@ -149,6 +157,6 @@ struct Received {
   uint64_t position;  // up to which the stream has arrived
 };
 
-static_assert(sizeof(Offer) == 176 && sizeof(Hello) == 440 && sizeof(LinkState) == 40);
+static_assert(sizeof(Offer) == 312 && sizeof(Hello) == 576 && sizeof(LinkState) == 40);
 
 }  // namespace weft::wire

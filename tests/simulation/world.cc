@@ -93,7 +93,7 @@ void World::add_host(const Shape& shape) {
       quirks_.long_sends_prove_nothing && count > 1 && dice.one_in(2);
   host.hello = {.from_device = dice.roll() | 1, .offer = host.tuning.offer, .pid = 1U + number};
   wire::store_text(host.hello.host, format("host{}", shape.local ? 0 : number));
-  for (auto& rail : host.hello.offer.rails) rail.prefix_bits = shape.local;
+  for (auto& rail : host.hello.offer.rails) rail.first.prefix_bits = shape.local;
   host.resources = std::make_unique<Resources>(shape.bulk_links, shape.memory);
   host.sidebands.resize(shape.hosts);
 }

@@ -26,7 +26,8 @@ Hello hello_of(unsigned host, const std::vector<unsigned>& subnets, uint16_t sta
                  .preferred = Offer::write,
                  .standby_count = standbys};
   for (const unsigned subnet : subnets) {
-    hello.offer.rails.at(hello.offer.rail_count++) = {address_of(subnet, host), 120, 2};
+    hello.offer.rails.at(hello.offer.rail_count++) = {.first = {address_of(subnet, host), 120},
+                                                      .workers = 2};
   }
   return hello;
 }
@@ -105,9 +106,26 @@ TEST(Agreement, KeepsStandbyRailsForLastButRanksThemBySubnet) {
 
 TEST(Agreement, DoubtsAnAddressThatBothHostsHave) {
   Hello theirs = hello_of(2, {1});
-  theirs.offer.rails[0].address = address_of(1, 1);
+  theirs.offer.rails[0].first.address = address_of(1, 1);
   EXPECT_TRUE(agree(hello_of(1, {1}), theirs).pairs[0].doubtful);
   EXPECT_FALSE(agree(hello_of(1, {1}), hello_of(1, {1})).pairs[0].doubtful);
+}
+
+TEST(Agreement, TurnsToIpv6OnlyForARailThatHasNothingElse) {
+  const auto in_ipv6 = [](uint8_t host) {
+    return Offer::Place{{{0xfd, 0, 0, 1, 0, 0, 0, 0, host}}, 64};
+  };
+  Hello both = hello_of(1, {1});
+  both.offer.rails[0].in_ipv6 = in_ipv6(1);
+  Hello other = hello_of(2, {1});
+  other.offer.rails[0].in_ipv6 = in_ipv6(2);
+  EXPECT_EQ(agree(both, other).pairs[0].their_address, address_of(1, 2));
+
+  other.offer.rails[0] = {.first = in_ipv6(2)};
+  EXPECT_FALSE(agree(both, other).pairs[0].doubtful);
+  EXPECT_EQ(agree(both, other).pairs[0].their_address, in_ipv6(2).address);
+  EXPECT_EQ(agree(other, both).pairs[0].their_address, in_ipv6(1).address);
+  EXPECT_TRUE(agree(hello_of(1, {1}), other).pairs[0].doubtful);
 }
 
 TEST(Agreement, IsTheSameAtBothEndsAndFitsTheLinkNumbers) {
