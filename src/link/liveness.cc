@@ -54,6 +54,13 @@ Awaited Liveness::awaited() const {
           .wire = count(Wait::send) > count(Wait::grant) || awaits_sending()};
 }
 
+// A request comes once for each of the sideband's sockets, and each answer goes on all of them.
+void Liveness::on_poll_request(Time now) {
+  if (now - answer_sent_at_ < poll_request_interval * 3 / 4) return;
+  answer_sent_at_ = now;
+  sideband_.send(wire::Answer{});
+}
+
 void Liveness::on_answer(Time now) {
   const Time since = std::max(health_.answered_at(), health_.progress_at());
   if (stalled_) stall_ += std::min(now - since, health_.longest_answer_gap());

@@ -27,6 +27,7 @@ class Liveness {
   bool awaits_sending() const { return stream_.left() < sending_until_; }
 
   void on_heard(Time now) { heard_at_ = now; }
+  void on_poll_request(Time now);
   void on_answer(Time now);
   // Returns why the peer is to be given up on, if it is. `unused` says that it has no connections.
   std::optional<std::string> check(Time now, Time elapsed, bool unused);
@@ -59,6 +60,7 @@ class Liveness {
   Time used_at_;
   Time pinged_at_{};
   Time poll_requested_at_{};
+  Time answer_sent_at_{};
   Time stall_{};  // how long nothing has got through, though the peer answers
   bool stalled_ = false;
   bool silence_reported_ = false;

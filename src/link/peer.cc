@@ -131,7 +131,7 @@ bool Peer::on_note(const wire::Record& note, Time now) {
         return true;
       });
     case wire::Type::data_key: return wire::deliver(note.body, *this, &Peer::on_data_key);
-    case wire::Type::poll_request: sideband_->send(wire::Answer{}); return true;
+    case wire::Type::poll_request: liveness_.on_poll_request(now); return true;
     case wire::Type::answer: liveness_.on_answer(now); return true;
     case wire::Type::goodbye: said_goodbye_ = true; return true;
     case wire::Type::link_state:

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "fabric/sockets.h"
 #include "host/egress.h"
 
 namespace weft {
@@ -169,6 +170,10 @@ std::optional<wire::Record> Socket::next_note() {
   const auto note = wire::take_record(rest);
   consumed_ = input_.size() - rest.size();
   return note;
+}
+
+Time Socket::round_trip() const {
+  return tcp_counts(descriptor_.get()).value_or(TcpCounts{}).round_trip;
 }
 
 void Socket::reset_on_close() const {

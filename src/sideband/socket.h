@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "base/clock.h"
 #include "host/descriptor.h"
 #include "host/ports.h"
 #include "host/private_descriptor.h"
@@ -47,6 +48,8 @@ class Socket {
   std::optional<wire::Record> next_note();
 
   bool connected() const { return connected_; }
+  // TCP's estimate, with the queues as they were lately.
+  Time round_trip() const;
   // Whether it has sent anything. A TLS callee says nothing to a stranger.
   bool has_spoken() const { return has_spoken_; }
   // 0 while it is usable; otherwise an errno value, or `ended`.

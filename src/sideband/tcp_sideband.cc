@@ -7,7 +7,7 @@
 namespace weft {
 namespace {
 
-constexpr Time answer_time = 300ms;  // before other addresses are tried
+constexpr Time answer_time = 300ms;  // and two round trips, before other addresses are tried
 constexpr Time redial_interval = 500ms;
 constexpr Time interest = 2s;  // how long after a question we keep trying
 constexpr Time reset_grace = 2s;
@@ -288,6 +288,13 @@ void TcpSideband::drop_spare_calls() {
   }
 }
 
+// Behind a long queue every answer is late, and the notes on more sockets would only add to it.
+bool TcpSideband::is_overdue(Time waited) const {
+  return waited > answer_time && std::ranges::all_of(calls_, [&](const Call& call) {
+           return !call.greeted || waited > answer_time + 2 * call.socket.round_trip();
+         });
+}
+
 void TcpSideband::tick() {
   if (!needs_tick_) return;
   const std::lock_guard lock(mutex_);
@@ -297,7 +304,7 @@ void TcpSideband::tick() {
   if (!waiting && tidy_at_ && now >= tidy_at_) drop_spare_calls();
   if (over_ || !(waiting || reset_at_)) return;
 
-  if (reset_at_ || now - unanswered_since_.value_or(now) > answer_time) dial_all();
+  if (reset_at_ || is_overdue(now - unanswered_since_.value_or(now))) dial_all();
   read_all();
   if (!reset_at_ || now - *reset_at_ < reset_grace) return;
   // A socket that the peer's kernel keeps open shows a process that is only stopped.

@@ -76,6 +76,7 @@ class TcpSideband final : public Sideband {
   Call& add(Socket socket, int attempt);
   void dial(int attempt);
   bool try_to_dial(int attempt);
+  bool is_overdue(Time waited) const;
   void dial_all();
   void drop_spare_calls();
   void read_all();
