@@ -10,10 +10,12 @@ namespace {
 // No link takes more than this ahead, so that each gets as much as it can move.
 constexpr size_t most_load = 8 << 20;
 constexpr size_t busy_load = 128 << 10;
-// Where paths may differ, each takes no more ahead than it is known to move in `most_lead_time`.
-// What a slow one has taken holds up all the messages behind it.
+// A path takes no more ahead than it moves in `most_lead_time`, or else `least_load`. What a slow
+// one has taken holds up all the messages behind it, and overflows the queues on its way.
 constexpr Time most_lead_time = 200ms;
-constexpr size_t least_load = 256 << 10;
+constexpr size_t least_load = 64 << 10;
+// Where there is a choice, a link whose rate is not known takes this much.
+constexpr size_t first_load = 256 << 10;
 
 constexpr Time shortest_chunk_time = 10us;
 
@@ -152,17 +154,20 @@ Link* Scheduler::choose_lead(const Chunk& chunk) {
   // Frames wait behind whatever the lead has taken.
   const bool flows_are_coming =
       path.flows.empty() || std::ranges::any_of(path.flows, &Link::active);
-  return flows_are_coming && on_lead >= least_load && !chunk.small ? nullptr : path.lead;
+  return flows_are_coming && on_lead >= first_load && !chunk.small ? nullptr : path.lead;
 }
 
 bool Scheduler::is_full(const Path& path) const {
   const PathEstimate& estimate = path.estimate;
   if (estimate.load() < least_load) return false;
   if (estimate.load() >= most_load * std::max<size_t>(path.flows.size(), 1)) return true;
+  if (estimate.pace() == 0) {
+    if (estimate.load() < first_load) return false;
+    if (links_.leads().size() > 1) return true;
+  }
+  const double pace = estimate.pace() > 0 ? estimate.pace() : estimate.present_pace();
   const Time lead_time = most_lead_time + 2 * estimate.round_trip();
-  return links_.leads().size() > 1 &&
-         (estimate.pace() == 0 || estimate.pace() * static_cast<double>(estimate.load()) >
-                                      static_cast<double>(lead_time.count()));
+  return pace * static_cast<double>(estimate.load()) > static_cast<double>(lead_time.count());
 }
 
 bool Scheduler::try_place(Chunk& chunk) {
