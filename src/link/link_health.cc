@@ -18,7 +18,8 @@ constexpr Time strike_memory = 60s;
 constexpr Time count_after = 50ms;
 
 // A path is measured over this much time for which it was loaded. It is slow if, twice in a row,
-// another carried `slowness` times as much for each moment of its own load.
+// another carried `slowness` times as much for each moment of its own load, and all that are about
+// as slow as it carried less than that share of the whole.
 constexpr Time measurement = 500ms;
 constexpr double slowness = 8;
 
@@ -179,6 +180,18 @@ PathEstimate::Throughput LinkHealth::window_of(const Path& path) const {
   return path.estimate.throughput().since(paths_[path.index].compared);
 }
 
+// `fast_rate` stands for the paths that are not yet measured.
+bool LinkHealth::adds_much_with_its_like(double rate, double fast_rate) const {
+  double slow = 0;
+  double all = 0;
+  for (const Link* lead : links_.leads()) {
+    const double other = lead->up() ? paths_[lead->path().index].rate : 0;
+    all += other;
+    if (other <= 2 * rate) slow += other;
+  }
+  return slowness * slow > std::max(all, slow + fast_rate);
+}
+
 void LinkHealth::compare_speed(const Path& path) {
   const auto rating_of = [](const Path& of) {
     return static_cast<double>(of.rail.nic().place.megabits_per_second);
@@ -195,6 +208,7 @@ void LinkHealth::compare_speed(const Path& path) {
     const bool rated = rating_of(path) > 0 && rating_of(other) > rating_of(path);
     const double share = rated ? speed * rating_of(path) / rating_of(other) : speed;
     if (&other == &path || !lead->up() || share <= slowness * own) continue;
+    if (adds_much_with_its_like(own, speed)) break;
     if (++health.slow_times < 2) return;
     choice_.relieve(path,
                     format("it carries {:.1f} Mbit/s where {} carries {:.0f}, so check its link "
