@@ -30,10 +30,18 @@ class Coverage {
   // A standby rail is for when nothing else works. Any other pair has to bring two idle rails.
   bool makes_needless(const RailPair& pair) const {
     if (pair.standby) return ours_ != 0;
-    return (ours_ >> pair.ours & 1) != 0 || (theirs_ >> pair.theirs & 1) != 0;
+    return has_ours(pair) || has_theirs(pair);
+  }
+  // Whether the pair brings a rail of `wanted` that this set lacks.
+  bool gains_from(const RailPair& pair, const Coverage& wanted) const {
+    return (wanted.has_ours(pair) && !has_ours(pair)) ||
+           (wanted.has_theirs(pair) && !has_theirs(pair));
   }
 
  private:
+  bool has_ours(const RailPair& pair) const { return (ours_ >> pair.ours & 1) != 0; }
+  bool has_theirs(const RailPair& pair) const { return (theirs_ >> pair.theirs & 1) != 0; }
+
   unsigned ours_ = 0;
   unsigned theirs_ = 0;
 };
@@ -74,25 +82,41 @@ void PathChoice::tick(Time now) {
   }
   if (doubts) links_.add_other_paths();
   states_.resize(links_.paths().size());
-  choose();
+  choose(now);
   for (const Path& path : links_.paths()) join_if_due(path, now);
 }
 
 // Both ends follow the same rule, so neither keeps calling for what the other has left.
-void PathChoice::choose() {
+void PathChoice::choose(Time now) {
+  const auto works = [&](const Path& path) { return !in_doubt(path) && path.lead->takes_chunks(); };
   Coverage hoped;
   Coverage proven;
+  // The rails of preferred paths that have never worked. Among NICs on one subnet that may be
+  // because another path reaches the wrong NIC, so these may share a partner with a path that
+  // works.
+  Coverage stranded;
   for (const Path& path : links_.paths()) {
+    State& state = states_[path.index];
     // A fallback path is closed only when a higher-ranked path works. Otherwise each end could keep
     // the path that it saw come up first.
-    if (!path.preferred && proven.makes_needless(path.pair)) links_.withdraw(path);
-    const bool works = !in_doubt(path) && path.lead->takes_chunks();
-    states_[path.index].wanted = path.preferred || works;
-    if ((path.preferred || works) && !in_doubt(path)) hoped.add(path.pair);
-    if (works) proven.add(path.pair);
+    state.needless = !path.preferred && proven.makes_needless(path.pair);
+    state.wanted = path.preferred || (works(path) && !state.needless);
+    if (state.wanted && !in_doubt(path)) hoped.add(path.pair);
+    if (state.wanted && works(path)) proven.add(path.pair);
+    if (path.preferred && path.pair.among_several && in_doubt(path) && !state.has_worked) {
+      stranded.add(path.pair);
+    }
   }
   for (const Path& path : links_.paths()) {
-    states_[path.index].wanted |= !hoped.makes_needless(path.pair);
+    State& state = states_[path.index];
+    state.wanted |= !hoped.makes_needless(path.pair);
+    if (!state.needless) continue;
+    if (path.pair.among_several && proven.gains_from(path.pair, stranded)) {
+      state.wanted = now - begun_at_ > time_for_arp;
+      if (works(path)) proven.add(path.pair);
+    } else {
+      links_.withdraw(path);
+    }
   }
   links_.list_leads();
 }
@@ -153,6 +177,7 @@ void PathChoice::on_working(const Path& path, Time now) {
   State& state = states_[path.index];
   if (state.doubted_at && path.estimate.moved_at() > state.doubted_at) state.doubted_at.reset();
   state.trial_bytes = 0;
+  state.has_worked = true;
   const std::string& rail = path.rail.nic().name;
   if (std::exchange(state.reported_down, false)) {
     state.up_at = now;

@@ -43,6 +43,8 @@ class PathChoice {
  private:
   struct State {
     bool wanted = false;
+    bool needless = false;  // a path of higher rank works, and uses one of its rails
+    bool has_worked = false;
     std::optional<Time> doubted_at;
     size_t trial_bytes = 0;  // after it was found slow
     Time up_at{};
@@ -53,7 +55,7 @@ class PathChoice {
     Time busy{};
   };
 
-  void choose();
+  void choose(Time now);
   void join_if_due(const Path& path, Time now);
   void on_fault(const Path& path, const std::string& why, Time now);
   void on_working(const Path& path, Time now);

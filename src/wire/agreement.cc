@@ -26,6 +26,12 @@ bool on_one_subnet(const Offer::Rail& one, const Offer::Rail& other) {
   return a.address.shares_prefix(b.address, std::min({a.prefix_bits, b.prefix_bits, uint8_t{128}}));
 }
 
+size_t count_on_subnet(const Offer& offer, const Offer::Rail& rail) {
+  return std::ranges::count_if(
+      std::span(offer.rails).first(offer.rail_count),
+      [&](const Offer::Rail& other) { return on_one_subnet(other, rail); });
+}
+
 // Every pair of rails, the likeliest to work first. Addresses only order them: a trial decides.
 std::vector<RailPair> rank_pairs(const Offer& a, const Offer& b, bool one_host) {
   std::vector<RailPair> pairs;
@@ -40,6 +46,9 @@ std::vector<RailPair> rank_pairs(const Offer& a, const Offer& b, bool one_host) 
       const auto& [ours, prefix_bits] = a.rails[i].facing(b.rails[j]);
       const IpAddress& theirs = b.rails[j].facing(a.rails[i]).address;
       pair.local = one_host && prefix_bits > 0 && ours == theirs;
+      pair.among_several = prefix_bits > 0 && !one_host && !pair.standby &&
+                           on_one_subnet(a.rails[i], b.rails[j]) &&
+                           count_on_subnet(a, b.rails[j]) + count_on_subnet(b, a.rails[i]) > 2;
       pair.doubtful =
           prefix_bits > 0 && (ours.is_ipv4() != theirs.is_ipv4() || (!one_host && ours == theirs));
     }

@@ -17,11 +17,12 @@ struct RailPair {
   // The most bulk links that there may be besides the lead, which otherwise carries chunks too.
   unsigned inline_links = 0;  // which NCCL's threads drive
   unsigned worker_links = 0;
-  unsigned workers = 0;       // at the end that has more
-  bool local = false;         // both rails are one NIC, so no wire lies between them
-  bool standby = false;       // one of its rails is
-  bool doubtful = false;      // its addresses suggest that it cannot work
-  IpAddress their_address{};  // for a rail that has one
+  unsigned workers = 0;        // at the end that has more
+  bool local = false;          // both rails are one NIC, so no wire lies between them
+  bool standby = false;        // one of its rails is
+  bool doubtful = false;       // its addresses suggest that it cannot work
+  bool among_several = false;  // on one subnet, on which either end has another rail
+  IpAddress their_address{};   // for a rail that has one
 
   unsigned bulk_links() const { return inline_links + worker_links; }
 };
