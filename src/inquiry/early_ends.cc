@@ -22,10 +22,6 @@ struct Arrivals {
 };
 using Barriers = std::map<uint64_t, Arrivals>;  // by number
 
-bool has_started(const RecordedOperation& it) {
-  return it.state == State::running || it.state == State::finished;
-}
-
 bool has_early_ends(const Member& member) {
   if (member.now->early_time == Time{}) return false;
   return std::ranges::any_of(member.now->operations, &RecordedOperation::ends_early) ||
@@ -46,7 +42,7 @@ Barriers find_arrivals(const Group& group) {
   Barriers barriers;
   for (const Member& member : group.members) {
     for (const RecordedOperation& it : member.now->operations) {
-      if (!it.call.is_barrier() || !has_started(it)) continue;
+      if (!it.call.is_barrier() || !it.has_started()) continue;
       Arrivals& arrivals = barriers[it.number];
       arrivals.first = std::min(arrivals.first, it.started());
       arrivals.last = std::max(arrivals.last, it.started());
@@ -140,10 +136,10 @@ class Correction {
     Sample sample;
     for (auto it = record.operations.begin(); it != record.operations.end(); ++it) {
       const auto found = it->call.is_barrier() ? barriers_.find(it->number) : barriers_.end();
-      if (found == barriers_.end() || !has_started(*it)) continue;
+      if (found == barriers_.end() || !it->has_started()) continue;
       const Arrivals& arrivals = found->second;
       const bool is_last = it + 1 == record.operations.end();
-      const bool is_latest = is_last || !has_started(it[1]);
+      const bool is_latest = is_last || !it[1].has_started();
       if (it->ends_early && !arrivals.is_whole && is_latest) it->state = State::running;
       const bool is_known = trusts_clocks_ && arrivals.ranks == ranks_;
       if (is_known) {

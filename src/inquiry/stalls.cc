@@ -30,7 +30,7 @@ Backlog backlog_of(const Worker& worker) {
     for (const RecordedOperation& it : member->now->operations) {
       if (it.state == State::queued && (!backlog.oldest || it.launched < backlog.oldest->launched))
         backlog.oldest = &it;
-      if (it.state != State::running && it.state != State::finished) continue;
+      if (!it.has_started()) continue;
       backlog.running |= it.state == State::running;
       backlog.last_kernel = std::max(backlog.last_kernel, it.started() + it.duration);
       backlog.longest_delay = std::max(backlog.longest_delay, it.delay);

@@ -87,6 +87,7 @@ struct RecordedOperation {
   bool ends_early = false;
 
   Time started() const { return launched + delay; }
+  bool has_started() const { return state == State::running || state == State::finished; }
   bool is_pending() const { return state == State::queued || state == State::running; }
 };
 
