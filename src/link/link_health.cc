@@ -172,8 +172,17 @@ void LinkHealth::compare_speeds(bool peer_is_polling) {
     PathHealth& health = paths_[path.index];
     health.compared = path.estimate.throughput();
     health.rate = peer_is_polling ? window.rate() : 0;
-    if (peer_is_polling && path.lead->up()) compare_speed(path);
+    if (peer_is_polling && path.lead->up() && !competes_with_a_fallback(path)) compare_speed(path);
   }
+}
+
+// Such a path may be crowded out at the NIC that the two share, and is none the worse for that.
+bool LinkHealth::competes_with_a_fallback(const Path& path) const {
+  return std::ranges::any_of(links_.leads(), [&](const Link* lead) {
+    const Path& other = lead->path();
+    return &other != &path && lead->up() && !(path.preferred && other.preferred) &&
+           (other.pair.ours == path.pair.ours || other.pair.theirs == path.pair.theirs);
+  });
 }
 
 PathEstimate::Throughput LinkHealth::window_of(const Path& path) const {

@@ -48,6 +48,7 @@ class LinkHealth {
   bool check_absence(const Path& path, Time now);
   void compare_speeds(bool peer_is_polling);
   PathEstimate::Throughput window_of(const Path& path) const;
+  bool competes_with_a_fallback(const Path& path) const;
   bool adds_much_with_its_like(double rate, double fast_rate) const;
   void compare_speed(const Path& path);
 
