@@ -157,15 +157,19 @@ Link* Scheduler::choose_lead(const Chunk& chunk) {
   return flows_are_coming && on_lead >= first_load && !chunk.small ? nullptr : path.lead;
 }
 
+// A lone path is judged without its latency. Otherwise a run of small messages on a long one would
+// hold back the large message that follows.
 bool Scheduler::is_full(const Path& path) const {
   const PathEstimate& estimate = path.estimate;
   if (estimate.load() < least_load) return false;
   if (estimate.load() >= most_load * std::max<size_t>(path.flows.size(), 1)) return true;
+  const bool alone = links_.leads().size() == 1;
+  double pace = alone ? estimate.queueing_pace() : estimate.pace();
   if (estimate.pace() == 0) {
     if (estimate.load() < first_load) return false;
-    if (links_.leads().size() > 1) return true;
+    if (!alone) return true;
+    pace = estimate.present_pace();
   }
-  const double pace = estimate.pace() > 0 ? estimate.pace() : estimate.present_pace();
   const Time lead_time = most_lead_time + 2 * estimate.round_trip();
   return pace * static_cast<double>(estimate.load()) > static_cast<double>(lead_time.count());
 }

@@ -31,7 +31,8 @@ bool IncomingParcel::unpack_to(std::span<std::byte> target) {
   }
   const wire::Bytes opened = is_whole() ? open() : wire::Bytes();
   if (opened.empty()) return false;
-  if (!compressed_) return std::memcpy(target.data(), opened.data(), opened.size()), true;
+  if (!compressed_)
+    return copy_part(target.data(), opened.data(), opened.size(), opened.size()), true;
   if (target.size() <= least_area(peer.agreement()) &&
       receiver_.codec_.decompress(opened, target, peer)) {
     return true;
