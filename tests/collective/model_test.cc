@@ -94,6 +94,12 @@ TEST(Model, ChoosesWithinAQuarterOfTheBestThatWasMeasured) {
   }
 }
 
+// A wire of 100 us is often measured as this class. There CollNet took 1,189 us and a ring 917.
+TEST(Model, SendsNoMoreBytesForTripsThatIdleCpusHaveLengthened) {
+  EXPECT_EQ(modelled_choice(4, 300us, 256 * KiB, true), Algorithm::ring);
+  EXPECT_EQ(modelled_choice(4, 300us, 64 * KiB, true), Algorithm::collnet_chain);
+}
+
 TEST(Model, LeavesAPathWithoutAWireToNccl) {
   EXPECT_EQ(modelled_choice(2, classify_round_trip(0us, 0us), 16 * KiB, true), Algorithm::ring);
 }

@@ -2,6 +2,7 @@
 // with the true cause. Each host sends to the next in turn.
 #include <algorithm>
 #include <deque>
+#include <numeric>
 
 #include "networks/judge.h"
 #include "support/wire.h"
@@ -68,11 +69,20 @@ TEST_P(Networks, RunOrSayWhy) {
   if (!broken.empty()) FAIL() << broken;
 }
 
-const long first_seed = from_environment("TEST_SEED", 1);
+std::vector<long> seeds() {
+  std::vector<long> seeds(from_environment("TEST_NETWORKS", 1));
+  std::iota(seeds.begin(), seeds.end(), from_environment("TEST_SEED", 1));
+  // The usual sample gets some rare networks too. In the first three, a NIC with both families
+  // meets one with only IPv6. In the others, a subnet spans two switches that are not joined.
+  if (from_environment("TEST_TIMED", 0) == 0 && from_environment("TEST_SEED", 0) == 0) {
+    for (const long rare : {51, 75, 190, 98, 158}) {
+      if (std::ranges::count(seeds, rare) == 0) seeds.push_back(rare);
+    }
+  }
+  return seeds;
+}
 
-INSTANTIATE_TEST_SUITE_P(, Networks,
-                         testing::Range(first_seed,
-                                        first_seed + from_environment("TEST_NETWORKS", 1)),
+INSTANTIATE_TEST_SUITE_P(, Networks, testing::ValuesIn(seeds()),
                          [](const auto& seed) { return format("seed{}", seed.param); });
 
 }  // namespace

@@ -185,6 +185,32 @@ TEST_P(OneSidedSignals, FollowManyPutsThatShareTheirCopies) {
   target.verify();
 }
 
+// Up to version 2.30, NCCL gives no hint, and takes one operation in each pass of its loop.
+TEST_P(OneSidedSignals, FollowPutsThatComeOneInEachPassAndStillShareTheirCopies) {
+  if (!driver_calls() || shim::loaded()) GTEST_SKIP() << "this counts the copies of staging";
+  constexpr size_t count = 128;
+  constexpr size_t token = 7 * KiB;
+  Segment& source = segment(count * token);
+  Segment& target = segment(count * token);
+  Segment& signals = segment(word);
+  source.write(0, random_data(source.size(), 0));
+  const uint64_t cost = cost_of(signals, 1, [&] {
+    std::vector<void*> requests;
+    for (size_t i = 0; i < count; ++i) {
+      std::erase_if(requests, [&](void* request) { return group().test(request); });
+      requests.push_back(group().put(source.at(i * token), target.at(i * token), token, next()));
+      group().progress();
+      // Unless the put is held back, the GPU agent now has the time to copy it alone.
+      sleep_for(Seconds(50e-6));
+    }
+    requests.push_back(group().put({}, {}, 0, next(), {signals.at(0)}));
+    return requests;
+  });
+  EXPECT_LE(cost, count / 4);
+  if (!sender()) target.expect(0, random_data(source.size(), 0));
+  target.verify();
+}
+
 // The older tables lack the hint, and are otherwise the same.
 INSTANTIATE_TEST_SUITE_P(, OneSidedSignals,
                          testing::Combine(testing::Values(abi::newest_rma), testing::Bool()),

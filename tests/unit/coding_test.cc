@@ -1,9 +1,10 @@
-// The codec and the cipher, on seeded inputs.
+// The codec, the cipher and the cold copy, on seeded inputs.
 #include <gtest/gtest.h>
 
 #include <random>
 #include <set>
 
+#include "base/cold_copy.h"
 #include "coding/cipher.h"
 #include "coding/codec.h"
 #include "tools/tensors.h"
@@ -47,6 +48,20 @@ Data compressed(const Data& piece, Effort effort) {
   Data out(piece.size());
   out.resize(Codec().compress(piece, effort, out));
   return out;
+}
+
+TEST(ColdCopy, CopiesItsBytesAndNoOthersAtEveryAlignment) {
+  const Data source = tensor(Contents::random, 400);
+  for (ptrdiff_t at = 0; at < 64; ++at) {
+    for (ptrdiff_t size = 0; size < 270; ++size) {
+      Data target(source.size());
+      Data expected = target;
+      const auto from = source.begin() + at * 7 % 64;
+      std::copy_n(from, size, expected.begin() + at);
+      cold_copy(&target[at], &*from, size);
+      ASSERT_EQ(target, expected) << size << " bytes at " << at;
+    }
+  }
 }
 
 TEST(Codec, FindsTheWidthAndReachesNearlyTheEntropy) {

@@ -201,6 +201,22 @@ TEST(Liveness, ForgetsAnUnusedPeerOnlyOnceItIsSilent) {
   EXPECT_EQ(hosts.world.find_peer(0, 1), nullptr);
 }
 
+// As when the request has come over each of many sockets.
+TEST(Liveness, AnswersTheCopiesOfAPollRequestOnce) {
+  TwoHosts hosts({});
+  std::vector<std::byte> request;
+  wire::append(request, wire::PollRequest{});
+  for (int round = 0; round < 3; ++round) {
+    for (int copy = 0; copy < 24; ++copy) hosts.world.forge_note(0, 1, request);
+    hosts.peer(1).request_tick();
+    hosts.world.tick(hosts.world.hosts[1]);
+    int answers = 0;
+    while (hosts.world.move_note()) ++answers;
+    EXPECT_EQ(answers, 1);
+    hosts.pass(100ms);
+  }
+}
+
 // It holds its chunks for as long as the test says, and sends nothing.
 struct Holder final : ChunkOwner {
   void launch(Chunk& chunk) override {
@@ -262,6 +278,31 @@ TEST(Scheduler, GivesARailLittleUntilItsSpeedIsKnown) {
   }
   EXPECT_EQ(std::ranges::count(chunks, nullptr, &Chunk::link), 0);
   EXPECT_EQ(std::ranges::count(chunks, stuck, &Chunk::link), 1);
+}
+
+// How many chunks of 32 KiB the lone path takes at once, after each 128 KiB have taken `time`.
+ptrdiff_t taken_by_a_lone_path(Time round_trip, Time time) {
+  TwoHosts hosts({.provider = Provider::tcp, .bulk_links = 0, .delay = round_trip / 2});
+  hosts.pass(1s);
+  Holder holder;
+  std::deque<Chunk> chunks;
+  const auto place = [&](size_t size) -> Chunk& {
+    Chunk& chunk = chunks.emplace_back(holder, Op::Kind::write, nullptr, nullptr, size);
+    chunk.link = hosts.peer().leads().front();
+    return chunk;
+  };
+  for (int sample = 0; sample < 8; ++sample) {
+    holder.launch(place(128 << 10));
+    World::pass(time);
+    Holder::confirm(chunks.back());
+  }
+  while (chunks.size() < 8 + 200) hosts.peer().place(place(32 << 10));
+  return std::ranges::count_if(chunks, &Chunk::under_way);
+}
+
+TEST(Scheduler, HoldsBackALonePathThatIsSlowButNotOneThatIsLong) {
+  EXPECT_LE(taken_by_a_lone_path(0ms, 200ms), 6);
+  EXPECT_EQ(taken_by_a_lone_path(20ms, 20ms), 200);
 }
 
 TEST(Scheduler, GivesASlowRailItsShare) {
