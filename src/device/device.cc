@@ -29,13 +29,17 @@ std::vector<Interface> sideband_interfaces(std::span<const Nic> nics) {
   for (const Nic& nic : nics) {
     if (nic.interface) interfaces.push_back(*nic.interface);
   }
-  // These are for peers that have only IPv6. Nothing listens unasked where the Internet may reach
-  // it.
+  return interfaces.empty() ? usable_interfaces() : interfaces;
+}
+
+// Nothing listens unasked on an address that the Internet may reach.
+std::vector<Interface> second_sideband_interfaces(std::span<const Nic> nics) {
+  std::vector<Interface> interfaces;
   for (const Nic& nic : nics) {
     const auto& second = nic.in_ipv6 ? nic.in_ipv6->interface : std::nullopt;
     if (second && second->address.is_unique_local()) interfaces.push_back(*second);
   }
-  return interfaces.empty() ? usable_interfaces() : interfaces;
+  return interfaces;
 }
 
 Greeting greeting_of(const DevicePlan& plan, const wire::Offer& offer) {
@@ -58,7 +62,7 @@ Device::Device(const DevicePlan& plan, const std::vector<Nic>& standbys, const S
       nics_(with_standbys(plan.rails, standbys)),
       tuning_(tune(nics_, standbys.size(), cpus, settings)),
       server_(monitor.sideband_listener(), sideband_interfaces(nics_),
-              greeting_of(plan, tuning_.offer), settings.ports),
+              second_sideband_interfaces(nics_), greeting_of(plan, tuning_.offer), settings.ports),
       monitor_(monitor.wakeup()),
       stack_({.nics = nics_,
               .tuning = tuning_,

@@ -172,7 +172,11 @@ void LinkHealth::compare_speeds(bool peer_is_polling) {
     PathHealth& health = paths_[path.index];
     health.compared = path.estimate.throughput();
     health.rate = peer_is_polling ? window.rate() : 0;
-    if (peer_is_polling && path.lead->up() && !competes_with_a_fallback(path)) compare_speed(path);
+    if (competes_with_a_fallback(path)) {
+      health.slow_times = 0;
+    } else if (peer_is_polling && path.lead->up()) {
+      compare_speed(path);
+    }
   }
 }
 

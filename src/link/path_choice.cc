@@ -91,9 +91,10 @@ void PathChoice::choose(Time now) {
   const auto works = [&](const Path& path) { return !in_doubt(path) && path.lead->takes_chunks(); };
   Coverage hoped;
   Coverage proven;
-  // The rails of preferred paths that have never worked. Among NICs on one subnet that may be
-  // because another path reaches the wrong NIC, so these may share a partner with a path that
-  // works.
+  // Among NICs on one subnet, a preferred path may never work because another reaches the wrong
+  // NIC. Its rails are then stranded, and may share a partner with a path that works. The peer may
+  // find that before we do, so such a path stays for as long as the preferred one is absent.
+  Coverage absent;
   Coverage stranded;
   for (const Path& path : links_.paths()) {
     State& state = states_[path.index];
@@ -103,16 +104,17 @@ void PathChoice::choose(Time now) {
     state.wanted = path.preferred || (works(path) && !state.needless);
     if (state.wanted && !in_doubt(path)) hoped.add(path.pair);
     if (state.wanted && works(path)) proven.add(path.pair);
-    if (path.preferred && path.pair.among_several && in_doubt(path) && !state.has_worked) {
+    if (!path.preferred || !path.pair.among_several || works(path)) continue;
+    absent.add(path.pair);
+    if (in_doubt(path) && !state.has_worked && now - begun_at_ > time_for_arp)
       stranded.add(path.pair);
-    }
   }
   for (const Path& path : links_.paths()) {
     State& state = states_[path.index];
     state.wanted |= !hoped.makes_needless(path.pair);
     if (!state.needless) continue;
-    if (path.pair.among_several && proven.gains_from(path.pair, stranded)) {
-      state.wanted = now - begun_at_ > time_for_arp;
+    if (path.pair.among_several && proven.gains_from(path.pair, absent)) {
+      state.wanted = proven.gains_from(path.pair, stranded);
       if (works(path)) proven.add(path.pair);
     } else {
       links_.withdraw(path);

@@ -84,7 +84,8 @@ void Channel::on_parcel_chunk(IncomingParcel& /*parcel*/) {
 bool Channel::apply_parcel(ParcelClaim parcel) {
   const size_t earlier_writes = gpu_work_.writes.size();
   const bool applied = apply_all(gpu_work_.parcels.emplace_back(std::move(parcel))->open());
-  if (gpu_work_.writes.size() == earlier_writes) gpu_work_.parcels.pop_back();
+  const auto added = std::span(gpu_work_.writes).subspan(earlier_writes);
+  if (added.empty() || added.back().in_parcel == nullptr) gpu_work_.parcels.pop_back();
   return applied;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "host/egress.h"
 
 namespace weft {
@@ -15,7 +16,8 @@ constexpr size_t most_changes = 4096;
 }  // namespace
 
 SidebandServer::SidebandServer(SidebandListener& listener, std::vector<Interface> interfaces,
-                               Greeting greeting, std::optional<PortRange> ports)
+                               std::span<const Interface> in_ipv6, Greeting greeting,
+                               std::optional<PortRange> ports)
     : listener_(listener),
       interfaces_(std::move(interfaces)),
       greeting_(std::move(greeting)),
@@ -27,6 +29,14 @@ SidebandServer::SidebandServer(SidebandListener& listener, std::vector<Interface
   interfaces_.resize(std::min(interfaces_.size(), addresses.size()));
   for (size_t i = 0; i < interfaces_.size(); ++i) {
     addresses.at(i) = listener.listen_on(interfaces_[i], ports);
+  }
+  for (const Interface& second : in_ipv6) {
+    if (interfaces_.size() + second_addresses_.size() == addresses.size()) break;
+    try {
+      second_addresses_.push_back(listener.listen_on(second, ports));
+    } catch (const Error& error) {
+      log::info("Peers that have only IPv6 cannot call {}: {}", second.name, error.what());
+    }
   }
   greeting_.hello.password = listener.privacy().password();
   listener.add(*this);
@@ -63,12 +73,23 @@ std::shared_ptr<TcpSideband> SidebandServer::open(uint64_t their_device,
 
 Handle SidebandServer::handle(uint64_t listener) const {
   const wire::Hello& hello = greeting_.hello;
-  return {.device = hello.from_device,
-          .listener = listener,
-          .addresses = hello.addresses,
-          .protection = listener_.privacy().protection(hello.password),
-          .password = hello.password,
-          .pid = hello.pid};
+  Handle handle{.device = hello.from_device,
+                .listener = listener,
+                .addresses = hello.addresses,
+                .protection = listener_.privacy().protection(hello.password),
+                .password = hello.password,
+                .pid = hello.pid,
+                .second_addresses = static_cast<uint32_t>(second_addresses_.size())};
+  std::ranges::copy_backward(second_addresses_, handle.addresses.end());
+  return handle;
+}
+
+// An address that we cannot reach would never refuse us, and so would hide that a peer has ended.
+Handle SidebandServer::as_we_can_call(Handle handle) const {
+  if (std::ranges::any_of(interfaces_, &IpAddress::needs_ipv6, &Interface::address)) return handle;
+  const size_t seconds = std::min<size_t>(handle.second_addresses, handle.addresses.size() - 1);
+  std::ranges::fill(std::span(handle.addresses).last(seconds), wire::SidebandAddress{});
+  return handle;
 }
 
 wire::Mismatch SidebandServer::our_side(const Handle& handle) const {
@@ -76,7 +97,8 @@ wire::Mismatch SidebandServer::our_side(const Handle& handle) const {
           listener_.privacy().protection(handle.password)};
 }
 
-std::shared_ptr<Sideband> SidebandServer::call(const Handle& handle) {
+std::shared_ptr<Sideband> SidebandServer::call(const Handle& given) {
+  const Handle handle = as_we_can_call(given);
   if (const wire::Mismatch ours = our_side(handle); ours.protection != handle.protection) {
     throw Error(Status::invalid_usage, "{}", describe(ours, tell_of_mismatch(handle, ours)));
   }

@@ -19,8 +19,10 @@ class SidebandServer {
     std::vector<std::pair<uint64_t, std::string>> refusals;
   };
 
-  // It is called on the first few of `interfaces`, and adds those addresses to the greeting.
-  SidebandServer(SidebandListener& listener, std::vector<Interface> interfaces, Greeting greeting,
+  // It is called on the first few of `interfaces`, and adds those addresses to the greeting. Where
+  // a handle has room, it also offers `in_ipv6` to callers that have only IPv6.
+  SidebandServer(SidebandListener& listener, std::vector<Interface> interfaces,
+                 std::span<const Interface> in_ipv6, Greeting greeting,
                  std::optional<PortRange> ports);
   ~SidebandServer();
 
@@ -31,7 +33,7 @@ class SidebandServer {
 
   // The sideband to a device, which is dialled unless there is one. Throws if the device differs
   // from us in encryption.
-  std::shared_ptr<Sideband> call(const Handle& handle);
+  std::shared_ptr<Sideband> call(const Handle& given);
   // For the listener, which has read the caller's first note.
   void admit(Socket socket, const wire::Hello& hello, const wire::Record& note);
   void refuse(Socket& socket, const wire::Mismatch& theirs);
@@ -45,10 +47,12 @@ class SidebandServer {
  private:
   std::shared_ptr<TcpSideband> open(uint64_t their_device, const wire::SidebandAddresses& addresses,
                                     const wire::Password& password);
+  Handle as_we_can_call(Handle handle) const;
   wire::Mismatch our_side(const Handle& handle) const;
 
   SidebandListener& listener_;
   std::vector<Interface> interfaces_;
+  std::vector<wire::SidebandAddress> second_addresses_;
   Greeting greeting_;
   Descriptor epoll_;
 

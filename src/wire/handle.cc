@@ -32,7 +32,7 @@ Handle read_handle(const void* bytes, std::string_view provider) {
     throw Error(Status::invalid_usage,
                 "The peer at {} (pid {}) uses provider {} and this process uses {}: give every "
                 "host the same libfabric and FI_PROVIDER",
-                handle.addresses[0].address.text(), handle.pid,
+                handle.addresses[0].address.text(), uint32_t{handle.pid},
                 printable(wire::stored_text(handle.provider)), provider);
   }
   return handle;

@@ -17,7 +17,9 @@ struct Handle {
   std::array<char, 14> provider{};
   wire::Protection protection{};
   wire::Password password{};
-  uint32_t pid = 0;
+  uint32_t pid : 24 = 0;
+  // So many of `addresses`, at their end, are second addresses for callers that have only IPv6.
+  uint32_t second_addresses : 8 = 0;
 };
 
 static_assert(sizeof(Handle) == abi::handle_size);
