@@ -5,7 +5,6 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "fabric/sockets.h"
 #include "host/egress.h"
 
 namespace weft {
@@ -173,7 +172,10 @@ std::optional<wire::Record> Socket::next_note() {
 }
 
 Time Socket::round_trip() const {
-  return tcp_counts(descriptor_.get()).value_or(TcpCounts{}).round_trip;
+  tcp_info info{};  // it stays zero if the socket has failed
+  socklen_t size = sizeof info;
+  getsockopt(descriptor_.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+  return std::chrono::microseconds(info.tcpi_rtt);
 }
 
 void Socket::reset_on_close() const {
