@@ -7,6 +7,7 @@
 # still:   for how many seconds nothing has moved; `late` then waits for nobody
 # silent:  this rank answers no pings
 # slow, down: eth1 on this rank's host; "all" for every host
+# avoided: this rank has found its eth1 slow, so its peers see that path as down
 # shunned: eth1 on this rank's host is nearly idle; `messages` is how many each rank sends a second
 # nvlink:  a host's last rank only sends, as it gets its data inside the host
 # lost:    a list such as "3:2 4:3", in which rank 3 loses rank 2, and a moment later 4 loses 3
@@ -18,7 +19,7 @@ function who(rank) { return host(rank) " " (1000 + rank) " " rank }
 function is(choice, rank) { return choice == "all" || (choice != "" && host(choice) == host(rank)) }
 function has(list, rank) { return index(" " list " ", " " rank " ") }
 
-function peer(rank, other, sends, time, share, moved,    awaited, unmoved, bytes, rail, bad, load, text) {
+function peer(rank, other, sends, time, share, moved,    awaited, unmoved, bytes, rail, bad, state, load, text) {
   awaited = !sends && share > 0.1 ? "data" : "-"
   unmoved = awaited == "data" ? still : 0
   bytes = sprintf("%.0f", moved * 1e8)
@@ -31,7 +32,8 @@ function peer(rank, other, sends, time, share, moved,    awaited, unmoved, bytes
   }
   for (rail = 0; rail < 2; ++rail) {
     bad = rail && sends && (is(slow, rank) || is(slow, other))
-    text = "path eth" rail " " rail " " (rail && (is(down, rank) || is(down, other)) ? "down" : "up")
+    state = is(down, rank) || is(down, other) || is(avoided, other) ? "down" : "up"
+    text = "path eth" rail " " rail " " (!rail ? "up" : is(avoided, rank) ? "slow" : state)
     load = sends * moved * (rail && (is(shunned, rank) || is(shunned, other)) ? 0.02 : 1)
     line(text " " sprintf("%.0f", load * (bad ? 5e6 : 5e7)) " " us(load * 0.3) " 0")
   }

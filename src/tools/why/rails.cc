@@ -225,6 +225,7 @@ Findings find_bad_rails(const JobGraph& job) {
   const Usual usual = usual_path(job);
   std::vector<BadPath> down;
   std::vector<BadPath> slow;
+  std::set<std::pair<End, End>> avoided;
   for (const Node& node : job.nodes) {
     for (const Edge& edge : node.edges) {
       const Node& peer = job.nodes[edge.to];
@@ -234,15 +235,18 @@ Findings find_bad_rails(const JobGraph& job) {
       for (const PathUse& path : edge.paths) {
         const std::optional<BadPath> bad = judge(node, edge, path, usual);
         if (!bad) continue;
+        const End from{node.who.host, path.rail};
+        const End to{peer.who.host, path.peer_rail};
+        if (path.state == PathState::slow) avoided.emplace(from, to);
         (path.state == PathState::down ? down : slow)
-            .push_back({{node.who.host, path.rail},
-                        {peer.who.host, path.peer_rail},
+            .push_back({from, to,
                         format("From {} to {}, {}", node.name(), peer.name(), bad->evidence),
-                        bad->fraction,
-                        bad->certain});
+                        bad->fraction, bad->certain});
       }
     }
   }
+  // The end that finds a path slow takes it down, and the other end is not told why.
+  std::erase_if(down, [&](const BadPath& path) { return avoided.contains({path.to, path.from}); });
   Findings findings = findings_for(job, down, Kind::rail_down,
                                    [](const BadPath&) { return std::string("is down"); });
   for (Finding& finding : findings_for(job, slow, Kind::rail_slow, slowness)) {
