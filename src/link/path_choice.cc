@@ -111,14 +111,16 @@ void PathChoice::choose(Time now) {
   }
   for (const Path& path : links_.paths()) {
     State& state = states_[path.index];
-    state.wanted |= !hoped.makes_needless(path.pair);
     if (!state.needless) continue;
     if (path.pair.among_several && proven.gains_from(path.pair, absent)) {
       state.wanted = proven.gains_from(path.pair, stranded);
-      if (works(path)) proven.add(path.pair);
+      if (works(path)) proven.add(path.pair), hoped.add(path.pair);
     } else {
       links_.withdraw(path);
     }
+  }
+  for (const Path& path : links_.paths()) {
+    states_[path.index].wanted |= !hoped.makes_needless(path.pair);
   }
   links_.list_leads();
 }
