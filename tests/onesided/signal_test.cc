@@ -33,6 +33,32 @@ class OneSidedSignals : public OneSidedTest {
     barrier();
     return driver_calls().value_or(0) - not_counted;
   }
+
+  // For each token, `add` gets the open requests, and a call that puts it with or without the hint.
+  template <class Add>
+  void expect_shared_copies(Add add) {
+    if (!driver_calls() || shim::loaded()) GTEST_SKIP() << "this counts the copies of staging";
+    constexpr size_t count = 128;
+    constexpr size_t token = 7 * KiB;
+    Segment& source = segment(count * token);
+    Segment& target = segment(count * token);
+    Segment& signals = segment(word);
+    source.write(0, random_data(source.size(), 0));
+    const uint64_t cost = cost_of(signals, 1, [&] {
+      std::vector<void*> requests;
+      for (size_t i = 0; i < count; ++i) {
+        const size_t slot = i * 5 % count * token;
+        add(requests, [&](bool more) {
+          return group().put(source.at(slot), target.at(slot), token, to_next(i, more));
+        });
+      }
+      requests.push_back(group().put({}, {}, 0, next(), {signals.at(0)}));
+      return requests;
+    });
+    EXPECT_LE(cost, count / 4);
+    if (!sender()) target.expect(0, random_data(source.size(), 0));
+    target.verify();
+  }
 };
 
 // DeepEP's barrier signals on context 0 alone, and takes that to speak for the puts of all.
@@ -163,52 +189,19 @@ TEST_P(OneSidedSignals, ThatAreNeverResetWaitForNoRead) {
 }
 
 TEST_P(OneSidedSignals, FollowManyPutsThatShareTheirCopies) {
-  if (!driver_calls() || shim::loaded()) GTEST_SKIP() << "this counts the copies of staging";
-  constexpr size_t count = 128;
-  constexpr size_t token = 7 * KiB;
-  Segment& source = segment(count * token);
-  Segment& target = segment(count * token);
-  Segment& signals = segment(word);
-  source.write(0, random_data(source.size(), 0));
-  const auto slot_of = [](size_t i) { return i * 5 % count * token; };
-  const uint64_t cost = cost_of(signals, 1, [&] {
-    std::vector<void*> requests(count);
-    for (size_t i = 0; i < count; ++i) {
-      requests[i] =
-          group().put(source.at(slot_of(i)), target.at(slot_of(i)), token, to_next(i, true));
-    }
-    requests.push_back(group().put({}, {}, 0, next(), {signals.at(0)}));
-    return requests;
-  });
-  EXPECT_LE(cost, count / 4);
-  if (!sender()) target.expect(0, random_data(source.size(), 0));
-  target.verify();
+  expect_shared_copies(
+      [](std::vector<void*>& requests, auto put) { requests.push_back(put(true)); });
 }
 
 // Up to version 2.30, NCCL gives no hint, and takes one operation in each pass of its loop.
 TEST_P(OneSidedSignals, FollowPutsThatComeOneInEachPassAndStillShareTheirCopies) {
-  if (!driver_calls() || shim::loaded()) GTEST_SKIP() << "this counts the copies of staging";
-  constexpr size_t count = 128;
-  constexpr size_t token = 7 * KiB;
-  Segment& source = segment(count * token);
-  Segment& target = segment(count * token);
-  Segment& signals = segment(word);
-  source.write(0, random_data(source.size(), 0));
-  const uint64_t cost = cost_of(signals, 1, [&] {
-    std::vector<void*> requests;
-    for (size_t i = 0; i < count; ++i) {
-      std::erase_if(requests, [&](void* request) { return group().test(request); });
-      requests.push_back(group().put(source.at(i * token), target.at(i * token), token, next()));
-      group().progress();
-      // Unless the put is held back, the GPU agent now has the time to copy it alone.
-      sleep_for(Seconds(50e-6));
-    }
-    requests.push_back(group().put({}, {}, 0, next(), {signals.at(0)}));
-    return requests;
+  expect_shared_copies([&](std::vector<void*>& requests, auto put) {
+    std::erase_if(requests, [&](void* request) { return group().test(request); });
+    requests.push_back(put(false));
+    group().progress();
+    // Unless the put is held back, the GPU agent now has the time to copy it alone.
+    sleep_for(Seconds(50e-6));
   });
-  EXPECT_LE(cost, count / 4);
-  if (!sender()) target.expect(0, random_data(source.size(), 0));
-  target.verify();
 }
 
 // The older tables lack the hint, and are otherwise the same.
