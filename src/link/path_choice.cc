@@ -181,7 +181,10 @@ void PathChoice::on_working(const Path& path, Time now) {
   State& state = states_[path.index];
   if (state.doubted_at && path.estimate.moved_at() > state.doubted_at) state.doubted_at.reset();
   state.trial_bytes = 0;
-  state.has_worked = true;
+  // On one switch, another of our NICs may have answered ARP for this one, and get its traffic.
+  if (!std::exchange(state.has_worked, true) && links_.leads().size() > 1) {
+    path.rail.correct_arp(path.pair.their_address);
+  }
   const std::string& rail = path.rail.nic().name;
   if (std::exchange(state.reported_down, false)) {
     state.up_at = now;

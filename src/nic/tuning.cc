@@ -1,6 +1,7 @@
 #include "nic/tuning.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/log.h"
 #include "base/rounding.h"
@@ -122,9 +123,17 @@ size_t most_arrivals(const Nic& nic, size_t cq_size) {
   return std::max(cq_size - std::min(cq_size, own), 2 * wire::max_chunks);
 }
 
-Offer::Place place_of(const Nic& nic) {
-  return nic.interface ? Offer::Place{nic.interface->address, nic.interface->prefix_bits}
-                       : Offer::Place{};
+Offer::Rail describe_rail(const Nic& nic) {
+  if (!nic.interface) return {};
+  const auto place_of = [](const Interface& it) {
+    return Offer::Place{it.address, it.prefix_bits};
+  };
+  const std::string mtu = read_line(format("/sys/class/net/{}/mtu", nic.interface->name));
+  return {.first = place_of(*nic.interface),
+          .in_ipv6 = nic.in_ipv6 && nic.in_ipv6->interface ? place_of(*nic.in_ipv6->interface)
+                                                           : Offer::Place{},
+          .speed_class = static_cast<uint8_t>(std::bit_width(nic.place.megabits_per_second)),
+          .jumbo_frames = leading_number<unsigned>(mtu) > 1500U};
 }
 
 void offer_sizes(Offer& offer, std::span<const Nic> rails, const Settings& settings) {
@@ -190,9 +199,7 @@ Tuning tune(std::span<const Nic> rails, size_t standby_count, unsigned cpus,
   offer.standby_count = standby_count;
   const size_t own_rails = rails.size() - standby_count;
   for (const Nic& nic : rails) {
-    Offer::Rail& rail = offer.rails.at(offer.rail_count++);
-    rail.first = place_of(nic);
-    if (nic.in_ipv6) rail.in_ipv6 = place_of(*nic.in_ipv6);
+    Offer::Rail& rail = offer.rails.at(offer.rail_count++) = describe_rail(nic);
     rail.workers = workers_for(nic, own_rails, cpus, settings);
     if (offer.rail_count <= own_rails) tuning.workers += rail.workers;
   }

@@ -85,6 +85,32 @@ size_t prefer_pairs(std::vector<RailPair>& pairs, const Offer& a, const Offer& b
   return chosen - pairs.begin();
 }
 
+// Hosts may list unlike NICs of one subnet in different orders. Two preferred pairs exchange their
+// partners if that makes both alike, so that one odd NIC does not cross the rails of the others.
+void pair_like_with_like(std::vector<RailPair>& pairs, size_t preferred, const Offer& a,
+                         const Offer& b) {
+  const auto is_alike = [&](const RailPair& pair) {
+    return a.rails[pair.ours].is_like(b.rails[pair.theirs]);
+  };
+  const auto better = [&](unsigned ours, unsigned theirs) {
+    return std::ranges::find_if(pairs.begin() + static_cast<ptrdiff_t>(preferred), pairs.end(),
+                                [&](const RailPair& pair) {
+                                  return pair.ours == ours && pair.theirs == theirs &&
+                                         pair.among_several && !pair.doubtful && is_alike(pair);
+                                });
+  };
+  for (RailPair& one : std::span(pairs).first(preferred)) {
+    for (RailPair& other : std::span(pairs).first(preferred)) {
+      if (is_alike(one) || is_alike(other)) continue;
+      const auto first = better(one.ours, other.theirs);
+      const auto second = better(other.ours, one.theirs);
+      if (first == pairs.end() || second == pairs.end()) continue;
+      std::swap(one, *first);
+      std::swap(other, *second);
+    }
+  }
+}
+
 // The pairs share the numbers that `links` allows. A link opens only when it is wanted.
 void add_bulk_links(std::span<RailPair> pairs, size_t links, const Offer& a, const Offer& b) {
   for (RailPair& pair : pairs) {
@@ -102,6 +128,7 @@ void pair_rails(Agreement& agreement, const Offer& a, const Offer& b, bool one_h
   std::vector<RailPair>& pairs = agreement.pairs;
   pairs = rank_pairs(a, b, one_host);
   const size_t preferred = agreement.preferred_pairs = prefer_pairs(pairs, a, b);
+  pair_like_with_like(pairs, preferred, a, b);
   pairs.resize(std::min(pairs.size(), preferred + half));
   if (!agreement.has_bulk_links) return;
   add_bulk_links(std::span(pairs).first(preferred), half, a, b);

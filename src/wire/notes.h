@@ -43,7 +43,12 @@ struct Offer {
     Place first;
     Place in_ipv6;  // where the first is of IPv4
     uint8_t workers;
+    uint8_t speed_class;   // of an IP interface: how many bits its speed in Mbit/s has
+    uint8_t jumbo_frames;  // likewise
 
+    bool is_like(const Rail& other) const {
+      return speed_class == other.speed_class && jumbo_frames == other.jumbo_frames;
+    }
     const Place& facing(const Rail& other) const {
       return in_ipv6.prefix_bits > 0 && other.first.address.needs_ipv6() ? in_ipv6 : first;
     }
@@ -157,6 +162,6 @@ struct Received {
   uint64_t position;  // up to which the stream has arrived
 };
 
-static_assert(sizeof(Offer) == 312 && sizeof(Hello) == 576 && sizeof(LinkState) == 40);
+static_assert(sizeof(Offer) == 328 && sizeof(Hello) == 592 && sizeof(LinkState) == 40);
 
 }  // namespace weft::wire

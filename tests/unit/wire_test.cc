@@ -98,6 +98,15 @@ TEST(Agreement, PrefersRailsOnOneSubnet) {
   EXPECT_EQ(agreement.pairs.size(), 4U);
 }
 
+TEST(Agreement, PairsLikeNicsOfASubnetButCrossesNoRailsForOneOddNic) {
+  Hello ours = hello_of(1, {7, 7, 7});
+  Hello theirs = hello_of(2, {7, 7, 7});
+  ours.offer.rails[0].speed_class = 15;
+  EXPECT_EQ(pairs_of(agree(ours, theirs), 3), (Pairs{{0, 0}, {1, 1}, {2, 2}}));
+  theirs.offer.rails[2].speed_class = 15;
+  EXPECT_EQ(pairs_of(agree(ours, theirs), 3), (Pairs{{0, 2}, {1, 1}, {2, 0}}));
+}
+
 TEST(Agreement, KeepsStandbyRailsForLastButRanksThemBySubnet) {
   const Agreement agreement = agree(hello_of(1, {1, 2}, 1), hello_of(2, {3, 2}, 1));
   EXPECT_EQ(agreement.preferred_pairs, 1U);
@@ -134,7 +143,10 @@ TEST(Agreement, IsTheSameAtBothEndsAndFitsTheLinkNumbers) {
     std::vector<unsigned> subnets(1 + dice.below(max_rails));
     for (unsigned& subnet : subnets) subnet = dice.below(4);
     Hello hello = hello_of(host, subnets, dice.below(subnets.size()));
-    for (Offer::Rail& rail : hello.offer.rails) rail.workers = dice.below(17);
+    for (Offer::Rail& rail : hello.offer.rails) {
+      rail.workers = dice.below(17);
+      rail.jumbo_frames = dice.below(2);
+    }
     return hello;
   };
   for (int round = 0; round < 2000; ++round) {
