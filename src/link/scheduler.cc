@@ -13,9 +13,7 @@ constexpr size_t busy_load = 128 << 10;
 // A path takes no more ahead than it moves in `most_lead_time`, or else `least_load`. What a slow
 // one has taken holds up all the messages behind it, and overflows the queues on its way.
 constexpr Time most_lead_time = 200ms;
-constexpr size_t least_load = 64 << 10;
-// Where there is a choice, a link whose rate is not known takes this much.
-constexpr size_t first_load = 256 << 10;
+constexpr size_t least_load = 256 << 10;
 
 constexpr Time shortest_chunk_time = 10us;
 
@@ -154,7 +152,7 @@ Link* Scheduler::choose_lead(const Chunk& chunk) {
   // Frames wait behind whatever the lead has taken.
   const bool flows_are_coming =
       path.flows.empty() || std::ranges::any_of(path.flows, &Link::active);
-  return flows_are_coming && on_lead >= first_load && !chunk.small ? nullptr : path.lead;
+  return flows_are_coming && on_lead >= least_load && !chunk.small ? nullptr : path.lead;
 }
 
 // A lone path is judged without its latency. Otherwise a run of small messages on a long one would
@@ -166,7 +164,6 @@ bool Scheduler::is_full(const Path& path) const {
   const bool alone = links_.leads().size() == 1;
   double pace = alone ? estimate.queueing_pace() : estimate.pace();
   if (estimate.pace() == 0) {
-    if (estimate.load() < first_load) return false;
     if (!alone) return true;
     pace = estimate.present_pace();
   }

@@ -301,7 +301,7 @@ ptrdiff_t taken_by_a_lone_path(Time round_trip, Time time) {
 }
 
 TEST(Scheduler, HoldsBackALonePathThatIsSlowButNotOneThatIsLong) {
-  EXPECT_LE(taken_by_a_lone_path(0ms, 200ms), 6);
+  EXPECT_EQ(taken_by_a_lone_path(0ms, 200ms), 8) << "the least load is 256 KiB";
   EXPECT_EQ(taken_by_a_lone_path(20ms, 20ms), 200);
 }
 
